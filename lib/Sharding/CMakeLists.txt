@@ -1,0 +1,4 @@
+add_meshwright_library(MeshwrightSharding
+  Layout.cpp
+  Mesh.cpp
+)
