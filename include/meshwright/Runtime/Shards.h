@@ -1,0 +1,39 @@
+//===- Shards.h - Splitting and joining host tensors ------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_RUNTIME_SHARDS_H
+#define MESHWRIGHT_RUNTIME_SHARDS_H
+
+#include "meshwright/Runtime/HostTensor.h"
+
+namespace meshwright::runtime {
+
+/// Returns the shard of `whole` for the device with the id `device`.
+///
+/// Padding holds NaN, or an integer far from zero, so that a program that reads
+/// it gives a wrong result. Along unreduced axes the first device gets the
+/// values, and the others the combiner's neutral element.
+Result<HostTensor> extractShard(const HostTensor &whole, const Layout &layout,
+                                const Mesh &mesh, int64_t device);
+
+/// Returns every device's shard, by device id.
+Result<std::vector<HostTensor>>
+splitTensor(const HostTensor &whole, const Layout &layout, const Mesh &mesh);
+
+enum class ReplicaCheck : uint8_t { Skip, RequireEqual };
+
+/// Returns the tensor of `shape` that `shards`, by device id, are the parts of.
+/// Drops padding and combines partial results. With `RequireEqual`, fails if
+/// two devices that should hold the same elements do not.
+Result<HostTensor> joinShards(std::span<const HostTensor> shards,
+                              ShapeSpan shape, const Layout &layout,
+                              const Mesh &mesh,
+                              ReplicaCheck check = ReplicaCheck::Skip);
+
+} // namespace meshwright::runtime
+
+#endif // MESHWRIGHT_RUNTIME_SHARDS_H
