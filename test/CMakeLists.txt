@@ -1,0 +1,14 @@
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+find_program(MESHWRIGHT_LIT NAMES lit llvm-lit
+  HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+configure_file(Unit/lit.site.cfg.py.in Unit/lit.site.cfg.py @ONLY)
+
+add_custom_target(meshwright-test-depends
+  DEPENDS mw-opt mw-lsp-server MeshwrightUnitTests)
+
+add_custom_target(check-meshwright
+  COMMAND ${MESHWRIGHT_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
+  DEPENDS meshwright-test-depends
+  USES_TERMINAL)

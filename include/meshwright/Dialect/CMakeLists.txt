@@ -1,0 +1,20 @@
+meshwright_tablegen(Attributes.td
+  Attributes.h.inc -gen-attrdef-decls
+  Attributes.cpp.inc -gen-attrdef-defs
+  Enums.h.inc -gen-enum-decls
+  Enums.cpp.inc -gen-enum-defs
+  Dialect.h.inc "-gen-dialect-decls -dialect=mw"
+  Dialect.cpp.inc "-gen-dialect-defs -dialect=mw"
+)
+meshwright_tablegen(Ops.td
+  Ops.h.inc -gen-op-decls
+  Ops.cpp.inc -gen-op-defs
+)
+meshwright_tablegen(CollectiveInterface.td
+  CollectiveInterface.h.inc -gen-op-interface-decls
+  CollectiveInterface.cpp.inc -gen-op-interface-defs
+)
+meshwright_tablegen(ShardingInterfaces.td
+  ShardingInterfaces.h.inc -gen-op-interface-decls
+  ShardingInterfaces.cpp.inc -gen-op-interface-defs
+)

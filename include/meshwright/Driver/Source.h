@@ -1,0 +1,23 @@
+//===- Source.h - Reading IR files ------------------------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_DRIVER_SOURCE_H
+#define MESHWRIGHT_DRIVER_SOURCE_H
+
+#include "mlir/Support/LLVM.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+namespace mlir::mw {
+
+/// Reads an IR file, or standard input for "-", as MLIR's parser wants it: a
+/// byte-order mark is removed and UTF-16 text becomes UTF-8.
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> readSource(StringRef path);
+
+} // namespace mlir::mw
+
+#endif // MESHWRIGHT_DRIVER_SOURCE_H

@@ -1,0 +1,13 @@
+add_meshwright_library(MeshwrightDialect USES_MLIR
+  Annotations.cpp
+  Attributes.cpp
+  Combiners.cpp
+  DeviceOps.cpp
+  Dialect.cpp
+  GlobalOps.cpp
+  Ops.cpp
+  ShardingInterfaces.cpp
+  ShardingRule.cpp
+  Verification.cpp
+  LINK MeshwrightSharding
+)

@@ -1,0 +1,25 @@
+//===- Registration.cpp - Everything that a tool needs --------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "meshwright/Driver/Registration.h"
+#include "meshwright/Dialect/Dialect.h"
+#include "mlir/InitAllDialects.h"
+#include "mlir/InitAllExtensions.h"
+
+using namespace mlir;
+
+void mw::registerMeshwright(DialectRegistry &registry) {
+  registry.insert<MWDialect>();
+}
+
+void mw::registerMeshwrightPasses() {}
+
+void mw::registerWithUpstream(DialectRegistry &registry) {
+  registerAllDialects(registry);
+  registerAllExtensions(registry);
+  registerMeshwright(registry);
+}

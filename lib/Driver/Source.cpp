@@ -1,0 +1,33 @@
+//===- Source.cpp - Reading IR files --------------------------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "meshwright/Driver/Source.h"
+#include "mlir/Support/FileUtilities.h"
+#include "llvm/Support/ConvertUTF.h"
+
+using namespace mlir;
+
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+mw::readSource(StringRef path) {
+  std::string error;
+  std::unique_ptr<llvm::MemoryBuffer> buffer = openInputFile(path, &error);
+  if (!buffer)
+    return llvm::createStringError(error);
+
+  StringRef name = buffer->getBufferIdentifier();
+  StringRef text = buffer->getBuffer();
+  if (text.consume_front("\xEF\xBB\xBF"))
+    return llvm::MemoryBuffer::getMemBufferCopy(text, name);
+
+  ArrayRef<char> bytes(text.data(), text.size());
+  if (!llvm::hasUTF16ByteOrderMark(bytes))
+    return buffer;
+  std::string converted;
+  if (!llvm::convertUTF16ToUTF8String(bytes, converted))
+    return llvm::createStringError("'" + name + "' is not valid UTF-16");
+  return llvm::MemoryBuffer::getMemBufferCopy(converted, name);
+}

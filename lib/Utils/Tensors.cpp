@@ -1,0 +1,119 @@
+//===- Tensors.cpp - Building common tensor ops ---------------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Utils/Tensors.h"
+#include "meshwright/Dialect/Combiners.h"
+#include "meshwright/Dialect/Ops.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace mlir::mw;
+
+/// The value from which all elements of `value` are copied, or null.
+static Value getCopiedValue(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (isa_and_nonnull<ShardingConstraintOp, ReshardOp, CommActionOp,
+                      tensor::SplatOp, tensor::ExtractOp, tensor::ExpandShapeOp,
+                      tensor::CollapseShapeOp, tensor::ExtractSliceOp>(op))
+    return op->getOperand(0);
+
+  auto structured = dyn_cast_or_null<linalg::LinalgOp>(op);
+  if (!structured || op->getNumResults() != 1 ||
+      !structured.getIndexingMapsArray().back().isPermutation())
+    return nullptr;
+  Value yielded = structured.getBlock()->getTerminator()->getOperand(0);
+  auto argument = dyn_cast<BlockArgument>(yielded);
+  if (argument && argument.getOwner() == structured.getBlock())
+    return structured.getMatchingOpOperand(argument)->get();
+  return yielded;
+}
+
+Attribute mw::getSplatValue(Value value) {
+  for (; value; value = getCopiedValue(value)) {
+    Attribute constant;
+    if (!matchPattern(value, m_Constant(&constant)))
+      continue;
+    if (auto splat = dyn_cast<SplatElementsAttr>(constant))
+      return splat.getSplatValue<Attribute>();
+    return isa<ShapedType>(value.getType()) ? nullptr : constant;
+  }
+  return nullptr;
+}
+
+Value mw::buildIndex(OpBuilder &builder, Location loc, int64_t value) {
+  return arith::ConstantIndexOp::create(builder, loc, value);
+}
+
+Value mw::buildZero(OpBuilder &builder, Location loc, Type type) {
+  if (!type.isInteger() || type.isSignlessInteger())
+    return buildNeutralElement(builder, loc, Combiner::Sum, type);
+  // Arith has no signed or unsigned types; front ends cast to them like this.
+  Value zero = buildZero(builder, loc,
+                         builder.getIntegerType(type.getIntOrFloatBitWidth()));
+  return UnrealizedConversionCastOp::create(builder, loc, type, zero)
+      .getResult(0);
+}
+
+Value mw::buildFilled(OpBuilder &builder, Location loc,
+                      ArrayRef<OpFoldResult> sizes, Value scalar) {
+  Value empty = tensor::EmptyOp::create(builder, loc, sizes, scalar.getType());
+  return linalg::FillOp::create(builder, loc, scalar, empty).getResult(0);
+}
+
+Value mw::buildMap(OpBuilder &builder, Location loc,
+                   ArrayRef<OpFoldResult> sizes, Type elementType,
+                   ValueRange inputs, ScalarFn body) {
+  Value empty = tensor::EmptyOp::create(builder, loc, sizes, elementType);
+  SmallVector<AffineMap> maps(inputs.size() + 1,
+                              builder.getMultiDimIdentityMap(sizes.size()));
+  SmallVector<utils::IteratorType> loops(sizes.size(),
+                                         utils::IteratorType::parallel);
+  return linalg::GenericOp::create(
+             builder, loc, empty.getType(), inputs, empty, maps, loops,
+             [&](OpBuilder &nested, Location, ValueRange elements) {
+               linalg::YieldOp::create(nested, loc,
+                                       body(nested, elements.drop_back()));
+             })
+      .getResult(0);
+}
+
+Value mw::buildMap(OpBuilder &builder, Location loc, Type elementType,
+                   ValueRange inputs, ScalarFn body) {
+  return buildMap(builder, loc,
+                  tensor::getMixedSizes(builder, loc, inputs.front()),
+                  elementType, inputs, body);
+}
+
+Value mw::buildSliceAlong(OpBuilder &builder, Location loc, Value tensor,
+                          unsigned dim, OpFoldResult offset, int64_t extent) {
+  RankedTensorType type = getTensorType(tensor);
+  if (type.getDimSize(dim) == extent)
+    return tensor;
+  SmallVector<OpFoldResult> offsets(type.getRank(), builder.getIndexAttr(0));
+  SmallVector<OpFoldResult> strides(type.getRank(), builder.getIndexAttr(1));
+  SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(builder, loc, tensor);
+  offsets[dim] = offset;
+  sizes[dim] = builder.getIndexAttr(extent);
+  return tensor::ExtractSliceOp::create(builder, loc, tensor, offsets, sizes,
+                                        strides);
+}
+
+Value mw::buildPadAlong(OpBuilder &builder, Location loc, Value tensor,
+                        unsigned dim, int64_t low, int64_t high) {
+  if (low == 0 && high == 0)
+    return tensor;
+  RankedTensorType type = getTensorType(tensor);
+  SmallVector<OpFoldResult> lows(type.getRank(), builder.getIndexAttr(0));
+  SmallVector<OpFoldResult> highs = lows;
+  lows[dim] = builder.getIndexAttr(low);
+  highs[dim] = builder.getIndexAttr(high);
+  Value zero = buildZero(builder, loc, type.getElementType());
+  return tensor::PadOp::create(builder, loc, Type(), tensor, lows, highs, zero);
+}

@@ -1,0 +1,54 @@
+//===- Tensors.h - Building common tensor ops -------------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_UTILS_TENSORS_H
+#define MESHWRIGHT_LIB_UTILS_TENSORS_H
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinTypes.h"
+
+namespace mlir::mw {
+
+inline RankedTensorType getTensorType(Value tensor) {
+  return cast<RankedTensorType>(tensor.getType());
+}
+
+/// The value of every element of `value`, if it is a constant scalar or a
+/// tensor filled with one. Null otherwise.
+Attribute getSplatValue(Value value);
+
+Value buildIndex(OpBuilder &builder, Location loc, int64_t value);
+
+/// A tensor of `sizes` in which every element is `scalar`.
+Value buildFilled(OpBuilder &builder, Location loc,
+                  ArrayRef<OpFoldResult> sizes, Value scalar);
+
+using ScalarFn = function_ref<Value(OpBuilder &, ValueRange)>;
+
+/// A `linalg.generic` that applies `body` to the elements of `inputs`, which
+/// all have the given `sizes`. The body may use `linalg.index`.
+Value buildMap(OpBuilder &builder, Location loc, ArrayRef<OpFoldResult> sizes,
+               Type elementType, ValueRange inputs, ScalarFn body);
+
+/// The same, with the sizes of the first input.
+Value buildMap(OpBuilder &builder, Location loc, Type elementType,
+               ValueRange inputs, ScalarFn body);
+
+/// The `extent` elements of `tensor` from `offset` on along `dim`.
+Value buildSliceAlong(OpBuilder &builder, Location loc, Value tensor,
+                      unsigned dim, OpFoldResult offset, int64_t extent);
+
+/// `tensor` with zeros added before and after it along `dim`.
+Value buildPadAlong(OpBuilder &builder, Location loc, Value tensor,
+                    unsigned dim, int64_t low, int64_t high);
+
+/// Zero of an integer, float or complex type, signed and unsigned included.
+Value buildZero(OpBuilder &builder, Location loc, Type type);
+
+} // namespace mlir::mw
+
+#endif // MESHWRIGHT_LIB_UTILS_TENSORS_H
