@@ -1,4 +1,5 @@
 add_subdirectory(Sharding)
+add_subdirectory(Runtime)
 add_subdirectory(Dialect)
 add_subdirectory(Utils)
 add_subdirectory(Driver)

@@ -1,0 +1,201 @@
+//===- Shards.cpp - Splitting and joining host tensors --------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "meshwright/Runtime/Shards.h"
+#include "Runtime/Elements.h"
+#include "Runtime/HostMemory.h"
+
+#include <algorithm>
+#include <map>
+
+using namespace meshwright;
+using namespace meshwright::runtime;
+
+namespace {
+/// Elements that are consecutive both in the whole tensor and in a shard.
+struct Run {
+  size_t wholeIndex;
+  size_t shardIndex;
+  size_t count;
+};
+} // namespace
+
+/// Calls `fn` with each innermost row of the tile at `position`.
+template <typename Fn>
+static void forEachRun(ShapeSpan shape, const Layout &layout, const Mesh &mesh,
+                       int64_t position, Fn fn) {
+  if (shape.empty())
+    return fn(Run{0, 0, 1});
+  Tile tile = layout.getTile(shape, mesh, position);
+  if (std::ranges::count(tile.extents, 0) != 0)
+    return;
+  Shape localShape = layout.getLocalShape(shape);
+  Shape row(shape.size());
+  while (true) {
+    Run run{0, 0, static_cast<size_t>(tile.extents.back())};
+    for (size_t dim = 0; dim < shape.size(); ++dim) {
+      run.wholeIndex =
+          run.wholeIndex * shape[dim] + tile.offsets[dim] + row[dim];
+      run.shardIndex = run.shardIndex * localShape[dim] + row[dim];
+    }
+    fn(run);
+
+    size_t dim = shape.size() - 1;
+    while (dim > 0 && ++row[dim - 1] == tile.extents[dim - 1])
+      row[--dim] = 0;
+    if (dim == 0)
+      return;
+  }
+}
+
+static Status checkLayout(ElementType type, ShapeSpan shape,
+                          const Layout &layout) {
+  if (layout.dims.size() != shape.size())
+    return Error{"a layout of rank " + std::to_string(layout.dims.size()) +
+                 " does not fit " + formatTensorType(type, shape)};
+  return checkCombiner(type, layout.combiner);
+}
+
+Result<HostTensor> runtime::extractShard(const HostTensor &whole,
+                                         const Layout &layout, const Mesh &mesh,
+                                         int64_t device) {
+  assert(device >= 0 && device < mesh.getNumDevices() && "no such device");
+  ElementType type = whole.getElementType();
+  if (Status status = checkLayout(type, whole.getShape(), layout); !status)
+    return status.getError();
+  Result<HostTensor> shard =
+      HostTensor::create(type, layout.getLocalShape(whole.getShape()));
+  if (!shard)
+    return shard;
+  fillPoison(*shard);
+
+  const std::vector<int64_t> &ids = mesh.getDeviceIds();
+  int64_t position =
+      ids.empty() ? device : std::ranges::find(ids, device) - ids.begin();
+  bool isFirst = mesh.getIndexInGroup(position, layout.unreduced) == 0;
+  size_t width = getByteWidth(type);
+  forEachRun(whole.getShape(), layout, mesh, position, [&](Run run) {
+    std::byte *target = &shard->getBytes()[run.shardIndex * width];
+    if (isFirst)
+      std::memcpy(target, &whole.getBytes()[run.wholeIndex * width],
+                  run.count * width);
+    else
+      fillNeutral(type, layout.combiner, target, run.count);
+  });
+  return shard;
+}
+
+Result<std::vector<HostTensor>> runtime::splitTensor(const HostTensor &whole,
+                                                     const Layout &layout,
+                                                     const Mesh &mesh) {
+  std::vector<HostTensor> shards;
+  for (int64_t device = 0, e = mesh.getNumDevices(); device < e; ++device) {
+    Result<HostTensor> shard = extractShard(whole, layout, mesh, device);
+    if (!shard)
+      return shard.getError();
+    if (shard->getBytes().size() > getHostMemorySize() / e)
+      return Error{"out of memory: " + std::to_string(e) +
+                   " devices each need a " + shard->formatType()};
+    shards.push_back(std::move(*shard));
+  }
+  return shards;
+}
+
+/// The offset in `run` of the first element at which the shards differ.
+static std::optional<size_t> findDifference(const HostTensor &lhs,
+                                            const HostTensor &rhs, Run run) {
+  return dispatch(
+      lhs.getElementType(), [&]<typename T>(T) -> std::optional<size_t> {
+        for (size_t i = 0; i < run.count; ++i) {
+          auto a = +loadElement<T>(lhs.getBytes().data(), run.shardIndex + i);
+          auto b = +loadElement<T>(rhs.getBytes().data(), run.shardIndex + i);
+          if (a != b && !(std::isnan(a) && std::isnan(b)))
+            return i;
+        }
+        return std::nullopt;
+      });
+}
+
+/// Fails unless the devices at two positions hold the same elements.
+static Status checkReplica(std::span<const HostTensor> shards, ShapeSpan shape,
+                           const Layout &layout, const Mesh &mesh,
+                           int64_t original, int64_t replica) {
+  int64_t lhs = mesh.getDeviceId(original), rhs = mesh.getDeviceId(replica);
+  Status status = ok();
+  forEachRun(shape, layout, mesh, replica, [&](Run run) {
+    if (!status)
+      return;
+    if (auto offset = findDifference(shards[lhs], shards[rhs], run))
+      status = Error{
+          "replicas disagree at element " +
+          formatCoordinates(delinearize(run.wholeIndex + *offset, shape)) +
+          ": device " + std::to_string(lhs) + " has " +
+          shards[lhs].formatElement(run.shardIndex + *offset) + ", device " +
+          std::to_string(rhs) + " has " +
+          shards[rhs].formatElement(run.shardIndex + *offset)};
+  });
+  return status;
+}
+
+static Status checkShards(std::span<const HostTensor> shards, ShapeSpan shape,
+                          const Layout &layout, const Mesh &mesh) {
+  if (std::ssize(shards) != mesh.getNumDevices())
+    return Error{"got " + std::to_string(shards.size()) + " shards for " +
+                 std::to_string(mesh.getNumDevices()) + " devices"};
+  ElementType type = shards.front().getElementType();
+  if (Status status = checkLayout(type, shape, layout); !status)
+    return status;
+  Shape localShape = layout.getLocalShape(shape);
+  for (size_t device = 0; device < shards.size(); ++device)
+    if (shards[device].getElementType() != type ||
+        shards[device].getShape() != localShape)
+      return Error{"device " + std::to_string(device) + " has a " +
+                   shards[device].formatType() + ", expected " +
+                   formatTensorType(type, localShape)};
+  return ok();
+}
+
+Result<HostTensor> runtime::joinShards(std::span<const HostTensor> shards,
+                                       ShapeSpan shape, const Layout &layout,
+                                       const Mesh &mesh, ReplicaCheck check) {
+  if (Status status = checkShards(shards, shape, layout, mesh); !status)
+    return status.getError();
+  ElementType type = shards.front().getElementType();
+  Result<HostTensor> whole =
+      HostTensor::create(type, Shape(shape.begin(), shape.end()));
+  if (!whole)
+    return whole;
+
+  size_t width = getByteWidth(type);
+  AxisList varying = layout.getVaryingAxes();
+  // The first position that holds each distinct shard.
+  std::map<int64_t, int64_t> originals;
+  for (int64_t position = 0; position < std::ssize(shards); ++position) {
+    auto [original, isNew] = originals.try_emplace(
+        mesh.getIndexInGroup(position, varying), position);
+    if (!isNew) {
+      if (check == ReplicaCheck::RequireEqual)
+        if (Status status = checkReplica(shards, shape, layout, mesh,
+                                         original->second, position);
+            !status)
+          return status.getError();
+      continue;
+    }
+    // Index 0 of a group has its lowest position, so the copy comes first.
+    bool isFirst = mesh.getIndexInGroup(position, layout.unreduced) == 0;
+    const HostTensor &shard = shards[mesh.getDeviceId(position)];
+    forEachRun(shape, layout, mesh, position, [&](Run run) {
+      std::byte *target = &whole->getBytes()[run.wholeIndex * width];
+      const std::byte *source = &shard.getBytes()[run.shardIndex * width];
+      if (isFirst)
+        std::memcpy(target, source, run.count * width);
+      else
+        combineElements(type, layout.combiner, target, source, run.count);
+    });
+  }
+  return whole;
+}
