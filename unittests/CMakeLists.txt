@@ -11,3 +11,5 @@ function(add_meshwright_unittest name)
     RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   add_dependencies(MeshwrightUnitTests ${name})
 endfunction()
+
+add_subdirectory(Runtime)
