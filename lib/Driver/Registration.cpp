@@ -7,6 +7,8 @@
 
 #include "meshwright/Driver/Registration.h"
 #include "meshwright/Dialect/Dialect.h"
+#include "meshwright/Rules/Rules.h"
+#include "meshwright/Transforms/Passes.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
 
@@ -14,9 +16,13 @@ using namespace mlir;
 
 void mw::registerMeshwright(DialectRegistry &registry) {
   registry.insert<MWDialect>();
+  registerShardingRules(registry);
 }
 
-void mw::registerMeshwrightPasses() {}
+void mw::registerMeshwrightPasses() {
+  registerShardingPasses();
+  registerShardingPipeline();
+}
 
 void mw::registerWithUpstream(DialectRegistry &registry) {
   registerAllDialects(registry);

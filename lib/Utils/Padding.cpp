@@ -1,4 +1,4 @@
-//===- Padding.cpp - Positions in blocks, and masks for their padding -----===//
+//===- Padding.cpp - Positions in blocks, and padding masks ---------------===//
 //
 // Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception

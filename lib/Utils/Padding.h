@@ -1,5 +1,4 @@
-//===- Padding.h - Positions in blocks, and masks for their padding -*- C++
-//-*-===//
+//===- Padding.h - Positions in blocks, and padding masks -------*- C++ -*-===//
 //
 // Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception

@@ -1,0 +1,38 @@
+//===- Passes.h - The sharding passes ---------------------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_TRANSFORMS_PASSES_H
+#define MESHWRIGHT_TRANSFORMS_PASSES_H
+
+#include "meshwright/Sharding/Machine.h"
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassOptions.h"
+
+namespace mlir::mw {
+
+#define GEN_PASS_DECL
+#include "meshwright/Transforms/Passes.h.inc"
+
+#define GEN_PASS_REGISTRATION
+#include "meshwright/Transforms/Passes.h.inc"
+
+struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
+  Option<std::string> machine{
+      *this, "machine", llvm::cl::desc("A machine preset, or a machine file"),
+      llvm::cl::init(std::string(meshwright::Machine::defaultPreset))};
+};
+
+/// From global functions to one device's program, still on tensors. `pm` runs
+/// on a module.
+void buildShardingPipeline(OpPassManager &pm, const PipelineOptions &options);
+
+/// Registers that pipeline as `mw-pipeline`.
+void registerShardingPipeline();
+
+} // namespace mlir::mw
+
+#endif // MESHWRIGHT_TRANSFORMS_PASSES_H

@@ -1,0 +1,11 @@
+add_meshwright_library(MeshwrightRules USES_MLIR
+  Arith.cpp
+  Linalg.cpp
+  LinalgLocalize.cpp
+  Rules.cpp
+  SCF.cpp
+  Tensor.cpp
+  TensorSlices.cpp
+  Tosa.cpp
+  LINK MeshwrightDialect MeshwrightUtils
+)

@@ -1,0 +1,150 @@
+//===- Rules.cpp - What the rules of several dialects share ---------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "meshwright/Rules/Rules.h"
+#include "Rules/Models.h"
+#include "Utils/Tensors.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::mw;
+
+void mw::registerShardingRules(DialectRegistry &registry) {
+  registerArithRules(registry);
+  registerLinalgRules(registry);
+  registerSCFRules(registry);
+  registerTensorRules(registry);
+  registerTensorSliceRules(registry);
+  registerTosaRules(registry);
+}
+
+//===----------------------------------------------------------------------===//
+// Shared models
+//===----------------------------------------------------------------------===//
+
+FailureOr<ShardingRule> ElementwiseModel::getShardingRule(Operation *op) const {
+  auto type = op->getNumResults() == 0
+                  ? nullptr
+                  : dyn_cast<RankedTensorType>(op->getResult(0).getType());
+  auto fits = [&](Type other) {
+    auto tensor = dyn_cast<RankedTensorType>(other);
+    return tensor ? tensor.getRank() <= type.getRank()
+                  : !isa<ShapedType>(other);
+  };
+  if (!type || !llvm::all_of(op->getOperandTypes(), fits) ||
+      !llvm::all_of(op->getResultTypes(), [&](Type result) {
+        auto tensor = dyn_cast<RankedTensorType>(result);
+        return tensor && tensor.getShape() == type.getShape();
+      }))
+    return failure();
+  return ShardingRule::getElementwise(op);
+}
+
+void ElementwiseModel::localize(Operation *op, RewriterBase &rewriter,
+                                const OpPartition &partition) const {
+  partition.retypeResults(rewriter, op);
+  if (!isa<tensor::EmptyOp>(op))
+    setValidExtents(op, partition, partition.getRule().factors.size());
+  if (!isIntegerDivision(op))
+    return;
+  Location loc = op->getLoc();
+  const OperandRule &divisor = partition.getRule().operands[1];
+  SmallVector<PaddedDim> padded =
+      buildPaddedDims(rewriter, loc, partition, divisor.dims);
+  if (padded.empty())
+    return;
+  Value one = arith::ConstantOp::create(
+      rewriter, loc,
+      rewriter.getOneAttr(getElementTypeOrSelf(divisor.use->get())));
+  Value masked = maskPadding(rewriter, loc, divisor.use->get(), padded, one);
+  rewriter.modifyOpInPlace(op, [&] { divisor.use->set(masked); });
+}
+
+FailureOr<ShardingRule> ConstantModel::getShardingRule(Operation *op) const {
+  SplatElementsAttr splat;
+  if (isa<RankedTensorType>(op->getResult(0).getType()) &&
+      matchPattern(op, m_Constant(&splat)))
+    return ShardingRule::getElementwise(op);
+  return ShardingRule::getWhole(op);
+}
+
+void ConstantModel::localize(Operation *op, RewriterBase &rewriter,
+                             const OpPartition &partition) const {
+  SplatElementsAttr splat;
+  matchPattern(op, m_Constant(&splat));
+  auto type = cast<ShapedType>(partition.getLocalType(0));
+  Operation *local = op->getDialect()->materializeConstant(
+      rewriter, splat.resizeSplat(type), type, op->getLoc());
+  rewriter.replaceOp(op, local);
+}
+
+//===----------------------------------------------------------------------===//
+// Padding and lookups
+//===----------------------------------------------------------------------===//
+
+bool mw::isIntegerDivision(Operation *op) {
+  return isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
+             arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op) ||
+         op->getName().getStringRef() == "tosa.intdiv";
+}
+
+std::optional<Combiner> mw::getLookupCombiner(Type elementType) {
+  if (elementType.isSignlessInteger(1))
+    return Combiner::Or;
+  if (elementType.isSignlessIntOrIndexOrFloat() ||
+      isa<ComplexType>(elementType))
+    return Combiner::Sum;
+  return std::nullopt;
+}
+
+Value mw::buildLookupMiss(OpBuilder &builder, Location loc, Type elementType) {
+  // Adding -0 changes no float, whereas adding 0 changes -0.
+  if (elementType.isFloat())
+    return arith::ConstantOp::create(builder, loc,
+                                     builder.getFloatAttr(elementType, -0.0));
+  return buildZero(builder, loc, elementType);
+}
+
+Value mw::buildBlockOffset(OpBuilder &builder, Location loc,
+                           const OpPartition &partition, unsigned factor) {
+  return buildBlockOffset(builder, loc, partition.getMesh(),
+                          partition.getAxes(factor),
+                          partition.getBlockExtent(factor));
+}
+
+SmallVector<PaddedDim> mw::buildPaddedDims(OpBuilder &builder, Location loc,
+                                           const OpPartition &partition,
+                                           ArrayRef<DimRule> dims) {
+  SmallVector<PaddedDim> padded;
+  for (auto [index, dim] : llvm::enumerate(dims)) {
+    if (dim.factors.size() != 1 || !partition.isPadded(dim.factors.front()))
+      continue;
+    unsigned factor = dim.factors.front();
+    padded.push_back({static_cast<unsigned>(index),
+                      buildBlockOffset(builder, loc, partition, factor),
+                      partition.getRule().factors[factor].size});
+  }
+  return padded;
+}
+
+void mw::setValidExtents(Operation *op, const OpPartition &partition,
+                         unsigned numLoops) {
+  MeshOp mesh = partition.getMesh();
+  SmallVector<Attribute> extents;
+  for (unsigned loop = 0; loop < numLoops; ++loop)
+    if (partition.isPadded(loop))
+      extents.push_back(ValidExtentAttr::get(
+          op->getContext(), loop, partition.getRule().factors[loop].size,
+          mesh.getSymbolRef(), mesh.getAxisListAttr(partition.getAxes(loop))));
+  if (!extents.empty())
+    op->setDiscardableAttr(MWDialect::validExtentsAttrName,
+                           ArrayAttr::get(op->getContext(), extents));
+}

@@ -1,0 +1,389 @@
+//===- TensorSlices.cpp - Rules for slices, pads and concatenation --------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Along a dimension that such an op shifts, the operand is read through a
+// window. Partitioning fetches it, so that the local op finds each element at
+// the position where the result wants it, and has only to choose among them.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Rules/Models.h"
+#include "Utils/Tensors.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace mlir::mw;
+
+/// Whether the slice takes all of a dimension. Its offset is then zero, even if
+/// it is known only at run time.
+static bool takesAll(OffsetSizeAndStrideOpInterface slice, unsigned dim,
+                     int64_t extent) {
+  return ShapedType::isStatic(extent) &&
+         slice.getStaticSizes()[dim] == extent &&
+         (extent == 1 || slice.getStaticStrides()[dim] == 1);
+}
+
+/// Whether the slice takes more than one element, at a place known statically.
+static bool takesWindow(OffsetSizeAndStrideOpInterface slice, unsigned dim,
+                        int64_t extent) {
+  return ShapedType::isStatic(extent) && !slice.isDynamicOffset(dim) &&
+         slice.getStaticSizes()[dim] > 1 && slice.getStaticStrides()[dim] > 0;
+}
+
+static Value buildAnd(OpBuilder &builder, Location loc, Value lhs, Value rhs) {
+  return lhs ? arith::AndIOp::create(builder, loc, lhs, rhs) : rhs;
+}
+
+namespace {
+
+struct ExtractSliceModel
+    : RuleModel<ExtractSliceModel, tensor::ExtractSliceOp> {
+  FailureOr<ShardingRule> getShardingRule(Operation *op) const {
+    auto slice = cast<tensor::ExtractSliceOp>(op);
+    std::optional<Combiner> combiner =
+        getLookupCombiner(slice.getType().getElementType());
+    llvm::SmallBitVector dropped = slice.getDroppedDims();
+    ShardingRule rule;
+    DimRules source, result;
+    for (auto [dim, extent] :
+         llvm::enumerate(slice.getSourceType().getShape())) {
+      DimRule &sourceDim = source.emplace_back();
+      DimRule resultDim;
+      int64_t size = slice.getStaticSizes()[dim];
+      if (takesAll(slice, dim, extent) && !dropped[dim]) {
+        sourceDim = resultDim = DimRule(rule.addFactor(size));
+      } else if (takesWindow(slice, dim, extent)) {
+        sourceDim = resultDim = DimRule(rule.addFactor(size));
+        sourceDim.window = {slice.getStaticStrides()[dim],
+                            slice.getStaticOffsets()[dim]};
+      } else if (size == 1 && extent > 1 && combiner) {
+        sourceDim = DimRule(rule.addFactor(extent, FactorKind::Indexed));
+      }
+      if (!dropped[dim])
+        result.push_back(resultDim);
+    }
+    rule.operands.push_back({&slice.getSourceMutable(), source});
+    rule.results.push_back({result, combiner.value_or(Combiner::Sum)});
+    return rule;
+  }
+
+  void localize(Operation *op, RewriterBase &rewriter,
+                const OpPartition &partition) const {
+    auto slice = cast<tensor::ExtractSliceOp>(op);
+    Location loc = op->getLoc();
+    const ShardingRule &rule = partition.getRule();
+    SmallVector<OpFoldResult> offsets = slice.getMixedOffsets(),
+                              sizes = slice.getMixedSizes();
+    Value owned;
+    bool hasPaddedWindow = false;
+    for (auto [dim, offset, size] :
+         llvm::zip_equal(rule.operands[0].dims, offsets, sizes)) {
+      if (!partition.isSplit(dim))
+        continue;
+      unsigned factor = dim.factors.front();
+      int64_t block = partition.getBlockExtent(factor);
+      if (rule.factors[factor].kind == FactorKind::Parallel) {
+        offset = rewriter.getIndexAttr(0);
+        size = rewriter.getIndexAttr(block);
+        hasPaddedWindow |= dim.window && partition.isPadded(factor);
+        continue;
+      }
+      Value local = arith::SubIOp::create(
+          rewriter, loc, getValueOrCreateConstantIndexOp(rewriter, loc, offset),
+          buildBlockOffset(rewriter, loc, partition, factor));
+      owned = buildAnd(rewriter, loc, owned,
+                       buildIsInRange(rewriter, loc, local, 0, block));
+      offset = arith::MinUIOp::create(rewriter, loc, local,
+                                      buildIndex(rewriter, loc, block - 1))
+                   .getResult();
+    }
+
+    auto type = cast<RankedTensorType>(partition.getLocalType(0));
+    Type elementType = type.getElementType();
+    Value result =
+        tensor::ExtractSliceOp::create(rewriter, loc, type, slice.getSource(),
+                                       offsets, sizes, slice.getMixedStrides());
+    if (owned)
+      result = buildMap(rewriter, loc, elementType, result,
+                        [&](OpBuilder &body, ValueRange in) {
+                          return arith::SelectOp::create(
+                              body, loc, owned, in.front(),
+                              buildLookupMiss(body, loc, elementType));
+                        });
+    // The result's padding lies over real elements of the source, which the
+    // undefined gradient of padding must not reach.
+    if (hasPaddedWindow && isa<FloatType, ComplexType>(elementType))
+      result = maskPadding(
+          rewriter, loc, result,
+          buildPaddedDims(rewriter, loc, partition, rule.results[0].dims),
+          buildZero(rewriter, loc, elementType));
+    rewriter.replaceOp(op, result);
+  }
+};
+
+struct InsertSliceModel : RuleModel<InsertSliceModel, tensor::InsertSliceOp> {
+  FailureOr<ShardingRule> getShardingRule(Operation *op) const {
+    auto insert = cast<tensor::InsertSliceOp>(op);
+    if (llvm::any_of(insert.getStaticStrides(),
+                     [](int64_t stride) { return stride <= 0; }))
+      return failure();
+    ArrayRef<int64_t> shape = insert.getDestType().getShape();
+    llvm::SmallBitVector dropped = insert.getDroppedDims();
+    ShardingRule rule;
+    DimRules dest = rule.addFactors(shape), source;
+    for (auto [dim, extent] : llvm::enumerate(shape)) {
+      if (dropped[dim])
+        continue;
+      // Otherwise every device gets all of the dimension, and picks from it.
+      DimRule &sourceDim = source.emplace_back();
+      if (takesAll(insert, dim, extent))
+        sourceDim = dest[dim];
+      else if (takesWindow(insert, dim, extent) &&
+               insert.getStaticStrides()[dim] == 1)
+        sourceDim = DimRule(dim, Window{1, -insert.getStaticOffsets()[dim]});
+    }
+    rule.operands.push_back({&insert.getSourceMutable(), source});
+    rule.operands.push_back({&insert.getDestMutable(), dest});
+    rule.results.push_back({dest});
+    return rule;
+  }
+
+  void localize(Operation *op, RewriterBase &rewriter,
+                const OpPartition &partition) const {
+    auto insert = cast<tensor::InsertSliceOp>(op);
+    // The op's operands are shards by now, so it cannot say this itself.
+    SmallVector<const DimRule *> sourceDims =
+        alignSourceDims(insert, partition.getRule());
+    SmallVector<OpFoldResult> offsets = insert.getMixedOffsets(),
+                              sizes = insert.getMixedSizes();
+    for (auto [dim, sourceDim] : llvm::enumerate(sourceDims)) {
+      if (!partition.isSplit(dim))
+        continue;
+      if (!sourceDim || sourceDim->factors.empty() || sourceDim->window) {
+        rewriter.replaceOp(op,
+                           buildMerge(rewriter, insert, partition, sourceDims));
+        return;
+      }
+      offsets[dim] = rewriter.getIndexAttr(0);
+      sizes[dim] = rewriter.getIndexAttr(partition.getBlockExtent(dim));
+    }
+    rewriter.replaceOpWithNewOp<tensor::InsertSliceOp>(
+        op, insert.getSource(), insert.getDest(), offsets, sizes,
+        insert.getMixedStrides());
+  }
+
+private:
+  static SmallVector<const DimRule *>
+  alignSourceDims(tensor::InsertSliceOp insert, const ShardingRule &rule);
+  static Value buildMerge(OpBuilder &builder, tensor::InsertSliceOp insert,
+                          const OpPartition &partition,
+                          ArrayRef<const DimRule *> sourceDims);
+};
+
+struct PadModel : RuleModel<PadModel, tensor::PadOp> {
+  FailureOr<ShardingRule> getShardingRule(Operation *op) const {
+    auto pad = cast<tensor::PadOp>(op);
+    Value fill = pad.getConstantPaddingValue();
+    if (!fill)
+      return failure();
+    ShardingRule rule;
+    DimRules result = rule.addFactors(pad.getResultType().getShape()),
+             source = result;
+    bool isConstant = matchPattern(fill, m_Constant());
+    for (auto [dim, factor, low, high, extent] :
+         llvm::zip_equal(source, rule.factors, pad.getStaticLow(),
+                         pad.getStaticHigh(), pad.getSourceType().getShape())) {
+      if (ShapedType::isDynamicShape({low, high, extent}))
+        factor.kind = FactorKind::Unsplittable;
+      else if (low != 0 || high != 0)
+        dim.window = Window{1, -low};
+      // The gradient of the fill would sum over a shard's padding as well.
+      factor.evenOnly = !isConstant;
+    }
+    rule.operands.push_back({&pad.getSourceMutable(), source});
+    if (!isConstant)
+      rule.operands.push_back(
+          {&pad.getBody()->getTerminator()->getOpOperand(0), {}});
+    rule.results.push_back({result});
+    return rule;
+  }
+
+  void localize(Operation *op, RewriterBase &rewriter,
+                const OpPartition &partition) const {
+    auto pad = cast<tensor::PadOp>(op);
+    Location loc = op->getLoc();
+    const ShardingRule &rule = partition.getRule();
+    SmallVector<OpFoldResult> lows = pad.getMixedLowPad(),
+                              highs = pad.getMixedHighPad();
+    SmallVector<std::pair<unsigned, Value>> windows;
+    for (auto [index, dim] : llvm::enumerate(rule.operands[0].dims)) {
+      if (!dim.window || !partition.isSplit(dim))
+        continue;
+      windows.emplace_back(index,
+                           buildBlockOffset(rewriter, loc, partition, index));
+      lows[index] = highs[index] = rewriter.getIndexAttr(0);
+    }
+    if (windows.empty())
+      return partition.retypeResults(rewriter, op);
+
+    Value fill = pad.getConstantPaddingValue();
+    if (fill.getParentBlock() == pad.getBody())
+      rewriter.moveOpBefore(fill.getDefiningOp(), op);
+    Value padded = rewriter.createOrFold<tensor::PadOp>(
+        loc, partition.getLocalType(0), pad.getSource(), lows, highs, fill);
+    rewriter.replaceOp(
+        op, buildMap(
+                rewriter, loc, fill.getType(), padded,
+                [&](OpBuilder &body, ValueRange in) {
+                  Value inside;
+                  for (auto [dim, offset] : windows)
+                    inside = buildAnd(
+                        body, loc, inside,
+                        buildIsInRange(
+                            body, loc, buildGlobalIndex(body, loc, dim, offset),
+                            pad.getStaticLow()[dim],
+                            rule.factors[dim].size - pad.getStaticHigh()[dim]));
+                  return arith::SelectOp::create(body, loc, inside, in.front(),
+                                                 fill);
+                }));
+  }
+};
+
+struct ConcatModel : RuleModel<ConcatModel, tensor::ConcatOp> {
+  FailureOr<ShardingRule> getShardingRule(Operation *op) const {
+    auto concat = cast<tensor::ConcatOp>(op);
+    ShardingRule rule;
+    DimRules result = rule.addFactors(concat.getResultType().getShape());
+    int64_t start = 0;
+    for (OpOperand &input : op->getOpOperands()) {
+      ArrayRef<int64_t> shape = getTensorType(input.get()).getShape();
+      for (auto [factor, extent] : llvm::zip_equal(rule.factors, shape))
+        if (ShapedType::isDynamic(extent))
+          factor.kind = FactorKind::Unsplittable;
+      rule.operands.push_back({&input, result});
+      rule.operands.back().dims[concat.getDim()].window = Window{1, -start};
+      start += std::max<int64_t>(shape[concat.getDim()], 0);
+    }
+    rule.results.push_back({result});
+    return rule;
+  }
+
+  void localize(Operation *op, RewriterBase &rewriter,
+                const OpPartition &partition) const {
+    auto concat = cast<tensor::ConcatOp>(op);
+    unsigned dim = concat.getDim();
+    if (!partition.isSplit(dim))
+      return partition.retypeResults(rewriter, op);
+    Location loc = op->getLoc();
+    Value offset = buildBlockOffset(rewriter, loc, partition, dim);
+    auto choose = [&](OpBuilder &body, ValueRange elements) {
+      Value position = buildGlobalIndex(body, loc, dim, offset);
+      Value chosen = elements.front();
+      for (auto [element, input] : llvm::drop_begin(
+               llvm::zip_equal(elements, partition.getRule().operands))) {
+        Value hasBegun = arith::CmpIOp::create(
+            body, loc, arith::CmpIPredicate::uge, position,
+            buildIndex(body, loc, -input.dims[dim].window->offset));
+        chosen = arith::SelectOp::create(body, loc, hasBegun, element, chosen);
+      }
+      return chosen;
+    };
+    rewriter.replaceOp(op, buildMap(rewriter, loc,
+                                    concat.getResultType().getElementType(),
+                                    concat.getInputs(), choose));
+  }
+};
+
+} // namespace
+
+/// For each dimension of the destination, the rule of the source's, or null if
+/// the source lacks it. Which ones of size one it lacks makes no difference,
+/// unless they have a factor.
+SmallVector<const DimRule *>
+InsertSliceModel::alignSourceDims(tensor::InsertSliceOp insert,
+                                  const ShardingRule &rule) {
+  ArrayRef<DimRule> source = rule.operands[0].dims;
+  ArrayRef<int64_t> shape = insert.getSourceType().getShape();
+  SmallVector<const DimRule *> aligned;
+  for (auto [dim, size] : llvm::enumerate(insert.getStaticSizes())) {
+    bool isPresent =
+        !source.empty() && (source.front().factors.empty()
+                                ? shape.front() == size
+                                : source.front().factors.front() == dim);
+    aligned.push_back(isPresent ? &source.front() : nullptr);
+    source = source.drop_front(isPresent);
+    shape = shape.drop_front(isPresent);
+  }
+  return aligned;
+}
+
+/// The destination's shard, with the elements that fall in it replaced.
+Value InsertSliceModel::buildMerge(OpBuilder &builder,
+                                   tensor::InsertSliceOp insert,
+                                   const OpPartition &partition,
+                                   ArrayRef<const DimRule *> sourceDims) {
+  Location loc = insert.getLoc();
+  auto materialize = [&](ArrayRef<OpFoldResult> values) {
+    return getValueOrCreateConstantIndexOp(builder, loc, values);
+  };
+  SmallVector<Value> starts = materialize(insert.getMixedOffsets());
+  SmallVector<Value> sizes = materialize(insert.getMixedSizes());
+  SmallVector<Value> strides = materialize(insert.getMixedStrides());
+  for (auto [dim, start] : llvm::enumerate(starts))
+    if (partition.isSplit(dim))
+      start = arith::SubIOp::create(
+          builder, loc, start, buildBlockOffset(builder, loc, partition, dim));
+
+  auto merge = [&](OpBuilder &body, ValueRange old) -> Value {
+    Value inside;
+    SmallVector<Value> indices;
+    for (auto [dim, sourceDim] : llvm::enumerate(sourceDims)) {
+      Value index = linalg::IndexOp::create(body, loc, dim);
+      Value distance = arith::SubIOp::create(body, loc, index, starts[dim]);
+      Value step =
+          body.createOrFold<arith::DivUIOp>(loc, distance, strides[dim]);
+      inside =
+          buildAnd(body, loc, inside,
+                   arith::CmpIOp::create(body, loc, arith::CmpIPredicate::ult,
+                                         step, sizes[dim]));
+      if (step != distance) {
+        Value reached = arith::MulIOp::create(body, loc, step, strides[dim]);
+        inside =
+            buildAnd(body, loc, inside,
+                     arith::CmpIOp::create(body, loc, arith::CmpIPredicate::eq,
+                                           reached, distance));
+      }
+      if (sourceDim)
+        indices.push_back(partition.isSplit(*sourceDim) ? index : step);
+    }
+    auto read = [&](OpBuilder &then, Location) {
+      scf::YieldOp::create(
+          then, loc,
+          tensor::ExtractOp::create(then, loc, insert.getSource(), indices)
+              .getResult());
+    };
+    auto keep = [&](OpBuilder &otherwise, Location) {
+      scf::YieldOp::create(otherwise, loc, old);
+    };
+    return scf::IfOp::create(body, loc, inside, read, keep).getResult(0);
+  };
+  return buildMap(builder, loc, insert.getDestType().getElementType(),
+                  insert.getDest(), merge);
+}
+
+void mw::registerTensorSliceRules(DialectRegistry &registry) {
+  registry.addExtension(+[](MLIRContext *context, tensor::TensorDialect *) {
+    tensor::ExtractSliceOp::attachInterface<ExtractSliceModel>(*context);
+    tensor::InsertSliceOp::attachInterface<InsertSliceModel>(*context);
+    tensor::PadOp::attachInterface<PadModel>(*context);
+    tensor::ConcatOp::attachInterface<ConcatModel>(*context);
+  });
+}

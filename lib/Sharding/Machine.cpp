@@ -1,0 +1,148 @@
+//===- Machine.cpp - The hardware that costs refer to ---------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "meshwright/Sharding/Machine.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+
+using namespace meshwright;
+using Json = nlohmann::json;
+
+namespace {
+
+struct Preset {
+  std::string_view name;
+  std::string_view json;
+};
+
+/// Reads the fields of one JSON object, and keeps the first fault.
+class ObjectReader {
+public:
+  ObjectReader(const Json &object, std::string path, std::string &fault,
+               std::initializer_list<std::string_view> keys)
+      : object(object), path(std::move(path)), fault(fault) {
+    if (!object.is_object()) {
+      fail("", "must be an object");
+      return;
+    }
+    for (const auto &item : object.items())
+      if (std::ranges::count(keys, item.key()) == 0)
+        fail(item.key(), "is not a known key");
+  }
+
+  const Json &get(const std::string &key) const {
+    static const Json absent;
+    return object.contains(key) ? object[key] : absent;
+  }
+
+  double getNumber(const std::string &key, bool mayBeZero = false) {
+    const Json &value = get(key);
+    if (value.is_number() && (value > 0 || (mayBeZero && value == 0)))
+      return value.get<double>();
+    fail(key, mayBeZero ? "must be a number, zero or more"
+                        : "must be a positive number");
+    return 0;
+  }
+
+  void fail(const std::string &key, const std::string &problem) {
+    if (fault.empty())
+      fault =
+          (path.empty() && key.empty() ? "the file" : "'" + path + key + "'") +
+          " " + problem;
+  }
+
+private:
+  const Json &object;
+  std::string path;
+  std::string &fault;
+};
+
+} // namespace
+
+static constexpr Preset presets[] = {
+#include "MachinePresets.inc"
+};
+
+static void readLinks(const Json &list, Machine &machine, std::string &fault) {
+  for (const Json &entry : list) {
+    ObjectReader reader(
+        entry, "links[" + std::to_string(machine.links.size()) + "].", fault,
+        {"name", "devices", "bytes_per_s", "latency_s", "hop_latency_s"});
+    Link link;
+    if (reader.get("name").is_string())
+      link.name = reader.get("name");
+    link.bandwidth = reader.getNumber("bytes_per_s");
+    link.latency = reader.getNumber("latency_s", /*mayBeZero=*/true);
+    link.hopLatency = reader.getNumber("hop_latency_s", /*mayBeZero=*/true);
+
+    const Json &devices = reader.get("devices");
+    int64_t inner = machine.links.empty() ? 0 : machine.links.back().devices;
+    if (&entry == &list.back()) {
+      if (!devices.is_null())
+        reader.fail("devices",
+                    "must be absent: the last link joins all devices");
+    } else if (devices.is_number_integer() && devices.get<int64_t>() > inner) {
+      link.devices = devices;
+    } else {
+      reader.fail("devices",
+                  "must be an integer above " + std::to_string(inner));
+    }
+    machine.links.push_back(link);
+  }
+}
+
+Result<Machine> Machine::parse(std::string_view json) {
+  Json root;
+  try {
+    root = Json::parse(json, nullptr, /*allow_exceptions=*/true,
+                       /*ignore_comments=*/true);
+  } catch (const Json::exception &error) {
+    // The text begins with the library's code for the error, in brackets.
+    std::string message = error.what();
+    return Error{message.substr(message.find("] ") + 2)};
+  }
+
+  std::string fault;
+  ObjectReader reader(root, "", fault,
+                      {"version", "about", "flops", "memory_bytes", "links"});
+  if (root.is_object() && reader.get("version") != 1)
+    return Error{"'version' must be 1, the only one that this release reads"};
+  Machine machine;
+  machine.flops = reader.getNumber("flops");
+  machine.memory = reader.getNumber("memory_bytes");
+  if (const Json &links = reader.get("links");
+      links.is_array() && !links.empty())
+    readLinks(links, machine, fault);
+  else
+    reader.fail("links", "must be a list of one or more links");
+  if (!fault.empty())
+    return Error{fault};
+  return machine;
+}
+
+Result<Machine> Machine::load(const std::string &nameOrPath) {
+  std::string names;
+  for (const Preset &preset : presets) {
+    if (preset.name == nameOrPath)
+      return parse(preset.json);
+    names += (names.empty() ? "" : ", ") + std::string(preset.name);
+  }
+  std::ifstream file(nameOrPath);
+  if (!file)
+    return Error{"machine '" + nameOrPath +
+                 "' is neither a readable file nor a preset (" + names + ")"};
+  std::stringstream text;
+  text << file.rdbuf();
+  Result<Machine> machine = parse(text.str());
+  if (!machine)
+    return Error{nameOrPath + ": " + machine.getError().message};
+  return machine;
+}

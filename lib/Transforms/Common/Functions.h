@@ -1,0 +1,33 @@
+//===- Functions.h - Which functions are sharded, and on what ---*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_TRANSFORMS_COMMON_FUNCTIONS_H
+#define MESHWRIGHT_LIB_TRANSFORMS_COMMON_FUNCTIONS_H
+
+#include "meshwright/Dialect/Ops.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+namespace mlir::mw {
+
+/// Calls `update` on each sharding in `function` and its signature, and stores
+/// what it returns.
+void updateShardings(FunctionOpInterface function,
+                     function_ref<ShardingAttr(ShardingAttr, Location)> update);
+
+/// The global functions of `module` that have annotations, or that are public
+/// and not called. The others run whole wherever they are called.
+SmallVector<FunctionOpInterface> getFunctionsToShard(ModuleOp module);
+
+/// Calls `transform` on each of those, with the one mesh that it uses.
+LogicalResult forEachFunctionToShard(
+    ModuleOp module,
+    function_ref<LogicalResult(FunctionOpInterface, MeshOp)> transform);
+
+} // namespace mlir::mw
+
+#endif // MESHWRIGHT_LIB_TRANSFORMS_COMMON_FUNCTIONS_H

@@ -1,0 +1,199 @@
+//===- Partition.cpp - One device's program -------------------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Rules and layouts speak of global types, so the whole function is read before
+// any of it changes. Ops then become local in place.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/Common/FactorAxes.h"
+#include "Transforms/Common/Functions.h"
+#include "Transforms/Partition/Reshards.h"
+#include "Transforms/Partition/Windows.h"
+#include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Transforms/Passes.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+#include <deque>
+
+namespace mlir::mw {
+#define GEN_PASS_DEF_PARTITION
+#include "meshwright/Transforms/Passes.h.inc"
+} // namespace mlir::mw
+
+using namespace mlir;
+using namespace mlir::mw;
+
+namespace {
+
+class Partitioner {
+public:
+  Partitioner(FunctionOpInterface function, MeshOp mesh)
+      : function(function), mesh(mesh), rewriter(function.getContext()) {}
+
+  LogicalResult run();
+
+private:
+  LogicalResult plan(Computation &&site);
+  LogicalResult plan(const Transfer &site);
+  void planLocalType(Value value);
+  Type localizeBoundary(Type type, DictionaryAttr &attrs);
+  void localizeSignature();
+  void removeAnnotations();
+
+  struct SplitOp {
+    ShardingRuleOpInterface op;
+    OpPartition partition;
+    /// The global types of the rule's operands.
+    SmallVector<Type, 3> operandTypes;
+  };
+  struct Reshard {
+    ReshardOp op;
+    RankedTensorType globalType;
+    const meshwright::ReshardPlan *plan;
+  };
+
+  FunctionOpInterface function;
+  MeshOp mesh;
+  IRRewriter rewriter;
+  meshwright::ReshardPlanner planner;
+  std::deque<SplitOp> splitOps;
+  SmallVector<Reshard> reshards;
+  /// Values that no rule describes, and so no op will give a local type.
+  SmallVector<std::pair<Value, Type>> localTypes;
+};
+
+} // namespace
+
+LogicalResult Partitioner::plan(Computation &&site) {
+  FailureOr<FactorAxes> axes = readFactorAxes(site, mesh);
+  if (failed(axes))
+    return failure();
+  OpPartition partition(site.op, mesh, std::move(site.rule), std::move(*axes));
+  if (!partition.isAnySplit())
+    return success();
+  auto types = llvm::map_to_vector<3>(
+      partition.getRule().operands,
+      [](const OperandRule &operand) { return operand.use->get().getType(); });
+  splitOps.push_back(
+      {cast<ShardingRuleOpInterface>(site.op), std::move(partition), types});
+  return success();
+}
+
+void Partitioner::planLocalType(Value value) {
+  if (isa<RankedTensorType>(value.getType()))
+    localTypes.emplace_back(
+        value, getLocalType(value.getType(), getLayout(value, mesh)));
+}
+
+LogicalResult Partitioner::plan(const Transfer &site) {
+  for (Value target : site.edge.targets)
+    planLocalType(target);
+  if (auto reshard = dyn_cast<ReshardOp>(site.op))
+    reshards.push_back({reshard, site.getType(),
+                        &planner.getPlan(site.getType().getShape(),
+                                         getLayout(reshard.getInput(), mesh),
+                                         site.getLayout(mesh))});
+  return checkAgreement(site, mesh);
+}
+
+/// Returns the type of a shard, and records the global one in `attrs`.
+Type Partitioner::localizeBoundary(Type type, DictionaryAttr &attrs) {
+  auto tensorType = dyn_cast<RankedTensorType>(type);
+  if (!tensorType)
+    return type;
+  auto sharding = attrs.getAs<ShardingAttr>(MWDialect::shardingAttrName);
+  Layout layout = sharding ? mesh.resolve(sharding)
+                           : Layout::getReplicated(tensorType.getRank());
+  NamedAttrList list(attrs);
+  list.set(MWDialect::shardingAttrName, mesh.getShardingAttr(layout));
+  list.set(MWDialect::globalTypeAttrName, TypeAttr::get(type));
+  attrs = list.getDictionary(type.getContext());
+  return getLocalType(type, layout);
+}
+
+void Partitioner::localizeSignature() {
+  SmallVector<Type> inputs(function.getArgumentTypes()),
+      results(function.getResultTypes());
+  SmallVector<DictionaryAttr> inputAttrs, resultAttrs;
+  function.getAllArgAttrs(inputAttrs);
+  function.getAllResultAttrs(resultAttrs);
+  for (auto [type, attrs, argument] :
+       llvm::zip_equal(inputs, inputAttrs, function.getArguments())) {
+    type = localizeBoundary(type, attrs);
+    argument.setType(type);
+  }
+  for (auto [type, attrs] : llvm::zip_equal(results, resultAttrs))
+    type = localizeBoundary(type, attrs);
+  function.setType(function.cloneTypeWith(inputs, results));
+  function.setAllArgAttrs(inputAttrs);
+  function.setAllResultAttrs(resultAttrs);
+  function->setAttr(MWDialect::partitionedAttrName, mesh.getSymbolRef());
+}
+
+/// What is left by now already agrees, or is inside an op that runs whole.
+void Partitioner::removeAnnotations() {
+  StringAttr name = rewriter.getStringAttr(MWDialect::shardingAttrName);
+  function.getFunctionBody().walk([&](Operation *op) {
+    if (isa<ShardingConstraintOp, ReshardOp>(op))
+      rewriter.replaceOp(op, op->getOperands());
+    else
+      op->removeDiscardableAttr(name);
+  });
+}
+
+LogicalResult Partitioner::run() {
+  bool allAgree = true;
+  forEachSite(
+      function,
+      [&](Computation &&site) {
+        allAgree = allAgree && succeeded(plan(std::move(site)));
+      },
+      [&](Transfer &&site) { allAgree = allAgree && succeeded(plan(site)); });
+  if (!allAgree)
+    return failure();
+  function->walk([&](CommActionOp action) { planLocalType(action); });
+
+  localizeSignature();
+  for (auto [value, type] : localTypes)
+    value.setType(type);
+  // An op may inspect its operands' types, so all are local before it looks.
+  for (SplitOp &split : splitOps)
+    split.partition.retypeResults(rewriter, split.op);
+
+  for (auto &[op, partition, operandTypes] : splitOps) {
+    rewriter.setInsertionPoint(op);
+    for (auto [operand, type] :
+         llvm::zip_equal(partition.getRule().operands, operandTypes))
+      if (auto tensorType = dyn_cast<RankedTensorType>(type))
+        operand.use->set(fetchWindows(rewriter, op.getLoc(), partition, operand,
+                                      tensorType.getShape()));
+    op.localize(rewriter, partition);
+  }
+  for (auto [op, globalType, steps] : reshards) {
+    rewriter.setInsertionPoint(op);
+    rewriter.replaceOp(op, buildReshard(rewriter, op.getLoc(), mesh,
+                                        op.getInput(), globalType, *steps));
+  }
+  removeAnnotations();
+  return success();
+}
+
+namespace {
+struct PartitionPass : mw::impl::PartitionBase<PartitionPass> {
+  void runOnOperation() override {
+    auto partition = [](FunctionOpInterface function, MeshOp mesh) {
+      return Partitioner(function, mesh).run();
+    };
+    if (failed(forEachFunctionToShard(getOperation(), partition)))
+      signalPassFailure();
+  }
+};
+} // namespace

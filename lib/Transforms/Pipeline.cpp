@@ -1,0 +1,29 @@
+//===- Pipeline.cpp - The order of the sharding passes --------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "meshwright/Transforms/Passes.h"
+#include "mlir/Pass/PassManager.h"
+
+using namespace mlir;
+
+void mw::buildShardingPipeline(OpPassManager &pm,
+                               const PipelineOptions &options) {
+  pm.addPass(createPrepare());
+  // Nothing may canonicalise from here to the partitioning: rewrites would drop
+  // the attributes that hold the shardings.
+  pm.addPass(createPropagate({options.machine}));
+  pm.addPass(createInsertReshards());
+  pm.addPass(createInsertCommActions());
+  pm.addPass(createPartition());
+}
+
+void mw::registerShardingPipeline() {
+  PassPipelineRegistration<PipelineOptions>(
+      "mw-pipeline",
+      "Shards a program, and returns the one that each device runs",
+      buildShardingPipeline);
+}

@@ -1,0 +1,166 @@
+//===- Prepare.cpp - Forms that split well --------------------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/Prepare/Prepare.h"
+#include "Transforms/Common/Functions.h"
+#include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Transforms/Passes.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/IR/Matchers.h"
+
+namespace mlir::mw {
+#define GEN_PASS_DEF_PREPARE
+#include "meshwright/Transforms/Passes.h.inc"
+} // namespace mlir::mw
+
+using namespace mlir;
+using namespace mlir::mw;
+
+void mw::detachAnnotations(RewriterBase &rewriter, Operation *op) {
+  OpBuilder::InsertionGuard guard(rewriter);
+  rewriter.setInsertionPointAfter(op);
+  for (Value result : op->getResults()) {
+    if (ShardingAttr sharding = getSharding(result)) {
+      auto constraint = ShardingConstraintOp::create(rewriter, op->getLoc(),
+                                                     result, sharding);
+      rewriter.replaceAllUsesExcept(result, constraint, constraint);
+    }
+  }
+  op->removeDiscardableAttr(MWDialect::shardingAttrName);
+}
+
+/// A constraint with no uses still says how its input is sharded, so it stays.
+static void eraseDeadOps(Region &region) {
+  region.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (!isa<ShardingConstraintOp>(op) && isOpTriviallyDead(op))
+      op->erase();
+  });
+}
+
+/// Folds the ops that make scalars. That unwraps the one-element tensors which
+/// some front ends put around every scalar, and cannot drop an annotation.
+static void foldScalars(RewriterBase &rewriter, Region &region) {
+  region.walk([&](Operation *op) {
+    if (op->getNumResults() != 1 || op->getNumRegions() != 0 ||
+        isa<ShapedType>(op->getResult(0).getType()))
+      return;
+    // The only position along a loop of extent one still says which loop it is.
+    SmallVector<Value, 1> folded;
+    rewriter.setInsertionPoint(op);
+    if (!isa<linalg::IndexOp>(op) && succeeded(rewriter.tryFold(op, folded)) &&
+        !folded.empty())
+      rewriter.replaceOp(op, folded);
+  });
+}
+
+/// Collects the ops of the function itself, leaving out the bodies of Linalg
+/// ops, where values are scalars.
+template <typename OpT>
+static SmallVector<OpT> collectOps(Region &body) {
+  SmallVector<OpT> ops;
+  body.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (auto wanted = dyn_cast<OpT>(op))
+      ops.push_back(wanted);
+    return isa<linalg::LinalgOp, tensor::GenerateOp, tensor::PadOp>(op)
+               ? WalkResult::skip()
+               : WalkResult::advance();
+  });
+  return ops;
+}
+
+/// An init that the op overwrites unread would be resharded for nothing.
+static void replaceUnreadInits(RewriterBase &rewriter, linalg::LinalgOp op) {
+  rewriter.setInsertionPoint(op);
+  for (OpOperand &init : op.getDpsInitsMutable()) {
+    auto type = dyn_cast<RankedTensorType>(init.get().getType());
+    if (!type || init.get().getDefiningOp<tensor::EmptyOp>() ||
+        type.getEncoding() || op.payloadUsesValueFromOperand(&init) ||
+        !op.getMatchingIndexingMap(&init).isPermutation())
+      continue;
+    init.set(tensor::EmptyOp::create(
+        rewriter, op.getLoc(),
+        tensor::getMixedSizes(rewriter, op.getLoc(), init.get()),
+        type.getElementType()));
+  }
+}
+
+/// Whether `op` makes a tensor from nothing: empty, filled or an iota.
+static bool isGenerator(Operation *op,
+                        const DenseSet<Operation *> &generators) {
+  SplatElementsAttr splat;
+  if (isa<tensor::EmptyOp>(op) || matchPattern(op, m_Constant(&splat)))
+    return true;
+  auto structured = dyn_cast<linalg::LinalgOp>(op);
+  if (!structured || op->getNumResults() != 1 ||
+      structured.getNumDpsInputs() > 1 || structured.getNumReductionLoops() > 0)
+    return false;
+  // With an input, only copies count; cloning arithmetic could snowball.
+  bool computes = !llvm::hasSingleElement(*structured.getBlock());
+  bool readsTensor =
+      structured.getBlock()
+          ->walk([](tensor::ExtractOp) { return WalkResult::interrupt(); })
+          .wasInterrupted();
+  return !readsTensor && !(computes && structured.getNumDpsInputs() == 1) &&
+         isMemoryEffectFree(op) &&
+         llvm::all_of(op->getOperands(), [&](Value operand) {
+           return isa<ShapedType>(operand.getType())
+                      ? generators.contains(operand.getDefiningOp())
+                      : matchPattern(operand, m_Constant());
+         });
+}
+
+/// Lets each user have a generator in its own sharding, not a slice of a whole.
+static void cloneGenerators(RewriterBase &rewriter, Region &body) {
+  DenseSet<Operation *> known;
+  SmallVector<Operation *> generators;
+  for (Operation *op : collectOps<Operation *>(body)) {
+    if (isGenerator(op, known) && !op->hasAttr(MWDialect::shardingAttrName)) {
+      known.insert(op);
+      generators.push_back(op);
+    }
+  }
+  // Users come first, since their clones add uses.
+  for (Operation *op : llvm::reverse(generators)) {
+    rewriter.setInsertionPointAfter(op);
+    for (OpOperand &use : llvm::make_early_inc_range(
+             llvm::drop_begin(op->getUses(), !op->use_empty())))
+      use.set(rewriter.clone(*op)->getResult(0));
+  }
+}
+
+static void prepareBody(Region &body) {
+  IRRewriter rewriter(body.getContext());
+  foldScalars(rewriter, body);
+  for (Operation *op : collectOps<Operation *>(body))
+    expandIdiom(rewriter, op);
+  // Dead code would hide that a reduction's running value has a single use.
+  eraseDeadOps(body);
+  for (linalg::LinalgOp op : collectOps<linalg::LinalgOp>(body))
+    decomposeSelection(rewriter, op);
+  for (linalg::LinalgOp op : collectOps<linalg::LinalgOp>(body)) {
+    replaceUnreadInits(rewriter, op);
+    normalizeAccumulators(rewriter, op);
+  }
+  eraseDeadOps(body);
+  cloneGenerators(rewriter, body);
+}
+
+namespace {
+struct PreparePass : mw::impl::PrepareBase<PreparePass> {
+  void runOnOperation() override {
+    inlineCalls(getOperation());
+    for (FunctionOpInterface function : getFunctionsToShard(getOperation())) {
+      if (failed(unifyMeshes(function)))
+        return signalPassFailure();
+      prepareBody(function.getFunctionBody());
+    }
+  }
+};
+} // namespace

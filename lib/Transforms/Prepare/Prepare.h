@@ -1,0 +1,42 @@
+//===- Prepare.h - The parts of mw-prepare ----------------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_TRANSFORMS_PREPARE_PREPARE_H
+#define MESHWRIGHT_LIB_TRANSFORMS_PREPARE_PREPARE_H
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+namespace mlir::mw {
+
+/// Inlines the calls in global functions, except recursive ones, and removes
+/// the private functions that this leaves unused.
+void inlineCalls(ModuleOp module);
+
+/// Spells all shardings of `function` with one of the meshes that it uses.
+LogicalResult unifyMeshes(FunctionOpInterface function);
+
+/// Replaces the annotations on the results of `op` with constraints after it,
+/// so that they outlive a rewrite of the op.
+void detachAnnotations(RewriterBase &rewriter, Operation *op);
+
+/// Replaces `op` with ops that have better rules, if there are such.
+void expandIdiom(RewriterBase &rewriter, Operation *op);
+
+/// Rewrites a reduction that compares and selects, with or without an index,
+/// into reductions that have combiners.
+void decomposeSelection(RewriterBase &rewriter, linalg::LinalgOp op);
+
+/// Makes `op` accumulate as a split reduction should: in f32, and starting from
+/// the neutral element.
+void normalizeAccumulators(RewriterBase &rewriter, linalg::LinalgOp op);
+
+} // namespace mlir::mw
+
+#endif // MESHWRIGHT_LIB_TRANSFORMS_PREPARE_PREPARE_H

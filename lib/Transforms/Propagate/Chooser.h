@@ -1,0 +1,51 @@
+//===- Chooser.h - The cheapest way to split one op -------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_TRANSFORMS_PROPAGATE_CHOOSER_H
+#define MESHWRIGHT_LIB_TRANSFORMS_PROPAGATE_CHOOSER_H
+
+#include "Transforms/Propagate/Graph.h"
+#include "meshwright/Sharding/CostModel.h"
+
+namespace mlir::mw::propagation {
+
+/// Prices a step against the layouts that its operands have, or are expected
+/// to have, and against the hints for its results.
+class Chooser {
+public:
+  explicit Chooser(meshwright::CostModel &costs) : costs(costs) {}
+
+  /// The best of the splits that the step's tensors suggest in `round`.
+  FactorAxes chooseSplit(const Step &step, int64_t round = Tensor::lastRound);
+
+  /// The best layout for the target of a transfer.
+  Layout chooseTarget(const Step &step);
+
+private:
+  /// Lower is better, field by field.
+  struct Score {
+    bool defiesAnnotation = false;
+    int64_t minusContractionDevices = 0;
+    meshwright::CommCost cost;
+    int64_t minusDevices = 0;
+    /// Keeps axes of size one, which cost nothing either way.
+    int64_t minusAxes = 0;
+
+    auto operator<=>(const Score &) const = default;
+  };
+
+  Score score(const Step &step, const FactorAxes &axes);
+  meshwright::CommCost getCostToRead(const Tensor &tensor, const Layout &need);
+  meshwright::CommCost getCostToDeliver(const Tensor &tensor,
+                                        const Layout &made);
+
+  meshwright::CostModel &costs;
+};
+
+} // namespace mlir::mw::propagation
+
+#endif // MESHWRIGHT_LIB_TRANSFORMS_PROPAGATE_CHOOSER_H

@@ -1,0 +1,211 @@
+//===- Propagate.cpp - Gives every tensor a sharding ----------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Hints are spread first, so that each op can look ahead. Then ops are decided
+// in program order, each against the layouts that its operands really have.
+// Constants and arguments come last, and take what their users need.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/Common/Functions.h"
+#include "Transforms/Propagate/Hints.h"
+#include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Transforms/Passes.h"
+
+namespace mlir::mw {
+#define GEN_PASS_DEF_PROPAGATE
+#include "meshwright/Transforms/Passes.h.inc"
+} // namespace mlir::mw
+
+using namespace mlir;
+using namespace mlir::mw;
+using namespace mlir::mw::propagation;
+
+namespace {
+
+class Propagator {
+public:
+  Propagator(FunctionOpInterface function, MeshOp mesh,
+             const meshwright::Machine &machine)
+      : function(function), mesh(mesh), graph(function, mesh),
+        costs(mesh.getMesh(), machine), chooser(costs) {}
+
+  void run();
+
+private:
+  void decideTransfer(const Step &step);
+  void decideComputation(const Step &step, const FactorAxes &axes);
+  void writeShardings();
+  ShardingAttr getAttr(const Layout &layout);
+
+  FunctionOpInterface function;
+  MeshOp mesh;
+  Graph graph;
+  meshwright::CostModel costs;
+  Chooser chooser;
+  /// Annotated results that their op makes in another layout.
+  DenseMap<const Tensor *, Layout> madeOtherwise;
+  std::map<Layout, ShardingAttr> attrs;
+};
+
+} // namespace
+
+static bool makesConstants(const Step &step) {
+  return !step.results.empty() && step.results.front() &&
+         step.results.front()->origin == Tensor::Origin::Constant;
+}
+
+static void addNeed(Tensor *tensor, Layout need) {
+  if (tensor && tensor->origin != Tensor::Origin::Computed)
+    tensor->needs.push_back(std::move(need));
+}
+
+/// The finest layout from which every user of `tensor` can slice its own.
+static std::optional<Layout> getCommonNeed(const Tensor &tensor) {
+  if (tensor.needs.empty())
+    return std::nullopt;
+  Layout common = tensor.needs.front();
+  for (const Layout &need : tensor.needs)
+    for (auto [axes, needed] : llvm::zip_equal(common.dims, need.dims))
+      axes = getCommonPrefix(axes, needed);
+  return common;
+}
+
+static FactorAxes splitForUsers(const Step &step) {
+  std::optional<FactorAxes> common;
+  for (auto [tensor, result] :
+       llvm::zip_equal(step.results, step.rule.results)) {
+    std::optional<Layout> need = getCommonNeed(*tensor);
+    if (!need)
+      continue;
+    FactorAxes wanted = step.rule.project(result.dims, *need);
+    if (!common)
+      common = wanted;
+    for (auto [axes, needed] : llvm::zip_equal(*common, wanted))
+      axes = getCommonPrefix(axes, needed);
+  }
+  FactorAxes axes = common.value_or(FactorAxes(step.rule.factors.size()));
+  step.rule.legalize(axes);
+  return axes;
+}
+
+void Propagator::decideTransfer(const Step &step) {
+  // Several returns share a function's result; the first decides.
+  Tensor &target = *step.results.front();
+  if (!target.layout)
+    target.layout = chooser.chooseTarget(step);
+  for (Tensor *source : step.operands)
+    addNeed(source, *target.layout);
+}
+
+void Propagator::decideComputation(const Step &step, const FactorAxes &axes) {
+  for (auto [tensor, operand] :
+       llvm::zip_equal(step.operands, step.rule.operands))
+    addNeed(tensor, step.rule.getLayout(operand, axes));
+  for (auto [tensor, result] :
+       llvm::zip_equal(step.results, step.rule.results)) {
+    if (!tensor)
+      continue;
+    Layout made = step.rule.getLayout(result, axes);
+    tensor->layout = made;
+    if (!tensor->annotation || made == tensor->extend(tensor->annotated, made))
+      continue;
+    tensor->layout = tensor->extend(tensor->hint, made);
+    madeOtherwise[tensor] = std::move(made);
+  }
+}
+
+ShardingAttr Propagator::getAttr(const Layout &layout) {
+  ShardingAttr &attr = attrs[layout];
+  if (!attr)
+    attr = mesh.getShardingAttr(layout);
+  return attr;
+}
+
+void Propagator::writeShardings() {
+  // Each change to an argument's attributes would copy those of all the others.
+  SmallVector<DictionaryAttr> argumentAttrs, resultAttrs;
+  function.getAllArgAttrs(argumentAttrs);
+  function.getAllResultAttrs(resultAttrs);
+  auto setIn = [&](DictionaryAttr &dictionary, const Tensor &tensor) {
+    NamedAttrList list(dictionary);
+    list.set(MWDialect::shardingAttrName, getAttr(*tensor.layout));
+    dictionary = list.getDictionary(function.getContext());
+  };
+
+  for (const Tensor &tensor : graph.tensors) {
+    Value value = tensor.value;
+    if (!value)
+      continue;
+    if (tensor.origin == Tensor::Origin::Argument) {
+      setIn(argumentAttrs[cast<BlockArgument>(value).getArgNumber()], tensor);
+      continue;
+    }
+    auto made = madeOtherwise.find(&tensor);
+    if (made == madeOtherwise.end()) {
+      setSharding(value, getAttr(*tensor.layout));
+      continue;
+    }
+    setSharding(value, getAttr(made->second));
+    OpBuilder builder(function.getContext());
+    builder.setInsertionPointAfterValue(value);
+    auto reshard = ReshardOp::create(builder, value.getLoc(), value,
+                                     getAttr(*tensor.layout));
+    value.replaceAllUsesExcept(reshard, reshard);
+  }
+  for (auto [dictionary, tensor] :
+       llvm::zip_equal(resultAttrs, graph.functionResults))
+    if (tensor)
+      setIn(dictionary, *tensor);
+  function.setAllArgAttrs(argumentAttrs);
+  function.setAllResultAttrs(resultAttrs);
+}
+
+void Propagator::run() {
+  spreadHints(graph, chooser);
+
+  // A reshard's result has no step that could decide it.
+  for (Tensor &tensor : graph.tensors)
+    if (tensor.value && tensor.value.getDefiningOp<ReshardOp>())
+      tensor.layout = tensor.hint;
+
+  for (const Step &step : graph.steps) {
+    if (step.isTransfer)
+      decideTransfer(step);
+    else if (!makesConstants(step))
+      decideComputation(step, chooser.chooseSplit(step));
+  }
+  for (const Step &step : llvm::reverse(graph.steps))
+    if (makesConstants(step))
+      decideComputation(step, splitForUsers(step));
+  for (Tensor &tensor : graph.tensors)
+    if (tensor.origin == Tensor::Origin::Argument)
+      tensor.layout = tensor.extend(
+          tensor.annotated, getCommonNeed(tensor).value_or(tensor.annotated));
+  writeShardings();
+}
+
+namespace {
+struct PropagatePass : mw::impl::PropagateBase<PropagatePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    meshwright::Result<meshwright::Machine> loaded =
+        meshwright::Machine::load(machine);
+    if (!loaded) {
+      emitError(UnknownLoc::get(&getContext()), loaded.getError().message);
+      return signalPassFailure();
+    }
+    auto propagate = [&](FunctionOpInterface function, MeshOp mesh) {
+      Propagator(function, mesh, *loaded).run();
+      return success();
+    };
+    if (failed(forEachFunctionToShard(getOperation(), propagate)))
+      signalPassFailure();
+  }
+};
+} // namespace
