@@ -34,10 +34,13 @@ FailureOr<ShardingRule> ElementwiseModel::getShardingRule(Operation *op) const {
   auto type = op->getNumResults() == 0
                   ? nullptr
                   : dyn_cast<RankedTensorType>(op->getResult(0).getType());
+  // One element broadcasts to any rank, as the shift of a scalar tosa.mul does.
   auto fits = [&](Type other) {
     auto tensor = dyn_cast<RankedTensorType>(other);
-    return tensor ? tensor.getRank() <= type.getRank()
-                  : !isa<ShapedType>(other);
+    return tensor
+               ? tensor.getRank() <= type.getRank() ||
+                     (tensor.hasStaticShape() && tensor.getNumElements() == 1)
+               : !isa<ShapedType>(other);
   };
   if (!type || !llvm::all_of(op->getOperandTypes(), fits) ||
       !llvm::all_of(op->getResultTypes(), [&](Type result) {

@@ -101,6 +101,9 @@ Value mw::buildSliceAlong(OpBuilder &builder, Location loc, Value tensor,
   SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(builder, loc, tensor);
   offsets[dim] = offset;
   sizes[dim] = builder.getIndexAttr(extent);
+  // Upstream's verifier allows no offset at all into an extent of zero.
+  if (llvm::is_contained(type.getShape(), 0))
+    return tensor::EmptyOp::create(builder, loc, sizes, type.getElementType());
   return tensor::ExtractSliceOp::create(builder, loc, tensor, offsets, sizes,
                                         strides);
 }
