@@ -1,5 +1,5 @@
 add_meshwright_library(MeshwrightDriver USES_MLIR
   Registration.cpp
   Source.cpp
-  LINK MeshwrightDialect MeshwrightRules MeshwrightTransforms
+  LINK MeshwrightDialect MeshwrightRules MeshwrightTransforms MeshwrightReport
 )

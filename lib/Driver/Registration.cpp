@@ -7,6 +7,7 @@
 
 #include "meshwright/Driver/Registration.h"
 #include "meshwright/Dialect/Dialect.h"
+#include "meshwright/Report/Passes.h"
 #include "meshwright/Rules/Rules.h"
 #include "meshwright/Transforms/Passes.h"
 #include "mlir/InitAllDialects.h"
@@ -20,6 +21,7 @@ void mw::registerMeshwright(DialectRegistry &registry) {
 }
 
 void mw::registerMeshwrightPasses() {
+  registerReportingPasses();
   registerShardingPasses();
   registerShardingPipeline();
 }

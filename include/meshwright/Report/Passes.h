@@ -1,0 +1,21 @@
+//===- Passes.h - The report's pass -----------------------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_REPORT_PASSES_H
+#define MESHWRIGHT_REPORT_PASSES_H
+
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::mw {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "meshwright/Report/Passes.h.inc"
+
+} // namespace mlir::mw
+
+#endif // MESHWRIGHT_REPORT_PASSES_H

@@ -1,0 +1,32 @@
+//===- PeakMemory.h - Live tensors on one device ----------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_ANALYSIS_PEAKMEMORY_H
+#define MESHWRIGHT_LIB_ANALYSIS_PEAKMEMORY_H
+
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+namespace mlir::mw {
+
+struct MemoryUse {
+  /// The caller owns the arguments, so they are live throughout.
+  double argumentBytes = 0;
+  double peakBytes = 0;
+  /// The first op of the function's body during which the peak is reached.
+  Operation *peakOp = nullptr;
+  /// What is live during each op of the function's body.
+  DenseMap<Operation *, double> bytesDuring;
+};
+
+/// Follows the tensors of `function` in program order. A tensor lives from the
+/// op that writes it to the last use of it or of a view of it. A result takes
+/// the place of its init if nothing reads that afterwards.
+MemoryUse estimateMemory(FunctionOpInterface function);
+
+} // namespace mlir::mw
+
+#endif // MESHWRIGHT_LIB_ANALYSIS_PEAKMEMORY_H

@@ -1,0 +1,186 @@
+//===- StepCost.cpp - The cost of one device's program --------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Analysis/StepCost.h"
+#include "meshwright/Dialect/Annotations.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Interfaces/CallInterfaces.h"
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
+
+#include <set>
+
+using namespace mlir;
+using namespace mlir::mw;
+
+namespace {
+
+/// Lists the activities of a function, with how often each runs.
+class ActivityCollector {
+public:
+  ActivityCollector(MeshOp mesh, const meshwright::Machine &machine,
+                    StepCost &step)
+      : mesh(mesh), flopsPerSecond(machine.flops),
+        costs(mesh.getMesh(), machine), step(step) {}
+
+  void visit(Region &region, double count);
+
+private:
+  void visit(Operation *op, double count);
+  void visitLoop(LoopLikeOpInterface loop, double count);
+  void visitBranches(RegionBranchOpInterface op, double count);
+  void add(Activity activity);
+
+  MeshOp mesh;
+  double flopsPerSecond;
+  meshwright::CostModel costs;
+  StepCost &step;
+};
+
+} // namespace
+
+void ActivityCollector::add(Activity activity) {
+  auto isDynamic = [](Type type) {
+    auto shaped = dyn_cast<ShapedType>(type);
+    return shaped && !shaped.hasStaticShape();
+  };
+  if (llvm::any_of(activity.op->getOperandTypes(), isDynamic))
+    step.assumptions.push_back({activity.op, "a dynamic extent counts as one"});
+  step.activities.push_back(std::move(activity));
+}
+
+void ActivityCollector::visit(Region &region, double count) {
+  if (llvm::hasNItemsOrMore(region, 2))
+    step.assumptions.push_back(
+        {region.getParentOp(), "each block of its body counts once"});
+  for (Operation &op : region.getOps())
+    visit(&op, count);
+}
+
+void ActivityCollector::visitLoop(LoopLikeOpInterface loop, double count) {
+  std::optional<APInt> trips = loop.getStaticTripCount();
+  size_t before = step.activities.size();
+  for (Region &region : loop->getRegions())
+    visit(region, trips ? count * trips->roundToDouble() : count);
+  if (!trips && step.activities.size() > before)
+    step.assumptions.push_back(
+        {loop, "the trip count is unknown, so the body counts once"});
+}
+
+void ActivityCollector::visitBranches(RegionBranchOpInterface op,
+                                      double count) {
+  SmallVector<Attribute> constants(op->getNumOperands());
+  for (auto [operand, constant] : llvm::zip_equal(op->getOperands(), constants))
+    matchPattern(operand, m_Constant(&constant));
+  SmallVector<InvocationBounds> bounds;
+  op.getRegionInvocationBounds(constants, bounds);
+
+  size_t first = step.activities.size(), begin = first, end = first;
+  double longest = 0;
+  unsigned numPossible = 0;
+  for (auto [region, bound] : llvm::zip_equal(op->getRegions(), bounds)) {
+    bool isPossible = bound.getUpperBound() != 0U;
+    numPossible += isPossible;
+    size_t start = step.activities.size();
+    visit(region, isPossible ? count : 0);
+    double seconds = 0;
+    for (const Activity &activity : llvm::drop_begin(step.activities, start))
+      seconds += activity.count * activity.seconds;
+    if (seconds > longest)
+      std::tie(longest, begin, end) =
+          std::tuple(seconds, start, step.activities.size());
+  }
+  for (size_t index : llvm::seq(first, step.activities.size()))
+    if (index < begin || index >= end)
+      step.activities[index].count = 0;
+  if (numPossible > 1 && longest > 0)
+    step.assumptions.push_back({op, "only the slowest branch counts"});
+}
+
+void ActivityCollector::visit(Operation *op, double count) {
+  if (std::optional<Traffic> traffic = getTraffic(op, mesh)) {
+    double seconds =
+        costs.estimateSeconds(traffic->kind, traffic->axes, traffic->bytesSent);
+    return add({op, count, /*flops=*/0, std::move(traffic), seconds});
+  }
+  if (double flops = getMatmulFlops(op); flops > 0)
+    return add({op, count, flops, std::nullopt, flops / flopsPerSecond});
+  if (isa<CallOpInterface>(op))
+    return step.assumptions.push_back({op, "the callee is not counted"});
+  if (auto loop = dyn_cast<LoopLikeOpInterface>(op))
+    return visitLoop(loop, count);
+  if (auto branches = dyn_cast<RegionBranchOpInterface>(op))
+    return visitBranches(branches, count);
+  for (Region &region : op->getRegions())
+    visit(region, count);
+}
+
+/// The most that one device sends in the permutes among `activities`. That can
+/// be less than their sum: of two devices that swap halos, each sends only one.
+static double getBusiestPermuteBytes(ArrayRef<Activity> activities,
+                                     MeshOp mesh) {
+  using Pattern = std::tuple<AxisListAttr, AxisListAttr, int64_t, int>;
+  llvm::MapVector<Pattern, std::pair<PermuteOp, double>> patterns;
+  std::set<unsigned> meshAxes;
+  double total = 0;
+  for (const Activity &activity : activities) {
+    auto op = dyn_cast<PermuteOp>(activity.op);
+    if (!op)
+      continue;
+    auto &[example, bytes] = patterns[{op.getAxes(), op.getTargetAxes(),
+                                       op.getShift(), op.getWrap()}];
+    example = op;
+    bytes += activity.count * activity.traffic->bytesSent;
+    total += activity.count * activity.traffic->bytesSent;
+    for (const AxisRef &axis : activity.traffic->axes)
+      meshAxes.insert(axis.axis);
+  }
+
+  // The work must not grow with the mesh. In a large group few devices lie at
+  // an edge, so the sum, which is an upper bound, is all but sure to be met.
+  constexpr int64_t maxCandidates = 1024;
+  const Mesh &grid = mesh.getMesh();
+  SmallVector<int64_t> positions = {0};
+  for (unsigned index : meshAxes) {
+    AxisRef axis = grid.getAxis(index);
+    int64_t known = std::ssize(positions);
+    if (known * axis.size > maxCandidates)
+      return total;
+    for (int64_t next : llvm::seq(known, known * axis.size))
+      positions.push_back(positions[next - known] + grid.getStride(axis));
+  }
+
+  double most = 0;
+  for (int64_t position : positions) {
+    double sent = 0;
+    for (auto [op, bytes] : patterns.values())
+      sent += sendsFrom(op, mesh, position) ? bytes : 0;
+    most = std::max(most, sent);
+  }
+  return most;
+}
+
+StepCost mw::estimateStep(FunctionOpInterface function,
+                          const meshwright::Machine &machine) {
+  MeshOp mesh = getPartitionMesh(function);
+  StepCost step;
+  ActivityCollector(mesh, machine, step).visit(function.getFunctionBody(), 1);
+
+  step.bytesSent = getBusiestPermuteBytes(step.activities, mesh);
+  for (const Activity &activity : step.activities) {
+    if (!activity.traffic) {
+      step.matmulFlops += activity.count * activity.flops;
+      step.computeSeconds += activity.count * activity.seconds;
+      continue;
+    }
+    step.launches += activity.count;
+    step.commSeconds += activity.count * activity.seconds;
+    if (!isa<PermuteOp>(activity.op))
+      step.bytesSent += activity.count * activity.traffic->bytesSent;
+  }
+  return step;
+}
