@@ -16,3 +16,9 @@ include(AddMLIR)
 
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(Threads REQUIRED)
+
+find_package(OpenBLAS REQUIRED CONFIG)
+add_library(Meshwright::OpenBLAS INTERFACE IMPORTED)
+target_include_directories(Meshwright::OpenBLAS
+  INTERFACE ${OpenBLAS_INCLUDE_DIRS})
+target_link_libraries(Meshwright::OpenBLAS INTERFACE ${OpenBLAS_LIBRARIES})

@@ -6,7 +6,7 @@ configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 configure_file(Unit/lit.site.cfg.py.in Unit/lit.site.cfg.py @ONLY)
 
 add_custom_target(meshwright-test-depends
-  DEPENDS mw-opt mw-lsp-server MeshwrightUnitTests)
+  DEPENDS mw-opt mw-run mw-lsp-server MeshwrightUnitTests)
 
 add_custom_target(check-meshwright
   COMMAND ${MESHWRIGHT_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}

@@ -1,3 +1,4 @@
 add_meshwright_executable(mw-opt USES_MLIR mw-opt.cpp LINK MeshwrightDriver)
 add_meshwright_executable(mw-lsp-server USES_MLIR mw-lsp-server.cpp
   LINK MeshwrightDriver)
+add_meshwright_executable(mw-run USES_MLIR mw-run.cpp LINK MeshwrightRun)

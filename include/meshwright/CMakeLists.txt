@@ -1,3 +1,5 @@
 add_subdirectory(Dialect)
 add_subdirectory(Report)
 add_subdirectory(Transforms)
+add_subdirectory(Conversion)
+add_subdirectory(Target)

@@ -5,6 +5,7 @@ add_meshwright_library(MeshwrightDialect USES_MLIR
   DeviceOps.cpp
   Dialect.cpp
   GlobalOps.cpp
+  NcclOps.cpp
   Ops.cpp
   ShardingInterfaces.cpp
   ShardingRule.cpp

@@ -1,5 +1,11 @@
 add_meshwright_library(MeshwrightDriver USES_MLIR
   Registration.cpp
   Source.cpp
-  LINK MeshwrightDialect MeshwrightRules MeshwrightTransforms MeshwrightReport
+  LINK MeshwrightConversion MeshwrightReport MeshwrightRules MeshwrightTarget
+)
+
+add_meshwright_library(MeshwrightRun USES_MLIR
+  Compile.cpp
+  Run.cpp
+  LINK MeshwrightDriver MeshwrightExecution MeshwrightJit
 )

@@ -6,9 +6,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Driver/Registration.h"
+#include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/Dialect.h"
 #include "meshwright/Report/Passes.h"
 #include "meshwright/Rules/Rules.h"
+#include "meshwright/Target/Passes.h"
+#include "meshwright/Transforms/LegalizeComm.h"
 #include "meshwright/Transforms/Passes.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
@@ -18,12 +21,18 @@ using namespace mlir;
 void mw::registerMeshwright(DialectRegistry &registry) {
   registry.insert<MWDialect>();
   registerShardingRules(registry);
+  registerCollectiveBufferization(registry);
 }
 
 void mw::registerMeshwrightPasses() {
   registerReportingPasses();
   registerShardingPasses();
   registerShardingPipeline();
+  registerCommLegalizationPasses();
+  registerNcclLoweringPasses();
+  registerNcclPipelines();
+  registerCpuPasses();
+  registerCpuPipeline();
 }
 
 void mw::registerWithUpstream(DialectRegistry &registry) {

@@ -5,6 +5,9 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   ExplainRules.cpp
   InsertCommActions/InsertCommActions.cpp
   InsertReshards/InsertReshards.cpp
+  LegalizeComm/LegalizeComm.cpp
+  LegalizeComm/Packing.cpp
+  LegalizeComm/WireFormat.cpp
   Partition/Partition.cpp
   Partition/Reshards.cpp
   Partition/Windows.cpp

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "meshwright/Transforms/LegalizeComm.h"
 #include "meshwright/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
 
@@ -19,6 +20,7 @@ void mw::buildShardingPipeline(OpPassManager &pm,
   pm.addPass(createInsertReshards());
   pm.addPass(createInsertCommActions());
   pm.addPass(createPartition());
+  pm.addPass(createLegalizeComm());
 }
 
 void mw::registerShardingPipeline() {

@@ -27,4 +27,22 @@ def MW_CollectiveOpInterface : OpInterface<"CollectiveOpInterface"> {
   ];
 }
 
+def MW_NcclOpInterface : OpInterface<"NcclOpInterface"> {
+  let cppNamespace = "::mlir::mw";
+  let description = [{
+    A collective from one contiguous buffer into another, which do not overlap.
+    Only the order of the elements matters, not the shapes.
+  }];
+  let methods = [
+    InterfaceMethod<"The buffer that is read.",
+      "::mlir::TypedValue<::mlir::MemRefType>", "getSend">,
+    InterfaceMethod<"The buffer that is written.",
+      "::mlir::TypedValue<::mlir::MemRefType>", "getRecv">,
+    InterfaceMethod<"The name of the mesh.",
+      "::mlir::FlatSymbolRefAttr", "getMeshAttr">,
+    InterfaceMethod<"The axes of the group, in the order that ranks it.",
+      "::mlir::mw::AxisListAttr", "getAxes">,
+  ];
+}
+
 #endif // MESHWRIGHT_DIALECT_COLLECTIVEINTERFACE_TD

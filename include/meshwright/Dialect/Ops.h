@@ -22,4 +22,12 @@
 #define GET_OP_CLASSES
 #include "meshwright/Dialect/Ops.h.inc"
 
+namespace mlir::mw {
+
+/// Whether a buffer of `type` has its elements in row-major order, without
+/// gaps, as the `mw.nccl` ops require.
+bool isContiguous(MemRefType type);
+
+} // namespace mlir::mw
+
 #endif // MESHWRIGHT_DIALECT_OPS_H

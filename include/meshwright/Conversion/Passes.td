@@ -1,0 +1,83 @@
+//===- Passes.td - From tensors to NCCL calls --------------*- tablegen -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_CONVERSION_PASSES_TD
+#define MESHWRIGHT_CONVERSION_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def StripShardings : Pass<"mw-strip-shardings"> {
+  let summary = "Turns a global program into a plain one for one device";
+  let description = [{
+    Replaces constraints, reshards and comm actions with their inputs, and
+    removes every sharding. The result shares no logic with partitioning, so it
+    serves as the reference for a sharded run. Ops that only make sense in one
+    device's program are errors.
+  }];
+}
+
+def LowerLocalOps : Pass<"mw-lower-local-ops"> {
+  let summary = "Lowers the collectives that send nothing to tensor code";
+  let description = [{
+    A comm action becomes its input, `mw.local_slice` a slice at the device's
+    offset, and `mw.make_pending` a select. The padding of a slice holds NaN or
+    a large integer, so that a program that reads it gives a wrong result.
+    Shardings and valid extents are removed from ops: after this pass the
+    program can no longer be differentiated.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::tensor::TensorDialect"];
+}
+
+def LowerToLinalg : Pass<"mw-lower-to-linalg"> {
+  let summary = "Rewrites the tensor ops that cannot be bufferized";
+  let description = [{
+    Elementwise ops and casts on tensors, softmax, pack and unpack, gather,
+    scatter and concatenation become structured ops, slices and loops. Sums and
+    products in floats narrower than f32 then accumulate in f32.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+    "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"];
+}
+
+def FreeBuffers : Pass<"mw-free-buffers", "::mlir::func::FuncOp"> {
+  let summary = "Frees the buffers that stay in their block, after their last use";
+  let description = [{
+    Upstream's ownership-based deallocation frees at the end of a block and
+    compares all pairs of its buffers, while a model is one block with
+    thousands. This pass takes the buffers that do not leave their block, and
+    marks them `bufferization.manual_deallocation`. Upstream handles the rest.
+  }];
+  let dependentDialects = ["::mlir::bufferization::BufferizationDialect"];
+}
+
+def LowerToNccl : Pass<"mw-lower-to-nccl", "::mlir::ModuleOp"> {
+  let summary = "Lowers collectives on buffers to calls of NCCL's C API";
+  let description = [{
+    Expects the output of `mw-bufferize`. Each `mw.nccl` op becomes
+
+    ```mlir
+    llvm.call @mwrtSetSite(%site)
+    %status = llvm.call @ncclAllReduce(%send, %recv, %count, %type, %op, %comm, %stream)
+    llvm.call @mwrtCheck(%status)
+    llvm.call @mwrtWait(%stream)
+    ```
+
+    and `mw.axis_index` becomes arithmetic on `mwrtPosition`. Making a
+    communicator involves every device, so a function asks at its entry for
+    those that it and its callees use, in one order for the whole module.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::scf::SCFDialect"];
+}
+
+#endif // MESHWRIGHT_CONVERSION_PASSES_TD

@@ -1,0 +1,36 @@
+//===- Passes.h - Code generation for the CPU -------------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// This back end exists so that programs can be run and checked.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_TARGET_PASSES_H
+#define MESHWRIGHT_TARGET_PASSES_H
+
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::mw {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "meshwright/Target/Passes.h.inc"
+
+/// The function that a program starts in, and the symbol that calls it.
+constexpr StringLiteral mainFunctionName = "main";
+constexpr StringLiteral entryPointName = "mw_entry";
+
+/// From the output of `mw-lower-to-nccl` to the LLVM dialect. `numDevices` says
+/// how often the host will run the code, which guides optimisation.
+void buildCpuPipeline(OpPassManager &pm, int64_t numDevices);
+
+/// Registers that pipeline as `mw-cpu-pipeline`.
+void registerCpuPipeline();
+
+} // namespace mlir::mw
+
+#endif // MESHWRIGHT_TARGET_PASSES_H

@@ -1,0 +1,11 @@
+add_meshwright_library(MeshwrightConversion USES_MLIR
+  Bufferization.cpp
+  DeviceState.cpp
+  FreeBuffers.cpp
+  LowerLocalOps.cpp
+  LowerToLinalg.cpp
+  LowerToNccl.cpp
+  Pipelines.cpp
+  StripShardings.cpp
+  LINK MeshwrightTransforms
+)

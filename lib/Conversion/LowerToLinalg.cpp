@@ -1,0 +1,185 @@
+//===- LowerToLinalg.cpp - Tensor ops that bufferize ----------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Utils/Accumulators.h"
+#include "Utils/Lookups.h"
+#include "Utils/Scalars.h"
+#include "Utils/Tensors.h"
+#include "meshwright/Conversion/Passes.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/Transforms/Transforms.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+namespace mlir::mw {
+#define GEN_PASS_DEF_LOWERTOLINALG
+#include "meshwright/Conversion/Passes.h.inc"
+} // namespace mlir::mw
+
+using namespace mlir;
+using namespace mlir::mw;
+
+static LogicalResult lowerSoftmax(linalg::SoftmaxOp op,
+                                  PatternRewriter &rewriter) {
+  if (!op.hasPureTensorSemantics())
+    return failure();
+  FailureOr<SmallVector<Value>> results = op.decomposeOperation(rewriter);
+  if (succeeded(results))
+    rewriter.replaceOp(op, *results);
+  return results;
+}
+
+static LogicalResult lowerPack(linalg::PackOp op, PatternRewriter &rewriter) {
+  return linalg::lowerPack(rewriter, op);
+}
+
+static LogicalResult lowerUnPack(linalg::UnPackOp op,
+                                 PatternRewriter &rewriter) {
+  return linalg::lowerUnPack(rewriter, op);
+}
+
+static LogicalResult lowerGatherOp(tensor::GatherOp op,
+                                   PatternRewriter &rewriter) {
+  lowerGather(rewriter, op);
+  return success();
+}
+
+/// One loop for each dimension of the source, inserting element by element.
+static LogicalResult lowerScatter(tensor::ScatterOp op,
+                                  PatternRewriter &rewriter) {
+  Location loc = op.getLoc();
+  ArrayRef<int64_t> scatterDims = op.getScatterDims();
+  int64_t batchRank = op.getIndicesType().getRank() - 1;
+  int64_t destRank = op.getDestType().getRank();
+  bool keepsUnitDims = op.getSourceType().getRank() == batchRank + destRank;
+
+  auto buildBody = [&](OpBuilder &body, Location, ValueRange position,
+                       ValueRange dest) -> scf::ValueVector {
+    SmallVector<Value> target;
+    ValueRange inSlice = position.drop_front(batchRank);
+    for (int64_t dim = 0; dim < destRank; ++dim) {
+      const int64_t *scattered = llvm::find(scatterDims, dim);
+      if (scattered == scatterDims.end()) {
+        target.push_back(inSlice.front());
+        inSlice = inSlice.drop_front();
+        continue;
+      }
+      SmallVector<Value> where(position.take_front(batchRank));
+      where.push_back(buildIndex(body, loc, scattered - scatterDims.begin()));
+      target.push_back(getValueOrCreateCastToIndexLike(
+          body, loc, body.getIndexType(),
+          tensor::ExtractOp::create(body, loc, op.getIndices(), where)));
+      inSlice = inSlice.drop_front(keepsUnitDims ? 1 : 0);
+    }
+    Value element =
+        tensor::ExtractOp::create(body, loc, op.getSource(), position);
+    return {tensor::InsertOp::create(body, loc, element, dest.front(), target)};
+  };
+
+  SmallVector<Value> ends = getValueOrCreateConstantIndexOp(
+      rewriter, loc, tensor::getMixedSizes(rewriter, loc, op.getSource()));
+  SmallVector<Value> zeros(ends.size(), buildIndex(rewriter, loc, 0));
+  SmallVector<Value> ones(ends.size(), buildIndex(rewriter, loc, 1));
+  rewriter.replaceOp(op, scf::buildLoopNest(rewriter, loc, zeros, ends, ones,
+                                            op.getDest(), buildBody)
+                             .results);
+  return success();
+}
+
+/// Lowers a cast that keeps the bits of each element. Casts of scalars between
+/// signed, unsigned and signless integers cancel in the LLVM dialect.
+template <typename OpT>
+static LogicalResult lowerBitcast(OpT op, PatternRewriter &rewriter) {
+  if (op->getNumOperands() != 1 || op->getNumResults() != 1)
+    return failure();
+  auto source = dyn_cast<RankedTensorType>(op->getOperand(0).getType());
+  auto target = dyn_cast<RankedTensorType>(op->getResult(0).getType());
+  if (!source || !target || source.getShape() != target.getShape())
+    return failure();
+  Type from = getSignlessType(source.getElementType());
+  Type to = getSignlessType(target.getElementType());
+  if (from != to && !isa<tensor::BitcastOp>(op))
+    return failure();
+
+  Location loc = op.getLoc();
+  auto convert = [&](OpBuilder &body, ValueRange elements) {
+    Value bits = castSignedness(body, loc, elements.front(), from);
+    if (from != to)
+      bits = arith::BitcastOp::create(body, loc, to, bits);
+    return castSignedness(body, loc, bits, target.getElementType());
+  };
+  rewriter.replaceOp(op, buildMap(rewriter, loc, target.getElementType(),
+                                  op->getOperand(0), convert));
+  return success();
+}
+
+/// Lifting branches to loops leaves these for values that nothing reads.
+static LogicalResult lowerPoison(ub::PoisonOp op, PatternRewriter &rewriter) {
+  auto type = dyn_cast<RankedTensorType>(op.getType());
+  if (!type)
+    return failure();
+  SmallVector<Value> sizes(type.getNumDynamicDims(),
+                           buildIndex(rewriter, op.getLoc(), 0));
+  rewriter.replaceOpWithNewOp<tensor::EmptyOp>(op, type, sizes);
+  return success();
+}
+
+namespace {
+/// Nothing need compute a tensor without elements, and views of one would have
+/// strides of zero, which upstream's layouts cannot express.
+struct ReplaceEmptyResults : RewritePattern {
+  explicit ReplaceEmptyResults(MLIRContext *context)
+      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/2, context) {}
+
+  LogicalResult matchAndRewrite(Operation *op,
+                                PatternRewriter &rewriter) const override {
+    if (isa<tensor::EmptyOp>(op))
+      return failure();
+    for (Value result : op->getResults()) {
+      auto type = dyn_cast<RankedTensorType>(result.getType());
+      if (!type || !type.hasStaticShape() ||
+          !llvm::is_contained(type.getShape(), 0) || result.use_empty())
+        continue;
+      rewriter.replaceAllUsesWith(
+          result,
+          tensor::EmptyOp::create(rewriter, op->getLoc(), type, ValueRange()));
+      return success();
+    }
+    return failure();
+  }
+};
+
+struct LowerToLinalgPass : mw::impl::LowerToLinalgBase<LowerToLinalgPass> {
+  void runOnOperation() override;
+};
+} // namespace
+
+void LowerToLinalgPass::runOnOperation() {
+  RewritePatternSet patterns(&getContext());
+  linalg::populateElementwiseToLinalgConversionPatterns(patterns);
+  tensor::populateDecomposeTensorConcatPatterns(patterns);
+  patterns.add<ReplaceEmptyResults>(&getContext());
+  patterns.add(lowerSoftmax)
+      .add(lowerPack)
+      .add(lowerUnPack)
+      .add(lowerGatherOp)
+      .add(lowerScatter)
+      .add(lowerBitcast<tensor::BitcastOp>)
+      .add(lowerBitcast<UnrealizedConversionCastOp>)
+      .add(lowerPoison);
+  if (failed(applyPatternsGreedily(getOperation(), std::move(patterns))))
+    return signalPassFailure();
+
+  SmallVector<linalg::LinalgOp> structured;
+  getOperation()->walk([&](linalg::LinalgOp op) { structured.push_back(op); });
+  IRRewriter rewriter(&getContext());
+  for (linalg::LinalgOp op : structured)
+    widenAccumulators(rewriter, op);
+}

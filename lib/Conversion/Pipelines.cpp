@@ -1,0 +1,84 @@
+//===- Pipelines.cpp - From tensors to NCCL calls -------------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "meshwright/Conversion/Passes.h"
+#include "meshwright/Transforms/LegalizeComm.h"
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Conversion/BufferizationToMemRef/BufferizationToMemRef.h"
+#include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
+#include "mlir/Conversion/TosaToArith/TosaToArith.h"
+#include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"
+#include "mlir/Conversion/TosaToSCF/TosaToSCF.h"
+#include "mlir/Conversion/TosaToTensor/TosaToTensor.h"
+#include "mlir/Dialect/Bufferization/Transforms/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace mlir::mw;
+
+static void addTosaConversions(OpPassManager &functions) {
+  functions.addPass(tosa::createTosaOptionalDecompositionsPass());
+  functions.addPass(tosa::createTosaToLinalgNamed());
+  functions.addPass(tosa::createTosaToLinalg());
+  functions.addPass(createTosaToSCFPass());
+  functions.addPass(createTosaToTensorPass());
+  functions.addPass(createTosaToArithPass({/*includeApplyRescale=*/true}));
+}
+
+/// Upstream's deallocation pipeline, after the easy cases are out of its way.
+static void addDeallocation(OpPassManager &pm) {
+  pm.addNestedPass<func::FuncOp>(createFreeBuffers());
+  pm.addPass(bufferization::createOwnershipBasedBufferDeallocationPass());
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(bufferization::createBufferDeallocationSimplificationPass());
+  pm.addPass(bufferization::createLowerDeallocationsPass());
+  pm.addPass(createConvertBufferizationToMemRefPass());
+  pm.addPass(createCSEPass());
+  pm.addPass(createCanonicalizerPass());
+}
+
+void mw::buildBufferizationPipeline(OpPassManager &pm) {
+  // For programs that did not come through the sharding pipeline.
+  pm.addPass(createLegalizeComm());
+  pm.addPass(createLowerLocalOps());
+
+  addTosaConversions(pm.nest<func::FuncOp>());
+  // Only scf loops can carry tensors through bufferization and deallocation.
+  pm.addPass(createLowerAffinePass());
+  pm.addPass(createLiftControlFlowToSCFPass());
+  // Unwraps scalars in reduction bodies, so that accumulators can be found.
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createLowerToLinalg());
+
+  bufferization::OneShotBufferizePassOptions options;
+  options.allowReturnAllocsFromLoops = true;
+  options.bufferizeFunctionBoundaries = true;
+  options.functionBoundaryTypeConversion =
+      bufferization::LayoutMapOption::IdentityLayoutMap;
+  pm.addPass(bufferization::createOneShotBufferizePass(options));
+  // Removes the buffers that loops carry unchanged, so that they stay put.
+  pm.addPass(createCanonicalizerPass());
+  addDeallocation(pm);
+}
+
+void mw::buildNcclPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  buildShardingPipeline(pm, options);
+  buildBufferizationPipeline(pm);
+  pm.addPass(createLowerToNccl());
+}
+
+void mw::registerNcclPipelines() {
+  PassPipelineRegistration<>(
+      "mw-bufferize", "Moves one device's program from tensors to buffers",
+      buildBufferizationPipeline);
+  PassPipelineRegistration<PipelineOptions>(
+      "mw-nccl-pipeline",
+      "Shards a program, and lowers it to buffers and calls to NCCL",
+      buildNcclPipeline);
+}

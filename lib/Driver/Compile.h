@@ -1,0 +1,48 @@
+//===- Compile.h - From a parsed module to runnable code --------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_DRIVER_COMPILE_H
+#define MESHWRIGHT_LIB_DRIVER_COMPILE_H
+
+#include "Execution/Program.h"
+#include "Target/Jit.h"
+#include "meshwright/Transforms/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::mw {
+
+/// Code for the CPU, and what is needed to run it.
+struct Executable {
+  meshwright::execution::Signature signature;
+  JitProgram code;
+};
+
+// Each of these reports its failures as diagnostics.
+
+/// The function that a run starts in.
+FailureOr<func::FuncOp> findMain(ModuleOp module);
+
+/// Makes `@main` one device's program, unless it is one already. Fails if its
+/// mesh is too large for this host.
+LogicalResult shard(ModuleOp module, const PipelineOptions &options);
+
+/// Makes `@main` a program for one device, with no sharding pass.
+LogicalResult unshard(ModuleOp module);
+
+/// The arguments and results of `main`, and its mesh if it is partitioned.
+FailureOr<meshwright::execution::Signature> getSignature(func::FuncOp main);
+
+/// Compiles the output of `shard` or `unshard`, lowering it in place.
+FailureOr<Executable> compileForCpu(ModuleOp module);
+
+/// The relative error that another order of summation may cause in `module`,
+/// whose narrowest float decides.
+double getTolerance(ModuleOp module);
+
+} // namespace mlir::mw
+
+#endif // MESHWRIGHT_LIB_DRIVER_COMPILE_H

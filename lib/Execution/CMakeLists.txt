@@ -1,0 +1,11 @@
+# What runs a compiled program. It links no LLVM.
+add_meshwright_library(MeshwrightExecution
+  Contraction.cpp
+  CpuSupport.cpp
+  Inputs.cpp
+  Program.cpp
+  Reports.cpp
+  LINK MeshwrightRuntime
+)
+target_link_libraries(MeshwrightExecution
+  PRIVATE Meshwright::OpenBLAS nlohmann_json::nlohmann_json)

@@ -1,0 +1,40 @@
+//===- Reports.h - What is said about a run ---------------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_EXECUTION_REPORTS_H
+#define MESHWRIGHT_LIB_EXECUTION_REPORTS_H
+
+#include "Execution/Program.h"
+
+namespace meshwright::execution {
+
+/// For example `tensor<2x2xf32> = [[1, 2], [3, 4.5]]`.
+std::string formatTensor(const runtime::HostTensor &tensor);
+
+/// A JSON object with `bytes_sent`, `calls` and `peak_bytes`.
+std::string formatTraffic(const runtime::RunStatistics &statistics);
+
+/// A result passes if its largest difference is within either bound.
+struct Tolerance {
+  /// A fraction of the expected tensor's largest magnitude.
+  double relative = 0;
+  double absolute = 0;
+};
+
+struct Verdict {
+  bool matches;
+  /// One line, which gives the largest difference.
+  std::string text;
+};
+
+/// Integers must be equal, whatever the tolerance.
+Verdict judge(const runtime::HostTensor &actual,
+              const runtime::HostTensor &expected, Tolerance tolerance);
+
+} // namespace meshwright::execution
+
+#endif // MESHWRIGHT_LIB_EXECUTION_REPORTS_H
