@@ -5,8 +5,11 @@ find_program(MESHWRIGHT_LIT NAMES lit llvm-lit
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 configure_file(Unit/lit.site.cfg.py.in Unit/lit.site.cfg.py @ONLY)
 
+add_meshwright_executable(check-broadcasts USES_MLIR
+  Conformance/check-broadcasts.cpp LINK MeshwrightDriver)
+
 add_custom_target(meshwright-test-depends
-  DEPENDS mw-opt mw-run mw-lsp-server MeshwrightUnitTests)
+  DEPENDS mw-opt mw-run mw-lsp-server MeshwrightUnitTests check-broadcasts)
 
 add_custom_target(check-meshwright
   COMMAND ${MESHWRIGHT_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}

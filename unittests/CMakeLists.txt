@@ -13,3 +13,4 @@ function(add_meshwright_unittest name)
 endfunction()
 
 add_subdirectory(Runtime)
+add_subdirectory(Sharding)

@@ -13,6 +13,7 @@
 #include "Transforms/Prepare/Prepare.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "mlir/Analysis/CallGraph.h"
+#include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/Inliner.h"
 #include "mlir/Transforms/InliningUtils.h"
 #include "llvm/ADT/SCCIterator.h"
@@ -42,14 +43,31 @@ static void constrainCall(CallOpInterface call, FunctionOpInterface callee) {
   detachAnnotations(rewriter, call);
 }
 
+/// Upstream's `inlineCall` splits the caller's block, which takes time in
+/// proportion to its length for every call.
+static void inlineSingleBlock(CallOpInterface call, Block &body) {
+  OpBuilder builder(call);
+  IRMapping mapping;
+  mapping.map(body.getArguments(), call.getArgOperands());
+  for (Operation &op : body.without_terminator())
+    builder.clone(op, mapping)->walk([&](Operation *clone) {
+      clone->setLoc(CallSiteLoc::get(clone->getLoc(), call.getLoc()));
+    });
+  for (auto [result, returned] :
+       llvm::zip_equal(call->getResults(), body.getTerminator()->getOperands()))
+    result.replaceAllUsesWith(mapping.lookup(returned));
+}
+
 static LogicalResult inlineOneCall(CallOpInterface call,
                                    FunctionOpInterface callee) {
   constrainCall(call, callee);
   InlinerInterface interface(call.getContext());
   InlinerConfig config;
-  if (failed(inlineCall(interface, config.getCloneCallback(), call,
-                        cast<CallableOpInterface>(callee.getOperation()),
-                        &callee.getFunctionBody())))
+  if (callee.getFunctionBody().hasOneBlock())
+    inlineSingleBlock(call, callee.front());
+  else if (failed(inlineCall(interface, config.getCloneCallback(), call,
+                             cast<CallableOpInterface>(callee.getOperation()),
+                             &callee.getFunctionBody())))
     return failure();
   call.erase();
   return success();

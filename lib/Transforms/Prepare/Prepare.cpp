@@ -135,6 +135,29 @@ static void cloneGenerators(RewriterBase &rewriter, Region &body) {
   }
 }
 
+/// Linalg's verifier lets an empty dimension pass for one of any extent.
+static WalkResult checkEmptyDims(linalg::LinalgOp op) {
+  if (llvm::none_of(op->getOpOperands(), [&](OpOperand &operand) {
+        return llvm::is_contained(op.getShape(&operand), 0);
+      }))
+    return WalkResult::skip();
+  SmallVector<int64_t> loopExtents = op.getStaticLoopRanges();
+  for (OpOperand &operand : op->getOpOperands()) {
+    for (auto [expr, extent] :
+         llvm::zip(op.getMatchingIndexingMap(&operand).getResults(),
+                   op.getShape(&operand))) {
+      auto loop = dyn_cast<AffineDimExpr>(expr);
+      int64_t expected = loop ? loopExtents[loop.getPosition()] : extent;
+      if (extent != expected && ShapedType::isStaticShape({extent, expected}))
+        return emitError(op.getLoc())
+               << "the operands of '" << op->getName()
+               << "' are not broadcast-compatible: loop " << loop.getPosition()
+               << " has extents " << expected << " and " << extent;
+    }
+  }
+  return WalkResult::skip();
+}
+
 static void prepareBody(Region &body) {
   IRRewriter rewriter(body.getContext());
   foldScalars(rewriter, body);
@@ -157,7 +180,8 @@ struct PreparePass : mw::impl::PrepareBase<PreparePass> {
   void runOnOperation() override {
     inlineCalls(getOperation());
     for (FunctionOpInterface function : getFunctionsToShard(getOperation())) {
-      if (failed(unifyMeshes(function)))
+      if (failed(unifyMeshes(function)) ||
+          function->walk<WalkOrder::PreOrder>(checkEmptyDims).wasInterrupted())
         return signalPassFailure();
       prepareBody(function.getFunctionBody());
     }
