@@ -1,4 +1,6 @@
 add_meshwright_library(MeshwrightAnalysis USES_MLIR
+  Explanations.cpp
+  GatherLimit.cpp
   OpCosts.cpp
   PeakMemory.cpp
   StepCost.cpp

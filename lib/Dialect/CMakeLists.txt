@@ -7,6 +7,7 @@ add_meshwright_library(MeshwrightDialect USES_MLIR
   GlobalOps.cpp
   NcclOps.cpp
   Ops.cpp
+  Provenance.cpp
   ShardingInterfaces.cpp
   ShardingRule.cpp
   Verification.cpp

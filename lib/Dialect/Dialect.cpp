@@ -7,6 +7,7 @@
 
 #include "Dialect/Verification.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/Provenance.h"
 #include "meshwright/Dialect/ShardingInterfaces.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
@@ -107,6 +108,11 @@ LogicalResult MWDialect::verifyOperationAttribute(Operation *op,
     return verifyValidExtents(op, attr.getValue());
   if (attr.getName() == partitionedAttrName)
     return verifyPartitioned(op, attr.getValue());
+  if (attr.getName() == machineAttrName) {
+    if (isa<ModuleOp>(op) && isa<StringAttr>(attr.getValue()))
+      return success();
+    return op->emitOpError() << attr.getName() << " must be a module's string";
+  }
   return op->emitOpError("has the unknown attribute ") << attr.getName();
 }
 

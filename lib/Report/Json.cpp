@@ -5,8 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "llvm/Support/JSON.h"
-#include "Report/Report.h"
+#include "Report/Json.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -15,37 +14,50 @@ using namespace mlir::mw::report;
 /// Raised when a key changes its meaning or goes away, not when one is added.
 static constexpr int formatVersion = 1;
 
+llvm::json::Value report::toNumber(double value) {
+  if (value == std::floor(value) && value < 0x1p63)
+    return static_cast<int64_t>(value);
+  return std::isfinite(value) ? value : std::numeric_limits<double>::max();
+}
+
 namespace {
 
 class JsonWriter {
 public:
-  JsonWriter(const Report &report, raw_ostream &os)
-      : report(report), mesh(report.mesh), json(os, /*IndentSize=*/1) {}
+  JsonWriter(const Report &report, llvm::json::OStream &json)
+      : report(report), json(json) {}
 
   void write();
 
 private:
   void writeTotals();
-  void writeCollective(const Activity &activity);
+  void writeCollective(const Collective &collective);
+  void writeValue(const ShardedValue &value);
+  void writeAnnotation(OriginAttr origin);
 
-  /// Names in the IR are bytes, and JSON takes only UTF-8.
   void text(StringRef key, StringRef value) {
-    json.attribute(key, llvm::json::fixUTF8(value));
+    json.attribute(key, toUTF8(value));
   }
-  void layout(StringRef key, ShardingAttr sharding) {
-    text(key, mesh.resolve(sharding).toString(mesh.getMesh()));
-  }
-  /// Writes whole numbers without an exponent, so that readers get integers.
   void number(StringRef key, double value) {
-    if (value == std::floor(value) && value < 0x1p63)
-      json.attribute(key, static_cast<int64_t>(value));
-    else
-      json.attribute(key, std::min(value, std::numeric_limits<double>::max()));
+    json.attribute(key, toNumber(value));
+  }
+  void ir(StringRef key, const auto &typeOrAttribute) {
+    std::string printed;
+    llvm::raw_string_ostream(printed) << typeOrAttribute;
+    text(key, printed);
+  }
+  /// An array with an object for each of `items`.
+  void objects(StringRef key, const auto &items, auto writeMembers) {
+    json.attributeArray(key, [&] {
+      for (const auto &item : items)
+        json.object([&] { writeMembers(item); });
+    });
   }
 
   const Report &report;
-  MeshOp mesh;
-  llvm::json::OStream json;
+  llvm::json::OStream &json;
+  /// Numbered as values first refer to them.
+  llvm::MapVector<OriginAttr, size_t> annotations;
 };
 
 } // namespace
@@ -62,45 +74,78 @@ void JsonWriter::writeTotals() {
   text("peak_location", describePlace(report.memory.peakOp->getLoc()));
 }
 
-void JsonWriter::writeCollective(const Activity &activity) {
-  auto op = cast<CollectiveOpInterface>(activity.op);
-  const Traffic &traffic = *activity.traffic;
-  text("kind", op->getName().stripDialect());
-  text("axes", mesh.getMesh().toString(traffic.axes));
-  number("group_size", static_cast<double>(getGroupSize(traffic.axes)));
-  number("count", activity.count);
-  number("buffer_bytes", traffic.bufferBytes);
-  number("bytes", activity.count * traffic.bytesSent);
-  number("estimated_s", activity.count * activity.seconds);
-  text("location", describePlace(op.getLoc()));
-  if (TransitionAttr moves = op.getTransitionAttr()) {
-    json.attribute("shape", llvm::json::Array(moves.getShape()));
-    layout("from", moves.getSource());
-    layout("to", moves.getTarget());
+void JsonWriter::writeCollective(const Collective &collective) {
+  text("kind", collective.kind);
+  text("axes", report.mesh.toString(collective.axes));
+  json.attribute("devices", getGroupSize(collective.axes));
+  number("count", collective.count);
+  number("buffer_bytes", collective.bufferBytes);
+  number("bytes", collective.bytes);
+  number("estimated_s", collective.seconds);
+  text("location", collective.place);
+  json.attribute("causes",
+                 llvm::json::Array(llvm::map_range(collective.causes, toUTF8)));
+  if (const std::optional<Move> &move = collective.move) {
+    json.attributeArray("shape", [&] {
+      for (int64_t extent : move->shape)
+        json.value(ShapedType::isDynamic(extent) ? llvm::json::Value(nullptr)
+                                                 : extent);
+    });
+    text("from", move->source.toString(report.mesh));
+    text("to", move->target.toString(report.mesh));
   }
+  json.attribute("group", collective.group);
+}
+
+void JsonWriter::writeValue(const ShardedValue &value) {
+  RankedTensorType type = value.decision.getTensorType();
+  text("name", value.decision.getName());
+  text("location", value.place);
+  ir("type", type);
+  text("sharding", value.layout.toString(report.mesh));
+  json.attributeArray("origins", [&] {
+    for (auto origin : value.decision.getOrigins().getAsRange<OriginAttr>())
+      json.value(
+          annotations.insert({origin, annotations.size()}).first->second);
+  });
+}
+
+void JsonWriter::writeAnnotation(OriginAttr origin) {
+  text("axis", origin.getAxis());
+  text("name", origin.getName());
+  text("location", describePlace(origin.getLocation()));
+  ir("sharding", origin.getSharding());
 }
 
 void JsonWriter::write() {
   json.object([&] {
     json.attribute("version", formatVersion);
-    text("function", FunctionOpInterface(report.function).getName());
+    text("function", report.functionName);
     text("machine", report.machineName);
     writeTotals();
-    json.attributeArray("assumptions", [&] {
-      for (const Assumption &assumption : report.step.assumptions)
-        json.object([&] {
-          text("location", describePlace(assumption.op->getLoc()));
-          text("text", assumption.text);
-        });
+    objects("mesh", report.mesh.getAxes(), [&](const auto &axis) {
+      text("name", axis.name);
+      json.attribute("size", axis.size);
     });
-    json.attributeArray("collectives", [&] {
-      for (const Activity &activity : report.getCollectives())
-        json.object([&] { writeCollective(activity); });
+    objects("assumptions", report.step.assumptions, [&](const auto &entry) {
+      text("location", describePlace(entry.op->getLoc()));
+      text("text", entry.text);
     });
+    objects("collectives", report.collectives,
+            [&](const auto &entry) { writeCollective(entry); });
+    objects("values", report.values,
+            [&](const auto &value) { writeValue(value); });
+    objects("origins", annotations.keys(),
+            [&](OriginAttr origin) { writeAnnotation(origin); });
   });
 }
 
+void report::writeJson(const Report &report, llvm::json::OStream &json) {
+  JsonWriter(report, json).write();
+}
+
 void report::printJson(const Report &report, raw_ostream &os) {
-  JsonWriter(report, os).write();
+  llvm::json::OStream json(os, /*IndentSize=*/1);
+  writeJson(report, json);
   os << "\n";
 }

@@ -1,4 +1,4 @@
-//===- Report.cpp - The mw-report pass ------------------------------------===//
+//===- Report.cpp - Gathering what the report says ------------------------===//
 //
 // Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -7,98 +7,90 @@
 
 #include "Report/Report.h"
 #include "meshwright/Dialect/Annotations.h"
-#include "meshwright/Report/Passes.h"
-#include "meshwright/Runtime/OutputFile.h"
-#include "mlir/IR/BuiltinOps.h"
-
-namespace mlir::mw {
-#define GEN_PASS_DEF_REPORTPASS
-#include "meshwright/Report/Passes.h.inc"
-} // namespace mlir::mw
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace mlir::mw;
 using namespace mlir::mw::report;
 
-std::string report::describePlace(Location loc) {
-  auto file = loc->findInstanceOf<FileLineColLoc>();
-  if (!file)
-    return "an unknown place";
-  return (file.getFilename().getValue() + ":" + Twine(file.getLine()) + ":" +
-          Twine(file.getColumn()))
-      .str();
+static Collective describeCollective(const Activity &activity,
+                                     const Traffic &traffic, MeshOp mesh) {
+  auto op = cast<CollectiveOpInterface>(activity.op);
+  Collective collective{op->getName().stripDialect(),
+                        traffic.axes,
+                        traffic.bufferBytes,
+                        activity.count,
+                        activity.count * traffic.bytesSent,
+                        activity.count * activity.seconds,
+                        describePlace(op.getLoc()),
+                        explainCollective(op)};
+  if (TransitionAttr moves = op.getTransitionAttr())
+    collective.move = {moves.getShape(), mesh.resolve(moves.getSource()),
+                       mesh.resolve(moves.getTarget())};
+  return collective;
 }
 
-static FailureOr<FunctionOpInterface> findFunction(ModuleOp module,
-                                                   StringRef name) {
-  SmallVector<FunctionOpInterface> candidates;
-  for (auto function : module.getOps<FunctionOpInterface>())
-    if (!function.isExternal() && getPartitionMesh(function))
-      candidates.push_back(function);
-  if (candidates.empty())
-    return emitError(module.getLoc())
-           << "there is no partitioned function to report on; run mw-pipeline "
-              "first";
-  if (name.empty() && candidates.size() == 1)
-    return candidates.front();
+/// Repeats differ only in the numbers within their names and places.
+static void groupRepeats(MutableArrayRef<Collective> collectives) {
+  using Key =
+      std::tuple<StringRef, AxisList, double, Layout, Layout, std::string>;
+  std::map<Key, size_t> groups;
+  for (Collective &collective : collectives) {
+    std::string words = llvm::join(collective.causes, "");
+    llvm::erase_if(words, llvm::isDigit);
+    Move move = collective.move.value_or(Move());
+    Key key(collective.kind, collective.axes, collective.bufferBytes,
+            move.source, move.target, words);
+    collective.group = groups.try_emplace(key, groups.size()).first->second;
+  }
+}
 
-  StringRef wanted = name.empty() ? "main" : name;
-  for (FunctionOpInterface function : candidates)
-    if (function.getName() == wanted)
-      return function;
-  InFlightDiagnostic error = emitError(module.getLoc());
-  error << "there is no partitioned function @" << wanted
-        << "; set the option 'function' to one of: ";
-  llvm::interleaveComma(candidates, error, [&](FunctionOpInterface function) {
-    error << function.getName();
+/// No verifier reads locations, so a note may speak of some other mesh.
+static bool isOnMesh(ShardingAttr sharding, MeshOp mesh) {
+  auto exists = [&](AxisRefAttr axis) {
+    std::optional<AxisRef> whole = mesh.getMesh().findAxis(axis.getName());
+    return whole && whole->size % axis.getPreSize() == 0 &&
+           whole->size / axis.getPreSize() % axis.getSize().value_or(1) == 0;
+  };
+  return sharding.getMesh() == mesh.getSymbolRef() &&
+         llvm::all_of(sharding.getUnreduced(), exists) &&
+         llvm::all_of(sharding.getDims(), [&](DimShardingAttr dim) {
+           return llvm::all_of(dim.getAxes(), exists);
+         });
+}
+
+/// Every op that partitioning or differentiation derives from another has its
+/// location, so a decision is listed where it is first seen.
+static std::vector<ShardedValue> collectValues(FunctionOpInterface function,
+                                               MeshOp mesh) {
+  std::vector<ShardedValue> values;
+  DenseSet<Location> seen;
+  auto add = [&](DecisionAttr decision, Location loc) {
+    if (seen.insert(loc).second && isOnMesh(decision.getSharding(), mesh))
+      values.push_back(
+          {decision, mesh.resolve(decision.getSharding()), describePlace(loc)});
+  };
+  function->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    forEachDecision(op->getLoc(), add);
+    for (Region &region : op->getRegions())
+      for (BlockArgument argument : region.getArguments())
+        forEachDecision(argument.getLoc(), add);
   });
-  return error;
+  return values;
 }
 
-namespace {
-struct ReportPass : mw::impl::ReportPassBase<ReportPass> {
-  using Base::Base;
-
-  void runOnOperation() override {
-    markAllAnalysesPreserved();
-    if (failed(run(getOperation())))
-      signalPassFailure();
-  }
-
-private:
-  LogicalResult run(ModuleOp module);
-};
-} // namespace
-
-LogicalResult ReportPass::run(ModuleOp module) {
-  FailureOr<FunctionOpInterface> subject = findFunction(module, function);
-  if (failed(subject))
-    return failure();
-  Location nowhere = UnknownLoc::get(&getContext());
-  std::string machineName = machine;
-  if (machineName.empty()) {
-    auto recorded = module->getAttrOfType<StringAttr>("mw.machine");
-    machineName =
-        recorded ? recorded.str() : meshwright::Machine::defaultPreset;
-  }
-  meshwright::Result<meshwright::Machine> loaded =
-      meshwright::Machine::load(machineName);
-  if (!loaded)
-    return emitError(nowhere, loaded.getError().message);
-
-  Report report{
-      *subject, getPartitionMesh(*subject),      machineName,
-      *loaded,  estimateStep(*subject, *loaded), estimateMemory(*subject)};
-  std::string text;
-  llvm::raw_string_ostream os(text);
-  if (file.empty()) {
-    printTable(report, os);
-    llvm::errs() << text;
-    return success();
-  }
-  printJson(report, os);
-  if (meshwright::Status status = meshwright::runtime::writeFile(file, text);
-      !status)
-    return emitError(nowhere, status.getError().message);
-  return success();
+Report::Report(FunctionOpInterface function, std::string machineName,
+               meshwright::Machine machine)
+    : function(function), functionName(function.getName()),
+      mesh(getPartitionMesh(function).getMesh()),
+      machineName(std::move(machineName)), machine(std::move(machine)),
+      step(estimateStep(function, this->machine)),
+      memory(estimateMemory(function)) {
+  MeshOp meshOp = getPartitionMesh(function);
+  for (const Activity &activity : step.activities)
+    if (activity.traffic)
+      collectives.push_back(
+          describeCollective(activity, *activity.traffic, meshOp));
+  groupRepeats(collectives);
+  values = collectValues(function, meshOp);
 }

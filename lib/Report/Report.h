@@ -8,31 +8,57 @@
 #ifndef MESHWRIGHT_LIB_REPORT_REPORT_H
 #define MESHWRIGHT_LIB_REPORT_REPORT_H
 
+#include "Analysis/Explanations.h"
 #include "Analysis/PeakMemory.h"
 #include "Analysis/StepCost.h"
 
 namespace mlir::mw::report {
 
+/// A change to the layout of a whole tensor.
+struct Move {
+  ArrayRef<int64_t> shape;
+  Layout source, target;
+};
+
+struct Collective {
+  StringRef kind;
+  AxisList axes;
+  double bufferBytes;
+  /// How often it runs in a step, and the totals of those runs.
+  double count, bytes, seconds;
+  std::string place;
+  SmallVector<std::string, 1> causes;
+  std::optional<Move> move = std::nullopt;
+  /// Repeats, such as one collective in every layer, share this number.
+  size_t group = 0;
+};
+
+/// A tensor of the global program.
+struct ShardedValue {
+  DecisionAttr decision;
+  Layout layout;
+  std::string place;
+};
+
 struct Report {
+  Report(FunctionOpInterface function, std::string machineName,
+         meshwright::Machine machine);
+
   FunctionOpInterface function;
-  MeshOp mesh;
+  StringRef functionName;
+  Mesh mesh;
   std::string machineName;
   meshwright::Machine machine;
   StepCost step;
   MemoryUse memory;
-
-  auto getCollectives() const {
-    return llvm::make_filter_range(step.activities, [](const Activity &entry) {
-      return entry.traffic.has_value();
-    });
-  }
+  /// One for each activity of `step` that has traffic.
+  std::vector<Collective> collectives;
+  std::vector<ShardedValue> values;
 };
-
-/// For example `file.mlir:3:8`, or `an unknown place`.
-std::string describePlace(Location loc);
 
 void printTable(const Report &report, raw_ostream &os);
 void printJson(const Report &report, raw_ostream &os);
+void printPage(const Report &report, raw_ostream &os);
 
 } // namespace mlir::mw::report
 

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Report/Report.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -29,14 +30,20 @@ static std::string formatAmount(double amount, StringRef unit) {
   return text;
 }
 
+static std::string formatShape(ArrayRef<int64_t> shape) {
+  auto format = [](int64_t extent) {
+    return ShapedType::isDynamic(extent) ? "?" : std::to_string(extent);
+  };
+  return llvm::join(llvm::map_range(shape, format), ", ");
+}
+
 static void printTotals(const Report &report, raw_ostream &os) {
   const StepCost &step = report.step;
-  MeshOp mesh = report.mesh;
-  os << "@" << FunctionOpInterface(report.function).getName() << " on "
-     << mesh.getMesh().getNumDevices() << " devices (" << report.machineName
-     << "), per device and step\n";
-  os << llvm::formatv("  sent          {0} in {1:f0} launches\n",
-                      formatAmount(step.bytesSent, "B"), step.launches);
+  os << "@" << report.functionName << " on " << report.mesh.getNumDevices()
+     << " devices (" << report.machineName << "), per device and step\n";
+  os << llvm::formatv("  sent          {0} in {1:f0} {2}\n",
+                      formatAmount(step.bytesSent, "B"), step.launches,
+                      step.launches == 1 ? "launch" : "launches");
   os << "  matmuls       " << formatAmount(step.matmulFlops, "flop") << "\n";
   os << llvm::formatv("  peak memory   {0}, of which arguments {1}, at {2}\n",
                       formatAmount(report.memory.peakBytes, "B"),
@@ -52,30 +59,52 @@ static void printTotals(const Report &report, raw_ostream &os) {
        << assumption.text << "\n";
 }
 
-void report::printTable(const Report &report, raw_ostream &os) {
-  printTotals(report, os);
-  if (report.getCollectives().empty())
-    return;
-  MeshOp mesh = report.mesh;
-  constexpr const char *row = "{0,9} {1,9} {2,6}  {3,-15} {4,-16} {5}\n";
-  os << "\n"
-     << llvm::formatv(row, "sent", "time", "count", "kind", "axes", "source");
-  for (const Activity &activity : report.getCollectives()) {
-    const Traffic &traffic = *activity.traffic;
-    os << llvm::formatv(row,
-                        formatAmount(activity.count * traffic.bytesSent, "B"),
-                        formatAmount(activity.count * activity.seconds, "s"),
-                        llvm::formatv("{0:f0}", activity.count).str(),
-                        activity.op->getName().stripDialect(),
-                        mesh.getMesh().toString(traffic.axes),
-                        describePlace(activity.op->getLoc()));
-    if (TransitionAttr moves =
-            cast<CollectiveOpInterface>(activity.op).getTransitionAttr()) {
-      os.indent(28) << "[";
-      llvm::interleaveComma(moves.getShape(), os);
-      os << "] " << mesh.resolve(moves.getSource()).toString(mesh.getMesh())
-         << " -> " << mesh.resolve(moves.getTarget()).toString(mesh.getMesh())
-         << "\n";
-    }
+/// Prints the first of `rows`, with the totals of all.
+static void printRows(ArrayRef<const Collective *> rows, const Mesh &mesh,
+                      raw_ostream &os) {
+  double count = 0, bytes = 0, seconds = 0;
+  for (const Collective *row : rows) {
+    count += row->count;
+    bytes += row->bytes;
+    seconds += row->seconds;
   }
+  const Collective &first = *rows.front();
+  os << llvm::formatv("{0,9} {1,9} {2,6:f0}  {3} over {4} at {5}\n",
+                      formatAmount(bytes, "B"), formatAmount(seconds, "s"),
+                      count, first.kind, mesh.toString(first.axes),
+                      first.place);
+  constexpr unsigned indent = 28;
+  if (const std::optional<Move> &move = first.move)
+    os.indent(indent) << llvm::formatv(
+        "[{0}] from {1} to {2}\n", formatShape(move->shape),
+        move->source.toString(mesh), move->target.toString(mesh));
+  for (const std::string &cause : first.causes)
+    os.indent(indent) << cause << "\n";
+  if (rows.size() > 1)
+    os.indent(indent) << "and " << rows.size() - 1
+                      << " more like it, the last at " << rows.back()->place
+                      << "\n";
+}
+
+static void printCollectives(const Report &report, raw_ostream &os) {
+  constexpr size_t maxUngrouped = 50;
+  bool isGrouped = report.collectives.size() > maxUngrouped;
+  llvm::MapVector<size_t, SmallVector<const Collective *, 1>> groups;
+  for (auto [index, collective] : llvm::enumerate(report.collectives))
+    groups[isGrouped ? collective.group : index].push_back(&collective);
+
+  os << "\n     sent      time  count  collective\n";
+  for (ArrayRef<const Collective *> rows : groups.values())
+    printRows(rows, report.mesh, os);
+}
+
+void report::printTable(const Report &report, raw_ostream &os) {
+  std::string text;
+  llvm::raw_string_ostream buffer(text);
+  printTotals(report, buffer);
+  if (!report.collectives.empty())
+    printCollectives(report, buffer);
+  // A name in the IR must not send commands to the terminal.
+  for (char c : text)
+    os << (llvm::isASCII(c) && !llvm::isPrint(c) && c != '\n' ? '?' : c);
 }

@@ -1,4 +1,5 @@
 add_meshwright_library(MeshwrightTransforms USES_MLIR
+  Common/Causes.cpp
   Common/FactorAxes.cpp
   Common/Functions.cpp
   Common/Sites.cpp
@@ -8,6 +9,7 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   LegalizeComm/LegalizeComm.cpp
   LegalizeComm/Packing.cpp
   LegalizeComm/WireFormat.cpp
+  LimitGathers.cpp
   Partition/Partition.cpp
   Partition/Reshards.cpp
   Partition/Windows.cpp
@@ -21,6 +23,7 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   Propagate/Chooser.cpp
   Propagate/Graph.cpp
   Propagate/Hints.cpp
+  Propagate/Origins.cpp
   Propagate/Propagate.cpp
-  LINK MeshwrightDialect MeshwrightUtils
+  LINK MeshwrightAnalysis MeshwrightDialect MeshwrightUtils
 )

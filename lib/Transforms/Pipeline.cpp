@@ -21,6 +21,8 @@ void mw::buildShardingPipeline(OpPassManager &pm,
   pm.addPass(createInsertCommActions());
   pm.addPass(createPartition());
   pm.addPass(createLegalizeComm());
+  if (options.gatherLimit != UINT64_MAX)
+    pm.addPass(createLimitGathers({options.gatherLimit}));
 }
 
 void mw::registerShardingPipeline() {

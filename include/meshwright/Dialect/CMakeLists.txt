@@ -1,11 +1,16 @@
 meshwright_tablegen(Attributes.td
   Attributes.h.inc -gen-attrdef-decls
-  Attributes.cpp.inc -gen-attrdef-defs
   Enums.h.inc -gen-enum-decls
   Enums.cpp.inc -gen-enum-defs
   Dialect.h.inc "-gen-dialect-decls -dialect=mw"
   Dialect.cpp.inc "-gen-dialect-defs -dialect=mw"
 )
+meshwright_tablegen(Provenance.td
+  Provenance.h.inc -gen-attrdef-decls
+  ProvenanceEnums.h.inc -gen-enum-decls
+  ProvenanceEnums.cpp.inc -gen-enum-defs
+)
+meshwright_tablegen(AllAttributes.td Attributes.cpp.inc -gen-attrdef-defs)
 meshwright_tablegen(Ops.td
   Ops.h.inc -gen-op-decls
   Ops.cpp.inc -gen-op-defs

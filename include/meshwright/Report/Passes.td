@@ -26,7 +26,9 @@ def ReportPass : Pass<"mw-report", "::mlir::ModuleOp"> {
     Option<"function", "function", "std::string", /*default=*/"",
            "The function to report on; by default the only one, or main">,
     Option<"machine", "machine", "std::string", /*default=*/"",
-           "A preset or a machine file; by default the pipeline's">];
+           "A preset or a machine file; by default the pipeline's">,
+    Option<"gatherLimit", "gather-limit", "uint64_t", /*default=*/"UINT64_MAX",
+           "After reporting, fail if a larger tensor is gathered whole">];
 }
 
 #endif // MESHWRIGHT_REPORT_PASSES_TD

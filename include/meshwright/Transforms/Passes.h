@@ -24,6 +24,10 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
   Option<std::string> machine{
       *this, "machine", llvm::cl::desc("A machine preset, or a machine file"),
       llvm::cl::init(std::string(meshwright::Machine::defaultPreset))};
+  Option<uint64_t> gatherLimit{
+      *this, "gather-limit",
+      llvm::cl::desc("Refuse to gather a whole tensor of more bytes than this"),
+      llvm::cl::init(UINT64_MAX)};
 };
 
 /// From global functions to one device's program, still on tensors. `pm` runs

@@ -116,6 +116,19 @@ def Partition : MW_Pass<"mw-partition"> {
   let buildsWith = tensorDialects;
 }
 
+def LimitGathers : MW_Pass<"mw-limit-gathers"> {
+  let summary = "Refuses gathers of large, whole tensors";
+  let description = [{
+    Expects partitioned functions, and leaves them unchanged. Each
+    `mw.all_gather` that leaves a whole tensor of more than `bytes` on a device
+    is an error, with a note that gives its cause. A gather after which the
+    tensor is still split over some axis is allowed.
+  }];
+  let options = [
+    Option<"bytes", "bytes", "uint64_t", /*default=*/"0",
+           "The size of the largest tensor that may be gathered whole">];
+}
+
 def ExplainRules : MW_Pass<"mw-explain-rules"> {
   let summary = "Shows each op's sharding rule in a remark";
   let description = [{

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Common/FactorAxes.h"
+#include "Analysis/OpCosts.h"
 #include "meshwright/Dialect/Annotations.h"
 
 using namespace mlir;
@@ -98,15 +99,6 @@ LogicalResult mw::checkAgreement(const Transfer &site, MeshOp mesh) {
     if (Layout actual = getLayout(source->get(), mesh); actual != needed)
       return reportDisagreement(source->getOwner(), mesh, actual, needed);
   return success();
-}
-
-static double getElementBytes(Type type) {
-  if (auto complex = dyn_cast<ComplexType>(type))
-    return 2 * getElementBytes(complex.getElementType());
-  if (!type.isIntOrFloat())
-    return sizeof(int64_t);
-  return static_cast<double>(
-      llvm::divideCeil(type.getIntOrFloatBitWidth(), CHAR_BIT));
 }
 
 meshwright::CommCost mw::getReshardCost(meshwright::CostModel &costs,

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Transforms/Common/Causes.h"
 #include "Transforms/Common/FactorAxes.h"
 #include "Transforms/Common/Functions.h"
 #include "meshwright/Dialect/Annotations.h"
@@ -134,7 +135,7 @@ Value ActionInserter::getHooked(Value value, AxisSpan axes) {
     result = copy->getResult(0);
   } else {
     builder.setInsertionPointAfterValue(value);
-    result = CommActionOp::create(builder, value.getLoc(), value, mesh, axes,
+    result = CommActionOp::create(builder, getHookLoc(value), value, mesh, axes,
                                   Placement::Hook);
   }
   return hooked[key] = result;
@@ -188,8 +189,8 @@ LogicalResult ActionInserter::run() {
       continue;
     }
     builder.setInsertionPoint(op);
-    use->set(CommActionOp::create(builder, op->getLoc(), use->get(), mesh, axes,
-                                  Placement::Before));
+    use->set(CommActionOp::create(builder, getCauseLoc(CauseKind::Before, *use),
+                                  use->get(), mesh, axes, Placement::Before));
   }
   for (Operation *view : llvm::reverse(copiedViews))
     if (view->use_empty())

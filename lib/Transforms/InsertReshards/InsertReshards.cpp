@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Transforms/Common/Causes.h"
 #include "Transforms/Common/FactorAxes.h"
 #include "Transforms/Common/Functions.h"
 #include "meshwright/Dialect/Annotations.h"
@@ -228,7 +229,7 @@ void ReshardInserter::run() {
     for (Demand &current : demands) {
       builder.setInsertionPoint(current.anchor);
       current.result =
-          ReshardOp::create(builder, current.uses.front()->getOwner()->getLoc(),
+          ReshardOp::create(builder, getReshardLoc(*current.uses.front()),
                             current.source ? current.source->result : value,
                             mesh.getShardingAttr(current.layout));
       for (OpOperand *use : current.uses)

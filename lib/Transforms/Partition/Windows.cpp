@@ -11,6 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Partition/Windows.h"
+#include "Transforms/Common/Causes.h"
 #include "Utils/Padding.h"
 #include "Utils/Tensors.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -155,7 +156,7 @@ Value mw::fetchWindows(OpBuilder &builder, Location loc,
       continue;
     }
     WindowFetcher fetcher{builder,
-                          loc,
+                          getCauseLoc(CauseKind::Window, *operand.use),
                           partition.getMesh(),
                           partition.getAxes(factor),
                           static_cast<unsigned>(index),

@@ -13,7 +13,9 @@
 
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Propagate/Hints.h"
+#include "Transforms/Propagate/Origins.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/Provenance.h"
 #include "meshwright/Transforms/Passes.h"
 
 namespace mlir::mw {
@@ -186,6 +188,7 @@ void Propagator::run() {
     if (tensor.origin == Tensor::Origin::Argument)
       tensor.layout = tensor.extend(
           tensor.annotated, getCommonNeed(tensor).value_or(tensor.annotated));
+  recordDecisions(graph, function, mesh);
   writeShardings();
 }
 
@@ -200,6 +203,7 @@ struct PropagatePass : mw::impl::PropagateBase<PropagatePass> {
       emitError(UnknownLoc::get(&getContext()), loaded.getError().message);
       return signalPassFailure();
     }
+    setMachineName(getOperation(), machine);
     auto propagate = [&](FunctionOpInterface function, MeshOp mesh) {
       Propagator(function, mesh, *loaded).run();
       return success();

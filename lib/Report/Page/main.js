@@ -1,0 +1,86 @@
+
+// The totals, and the inspector that shows whatever is chosen.
+
+function showTotals() {
+  const axes = report.mesh.map(({ name, size }) => `${name}=${size}`).join(" \u00d7 ");
+  document.title = `@${report.function} \u2013 Meshwright report`;
+  byId("title").textContent = `@${report.function} on ${plural(deviceCount, "device")}`;
+  byId("subtitle").textContent =
+    [axes, report.machine, sourceFolder, "figures are for one device and one step"].filter(Boolean).join(" \u00b7 ");
+
+  const card = (title, figure, detail, className = "muted") =>
+    element("div", { className: "panel" }, muted(title), element("strong", {}, figure), element("p", { className }, detail));
+  const seconds = (amount) => formatAmount(amount, "s");
+  const bytes = (amount) => formatAmount(amount, "B");
+  const fits = report.peak_bytes <= deviceMemory;
+  byId("totals").append(
+    card("Time without overlap", seconds(report.estimated_step_s),
+      `${seconds(report.compute_s)} computing, ${seconds(report.communication_s)} sending`),
+    card("Sent", bytes(report.bytes_sent), `in ${formatCount(report.launches)} launch${report.launches === 1 ? "" : "es"}`),
+    card("Contractions", formatAmount(report.matmul_flops, "flop"), "two for each multiply-add"),
+    card("Peak memory", bytes(report.peak_bytes),
+      `${bytes(report.argument_bytes)} in arguments; ${fits ? "fits" : "exceeds"} the device's ${bytes(deviceMemory)}`,
+      fits ? "muted" : "warning"));
+
+  byId("assumptions").hidden = report.assumptions.length === 0;
+  for (const { location, text } of report.assumptions)
+    byId("assumptions").append(element("li", {}, `At ${shorten(location)}, ${text}.`));
+}
+
+const focus = {
+  position: 0,
+  figures: [],
+  set(position) {
+    if (position === focus.position) return;
+    focus.position = position;
+    for (const shown of focus.figures) shown.draw();
+  },
+};
+
+function inspect(title, paragraphs, facts, figures) {
+  focus.figures = figures;
+  byId("inspector").replaceChildren(
+    element("h2", {}, ...title),
+    ...paragraphs.map((text) => element("p", {}, shorten(text))),
+    element("dl", {}, ...facts.flatMap(([term, ...value]) => [element("dt", {}, term), element("dd", {}, ...value)])),
+    ...figures.map((shown) => shown.node));
+  for (const shown of figures) shown.draw();
+}
+
+function inspectCollective(collective) {
+  const { kind, axes, shape, causes, count } = collective;
+  const facts = [
+    ["Source", shorten(collective.location)],
+    ["Sends", `${formatAmount(collective.bytes, "B")} in ${formatAmount(collective.estimated_s, "s")}` +
+      (count === 1 ? "" : `, over ${plural(count, "run")}`)],
+    ["Buffer", `${formatAmount(collective.buffer_bytes, "B")}, in groups of ${plural(collective.devices, "device")}`],
+  ];
+  if (shape) facts.push(["Tensor", shape.map((extent) => extent ?? "?").join(" \u00d7 ") || "a scalar"]);
+  const figures = shape
+    ? [tilingFigure("Before", shape, collective.from, focus), tilingFigure("After", shape, collective.to, focus)]
+    : [groupsFigure(axes, focus)];
+  inspect([kindLabel(kind), ` over ${axes}`], causes.map((cause) => `It ${cause}.`), facts, figures);
+}
+
+function inspectValue(value) {
+  const facts = [
+    ["Source", shorten(value.location)],
+    ["Type", code(value.type)],
+    ...originsOf(value).map(({ axis, name, location, sharding }) =>
+      [`"${axis}" from`, `${name} at ${shorten(location)}`, element("div", {}, code(sharding))]),
+  ];
+  inspect([value.name], [], facts, [tilingFigure("Sharding", shapeOf(value), value.sharding, focus)]);
+}
+
+showTotals();
+inspect(["The mesh"], [], [], [groupsFigure(null, focus)]);
+const markInTimeline = createTimeline((collective) => {
+  clearSelection();
+  inspectCollective(collective);
+  markInTimeline([collective]);
+});
+markInTimeline([]);
+createLists([collectivesView, valuesView], (view, items) => {
+  (view === valuesView ? inspectValue : inspectCollective)(items[0]);
+  markInTimeline(items);
+});

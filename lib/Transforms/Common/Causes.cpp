@@ -1,0 +1,111 @@
+//===- Causes.cpp - Saying why devices communicate ------------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/Common/Causes.h"
+#include "meshwright/Dialect/ShardingInterfaces.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Interfaces/CastInterfaces.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+using namespace mlir;
+using namespace mlir::mw;
+
+/// Whether `op` only selects, rearranges or converts its first operand.
+static bool passesElementsOn(Operation *op) {
+  if (auto copy = dyn_cast<linalg::LinalgOp>(op))
+    return copy.getNumDpsInputs() == 1 &&
+           llvm::all_of(copy.getBlock()->without_terminator(),
+                        llvm::IsaPred<CastOpInterface>);
+  return isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+             tensor::ExtractSliceOp, CommActionOp, ReshardOp,
+             ShardingConstraintOp>(op);
+}
+
+/// Users know a transposed or converted parameter by the parameter's name.
+static Location getSubjectLoc(Value value) {
+  Value source = value;
+  while (source.getDefiningOp() && passesElementsOn(source.getDefiningOp()))
+    source = source.getDefiningOp()->getOperand(0);
+  if (auto argument = dyn_cast<BlockArgument>(source))
+    if (auto function =
+            dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp()))
+      if (argument.getOwner()->isEntryBlock() &&
+          function.getArgAttr(argument.getArgNumber(),
+                              MWDialect::paramAttrName))
+        return argument.getLoc();
+  while (isa_and_nonnull<CommActionOp, ReshardOp>(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value.getLoc();
+}
+
+/// The op that was split for `use`: its owner, or the one that captures it.
+static Operation *getSite(OpOperand &use) {
+  Operation *site = use.getOwner();
+  for (Operation *op = site; !isa<FunctionOpInterface>(op);
+       op = op->getParentOp())
+    if (!isa<ShardedControlFlowOpInterface>(op))
+      site = op;
+  if (site->hasTrait<OpTrait::IsTerminator>() &&
+      isa<ShardedControlFlowOpInterface>(site->getParentOp()))
+    return site->getParentOp();
+  return site;
+}
+
+Location mw::getCauseLoc(CauseKind kind, OpOperand &use) {
+  Operation *site = getSite(use);
+  return withNote(
+      site->getLoc(),
+      CauseAttr::get(site->getContext(), kind, site->getName().getIdentifier(),
+                     getSubjectLoc(use.get()), use.getOperandNumber()));
+}
+
+static CauseKind classifyUser(Operation *site) {
+  if (isa<ShardingConstraintOp, ReshardOp>(site))
+    return CauseKind::Constraint;
+  if (isa<ShardedControlFlowOpInterface>(site) || site->hasSuccessors())
+    return CauseKind::ControlFlow;
+  if (site->hasTrait<OpTrait::IsTerminator>())
+    return CauseKind::Result;
+  auto described = dyn_cast<ShardingRuleOpInterface>(site);
+  return described && succeeded(described.getShardingRule())
+             ? CauseKind::Operand
+             : CauseKind::NoRule;
+}
+
+Location mw::getReshardLoc(OpOperand &use) {
+  return getCauseLoc(classifyUser(getSite(use)), use);
+}
+
+Location mw::getHookLoc(Value value) {
+  Location subject = getSubjectLoc(value);
+  return withNote(subject, CauseAttr::get(value.getContext(), CauseKind::Hook,
+                                          /*user=*/nullptr, subject, 0));
+}
+
+static auto getSignature(Operation *op) {
+  return std::tuple(op->getLoc(), op->getName(), op->getAttrDictionary());
+}
+
+BackwardMarker::BackwardMarker(Operation *function) : function(function) {
+  function->walk([&](CollectiveOpInterface op) {
+    forward.insert(op);
+    signatures.insert(getSignature(op));
+  });
+}
+
+void BackwardMarker::markNewCollectives() const {
+  function->walk([&](CollectiveOpInterface op) {
+    bool isCopy = signatures.contains(getSignature(op));
+    if (isCopy && forward.contains(op))
+      return;
+    CauseKind kind = isCopy ? CauseKind::Repeat : CauseKind::Transpose;
+    op->setLoc(withNote(op.getLoc(), CauseAttr::get(op.getContext(), kind,
+                                                    /*user=*/nullptr,
+                                                    /*value=*/nullptr, 0)));
+  });
+}
