@@ -2,6 +2,7 @@ add_meshwright_library(MeshwrightConversion USES_MLIR
   Bufferization.cpp
   DeviceState.cpp
   FreeBuffers.cpp
+  KeepSliceRanks.cpp
   LowerLocalOps.cpp
   LowerToLinalg.cpp
   LowerToNccl.cpp

@@ -52,6 +52,7 @@ void mw::buildBufferizationPipeline(OpPassManager &pm) {
   // Only scf loops can carry tensors through bufferization and deallocation.
   pm.addPass(createLowerAffinePass());
   pm.addPass(createLiftControlFlowToSCFPass());
+  pm.addPass(createKeepSliceRanks());
   // Unwraps scalars in reduction bodies, so that accumulators can be found.
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createLowerToLinalg());

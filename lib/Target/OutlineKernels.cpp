@@ -79,12 +79,13 @@ buildKernel(Operation *op, SmallVectorImpl<Value> &arguments) {
   func::ReturnOp::create(builder, op->getLoc());
 
   kernel.setPrivate();
-  // One pointer for a buffer is far less code than a descriptor.
+  // One pointer for a buffer is far less code than a descriptor. Upstream
+  // refuses that for some empty buffers, whose strides it takes for dynamic.
   if (llvm::all_of(kernel.getArgumentTypes(), [](Type type) {
         auto buffer = dyn_cast<MemRefType>(type);
         return !isa<BaseMemRefType>(type) ||
                (buffer && buffer.hasStaticShape() &&
-                buffer.getLayout().isIdentity());
+                buffer.getNumElements() > 0 && buffer.getLayout().isIdentity());
       }))
     kernel->setDiscardableAttr("llvm.bareptr", builder.getUnitAttr());
   return kernel;

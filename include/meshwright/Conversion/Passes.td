@@ -34,6 +34,16 @@ def LowerLocalOps : Pass<"mw-lower-local-ops"> {
     "::mlir::linalg::LinalgDialect", "::mlir::tensor::TensorDialect"];
 }
 
+def KeepSliceRanks : Pass<"mw-keep-slice-ranks"> {
+  let summary = "Splits each rank-reducing slice into a slice and a reshape";
+  let description = [{
+    A slice or subview does not record which dimensions of size one it drops.
+    Upstream's canonicalisations guess, and where several would fit they crash,
+    or give the sizes to the wrong dimensions. A reshape says which it means.
+  }];
+  let dependentDialects = ["::mlir::tensor::TensorDialect"];
+}
+
 def LowerToLinalg : Pass<"mw-lower-to-linalg"> {
   let summary = "Rewrites the tensor ops that cannot be bufferized";
   let description = [{
