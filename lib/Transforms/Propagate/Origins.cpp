@@ -21,27 +21,14 @@ using namespace mlir;
 using namespace mlir::mw;
 using namespace mlir::mw::propagation;
 
-static bool usesAxis(AxisSpan axes, unsigned axis) {
-  return llvm::any_of(axes, [&](AxisRef ref) { return ref.axis == axis; });
-}
-
-/// One bit for each factor of `step` on which `tensor` has `axis`. Bits wrap
-/// round, which at worst blames a neighbouring annotation.
-static uint64_t getFactorsWithAxis(const Step &step, const Tensor &tensor,
-                                   ArrayRef<DimRule> dims, unsigned axis) {
-  uint64_t factors = 0;
-  auto add = [&](size_t factor) { factors |= uint64_t{1} << (factor % 64); };
-  for (auto [dim, axes] : llvm::zip(dims, tensor.layout->dims))
-    if (usesAxis(axes, axis))
-      llvm::for_each(dim.factors, add);
-  if (usesAxis(tensor.layout->unreduced, axis))
-    for (auto [index, factor] : llvm::enumerate(step.rule.factors))
-      if (factor.leavesUnreduced())
-        add(index);
-  return factors;
-}
-
 namespace {
+
+/// How a tensor has one mesh axis in one step: a bit for each factor that the
+/// axis splits, and these two. Factors past the last bit wrap round, which at
+/// worst blames a neighbouring annotation.
+using Roles = uint32_t;
+constexpr unsigned numFactorBits = 30;
+constexpr Roles isPending = 1U << numFactorBits, isPresent = isPending << 1;
 
 class OriginFinder {
 public:
@@ -54,12 +41,22 @@ private:
     const Tensor *tensor;
     /// For each axis of the mesh, its origin or null.
     SmallVector<Attribute, 4> origins;
+    SmallVector<unsigned, 4> slots = {};
+  };
+  /// One place of a tensor in a step. The searches run once for each axis, and
+  /// these keep them out of the graph, which is many times larger.
+  struct Slot {
+    Node *node;
+    /// The range of the step's slots.
+    unsigned begin, end;
   };
 
+  void addSlot(const Step &step, Node &node, ArrayRef<DimRule> dims);
   /// Returns the nodes that the annotations give `axis`.
   std::vector<Node *> seed(unsigned axis);
-  /// Appends to `reached` what a breadth-first search finds from there.
-  void spread(std::vector<Node *> &reached, unsigned axis, bool keepFactor);
+  /// Appends to `reached` what a breadth-first search finds from there, between
+  /// slots that share one of `links`.
+  void spread(std::vector<Node *> &reached, unsigned axis, Roles links);
   StringAttr getName(const Tensor &tensor) const;
   DecisionAttr getDecision(const Node &node);
 
@@ -67,7 +64,10 @@ private:
   MeshOp mesh;
   Builder builder;
   std::vector<Node> nodes;
-  DenseMap<const Tensor *, Node *> byTensor;
+  std::vector<Slot> slots;
+  /// By axis, then by slot.
+  SmallVector<std::vector<Roles>, 4> roles;
+  SmallVector<Node *> annotated;
   DenseMap<const Tensor *, unsigned> resultNumbers;
   std::map<Layout, ShardingAttr> shardings;
 };
@@ -75,11 +75,21 @@ private:
 } // namespace
 
 static bool hasAxis(const Layout &layout, unsigned axis) {
-  auto uses = [&](AxisSpan axes) { return usesAxis(axes, axis); };
-  return llvm::any_of(layout.dims, uses) || uses(layout.unreduced);
+  return llvm::any_of(layout.getVaryingAxes(),
+                      [&](AxisRef ref) { return ref.axis == axis; });
 }
 
-/// An argument has its own location, and a carried value that of its loop.
+static Roles getFactorBit(size_t factor) {
+  return 1U << (factor % numFactorBits);
+}
+
+/// This run's decisions replace those of an earlier one.
+static void forgetDecisions(Value value) {
+  while (auto noted = dyn_cast<FusedLocWith<DecisionAttr>>(value.getLoc()))
+    value.setLoc(FusedLoc::get(value.getContext(), noted.getLocations()));
+}
+
+/// A carried value counts as made by its loop.
 static Operation *getMaker(Value value) {
   Operation *op = value.getDefiningOp();
   return op ? op : value.getParentBlock()->getParentOp();
@@ -87,25 +97,56 @@ static Operation *getMaker(Value value) {
 
 OriginFinder::OriginFinder(const Graph &graph, FunctionOpInterface function,
                            MeshOp mesh)
-    : function(function), mesh(mesh), builder(function.getContext()) {
+    : function(function), mesh(mesh), builder(function.getContext()),
+      roles(mesh.getMesh().getAxes().size()) {
+  DenseMap<const Tensor *, Node *> byTensor;
+  nodes.reserve(graph.tensors.size());
   for (const Tensor &tensor : graph.tensors) {
-    if (!tensor.layout || tensor.origin == Tensor::Origin::Constant)
+    if (tensor.origin == Tensor::Origin::Constant || !tensor.layout)
       continue;
-    nodes.push_back(
-        {&tensor, SmallVector<Attribute, 4>(mesh.getMesh().getAxes().size())});
-    // This run's decisions replace those of an earlier one.
-    for (Value value = tensor.value; value;) {
-      auto noted = dyn_cast<FusedLocWith<DecisionAttr>>(value.getLoc());
-      if (!noted || noted.getLocations().empty())
-        break;
-      value.setLoc(noted.getLocations().front());
-    }
+    nodes.push_back({&tensor, SmallVector<Attribute, 4>(roles.size())});
+    byTensor[&tensor] = &nodes.back();
+    if (tensor.annotation)
+      annotated.push_back(&nodes.back());
+    if (tensor.value)
+      forgetDecisions(tensor.value);
   }
-  byTensor.reserve(nodes.size());
-  for (Node &node : nodes)
-    byTensor[node.tensor] = &node;
+  for (const Step &step : graph.steps) {
+    unsigned begin = slots.size();
+    step.forEachTensor([&](const Tensor &tensor, ArrayRef<DimRule> dims) {
+      if (Node *node = byTensor.lookup(&tensor))
+        addSlot(step, *node, dims);
+    });
+    for (Slot &slot : llvm::drop_begin(slots, begin))
+      std::tie(slot.begin, slot.end) = std::pair(begin, slots.size());
+  }
   for (auto [index, tensor] : llvm::enumerate(graph.functionResults))
     resultNumbers[tensor] = index;
+}
+
+void OriginFinder::addSlot(const Step &step, Node &node,
+                           ArrayRef<DimRule> dims) {
+  node.slots.push_back(slots.size());
+  slots.push_back({&node, 0, 0});
+  for (std::vector<Roles> &ofAxis : roles)
+    ofAxis.push_back(0);
+  auto add = [&](AxisSpan axes, Roles added) {
+    for (const AxisRef &ref : axes)
+      roles[ref.axis].back() |= added | isPresent;
+  };
+
+  const Layout &layout = *node.tensor->layout;
+  for (auto [dim, axes] : llvm::zip(dims, layout.dims)) {
+    add(axes, 0);
+    for (unsigned factor : dim.factors)
+      add(axes, getFactorBit(factor));
+  }
+  if (layout.unreduced.empty())
+    return;
+  add(layout.unreduced, isPending);
+  for (auto [index, factor] : llvm::enumerate(step.rule.factors))
+    if (factor.leavesUnreduced())
+      add(layout.unreduced, getFactorBit(index));
 }
 
 StringAttr OriginFinder::getName(const Tensor &tensor) const {
@@ -131,38 +172,31 @@ StringAttr OriginFinder::getName(const Tensor &tensor) const {
 std::vector<OriginFinder::Node *> OriginFinder::seed(unsigned axis) {
   StringAttr name = builder.getStringAttr(mesh.getMesh().getAxes()[axis].name);
   std::vector<Node *> seeds;
-  for (Node &node : nodes) {
-    const Tensor &tensor = *node.tensor;
-    if (!tensor.annotation || !hasAxis(tensor.annotated, axis))
+  for (Node *node : annotated) {
+    const Tensor &tensor = *node->tensor;
+    if (!hasAxis(tensor.annotated, axis))
       continue;
-    node.origins[axis] = OriginAttr::get(
+    node->origins[axis] = OriginAttr::get(
         builder.getContext(), name, getName(tensor), tensor.annotation,
         tensor.value ? tensor.value.getLoc() : function.getLoc());
-    seeds.push_back(&node);
+    seeds.push_back(node);
   }
   return seeds;
 }
 
 void OriginFinder::spread(std::vector<Node *> &reached, unsigned axis,
-                          bool keepFactor) {
+                          Roles links) {
+  ArrayRef<Roles> ofAxis = roles[axis];
   for (size_t next = 0; next < reached.size(); ++next) {
     const Node &from = *reached[next];
-    for (const Step *step : from.tensor->steps) {
-      uint64_t factors = 0;
-      step->forEachTensor([&](const Tensor &tensor, ArrayRef<DimRule> dims) {
-        if (&tensor == from.tensor)
-          factors |= getFactorsWithAxis(*step, tensor, dims, axis);
-      });
-      step->forEachTensor([&](const Tensor &tensor, ArrayRef<DimRule> dims) {
-        Node *to = byTensor.lookup(&tensor);
-        if (!to || to->origins[axis] || !hasAxis(*tensor.layout, axis))
-          return;
-        if (keepFactor &&
-            !(factors & getFactorsWithAxis(*step, tensor, dims, axis)))
-          return;
+    for (unsigned own : from.slots) {
+      for (unsigned other : llvm::seq(slots[own].begin, slots[own].end)) {
+        Node *to = slots[other].node;
+        if (!(ofAxis[own] & ofAxis[other] & links) || to->origins[axis])
+          continue;
         to->origins[axis] = from.origins[axis];
         reached.push_back(to);
-      });
+      }
     }
   }
 }
@@ -181,14 +215,10 @@ DecisionAttr OriginFinder::getDecision(const Node &node) {
 }
 
 void OriginFinder::record() {
-  for (unsigned axis : llvm::seq<unsigned>(mesh.getMesh().getAxes().size())) {
+  for (unsigned axis : llvm::seq<unsigned>(roles.size())) {
     std::vector<Node *> reached = seed(axis);
-    spread(reached, axis, /*keepFactor=*/true);
-    bool isAnyLeft = llvm::any_of(nodes, [&](const Node &node) {
-      return !node.origins[axis] && hasAxis(*node.tensor->layout, axis);
-    });
-    if (isAnyLeft)
-      spread(reached, axis, /*keepFactor=*/false);
+    spread(reached, axis, ~isPresent);
+    spread(reached, axis, isPresent);
   }
   for (const Node &node : nodes)
     if (Value value = node.tensor->value)
