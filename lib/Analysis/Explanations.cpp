@@ -6,7 +6,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/Explanations.h"
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -74,10 +73,13 @@ private:
 } // namespace
 
 static std::string describeAxes(MeshOp mesh, AxisSpan axes) {
-  return llvm::join(
-      llvm::map_range(
-          axes, [&](AxisRef axis) { return mesh.getMesh().toString(axis); }),
-      " and ");
+  std::string text;
+  for (auto [index, axis] : llvm::enumerate(axes)) {
+    if (index > 0)
+      text += index + 1 == axes.size() ? " and " : ", ";
+    text += mesh.getMesh().toString(axis);
+  }
+  return text;
 }
 
 Explainer::Explainer(CollectiveOpInterface op, CauseAttr cause,

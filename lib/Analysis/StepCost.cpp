@@ -33,7 +33,6 @@ private:
   void visit(Operation *op, double count);
   void visitLoop(LoopLikeOpInterface loop, double count);
   void visitBranches(RegionBranchOpInterface op, double count);
-  void add(Activity activity);
 
   MeshOp mesh;
   double flopsPerSecond;
@@ -42,16 +41,6 @@ private:
 };
 
 } // namespace
-
-void ActivityCollector::add(Activity activity) {
-  auto isDynamic = [](Type type) {
-    auto shaped = dyn_cast<ShapedType>(type);
-    return shaped && !shaped.hasStaticShape();
-  };
-  if (llvm::any_of(activity.op->getOperandTypes(), isDynamic))
-    step.assumptions.push_back({activity.op, "a dynamic extent counts as one"});
-  step.activities.push_back(std::move(activity));
-}
 
 void ActivityCollector::visit(Region &region, double count) {
   if (llvm::hasNItemsOrMore(region, 2))
@@ -105,10 +94,12 @@ void ActivityCollector::visit(Operation *op, double count) {
   if (std::optional<Traffic> traffic = getTraffic(op, mesh)) {
     double seconds =
         costs.estimateSeconds(traffic->kind, traffic->axes, traffic->bytesSent);
-    return add({op, count, /*flops=*/0, std::move(traffic), seconds});
+    return step.activities.push_back(
+        {op, count, /*flops=*/0, std::move(traffic), seconds});
   }
   if (double flops = getMatmulFlops(op); flops > 0)
-    return add({op, count, flops, std::nullopt, flops / flopsPerSecond});
+    return step.activities.push_back(
+        {op, count, flops, std::nullopt, flops / flopsPerSecond});
   if (isa<CallOpInterface>(op))
     return step.assumptions.push_back({op, "the callee is not counted"});
   if (auto loop = dyn_cast<LoopLikeOpInterface>(op))
@@ -164,10 +155,29 @@ static double getBusiestPermuteBytes(ArrayRef<Activity> activities,
   return most;
 }
 
+/// The first op in `function` that reads a tensor of dynamic shape, or null.
+static Operation *findDynamicShape(FunctionOpInterface function) {
+  auto isDynamic = [](Type type) {
+    auto shaped = dyn_cast<ShapedType>(type);
+    return shaped && !shaped.hasStaticShape();
+  };
+  Operation *first = nullptr;
+  function->walk([&](Operation *op) {
+    if (llvm::none_of(op->getOperandTypes(), isDynamic))
+      return WalkResult::advance();
+    first = op;
+    return WalkResult::interrupt();
+  });
+  return first;
+}
+
 StepCost mw::estimateStep(FunctionOpInterface function,
                           const meshwright::Machine &machine) {
   MeshOp mesh = getPartitionMesh(function);
   StepCost step;
+  if (Operation *op = findDynamicShape(function))
+    step.assumptions.push_back(
+        {op, "a dynamic extent counts as one, here and from here on"});
   ActivityCollector(mesh, machine, step).visit(function.getFunctionBody(), 1);
 
   step.bytesSent = getBusiestPermuteBytes(step.activities, mesh);

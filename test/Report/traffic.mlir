@@ -117,3 +117,19 @@ func.func @branches(%a: tensor<4xf32>, %b: tensor<2xf32>, %c: i1) attributes {mw
   }
   return
 }
+
+// -----
+
+// CHECK-LABEL: "function": "unknowns"
+// CHECK: "bytes_sent": 16,
+// CHECK: "text": "a dynamic extent counts as one, here and from here on"
+// CHECK-NOT: dynamic extent
+// CHECK: "text": "the callee is not counted"
+mw.mesh @mesh = <["x"=2]>
+func.func private @external()
+func.func @unknowns(%a: tensor<?x2xf32>) attributes {mw.partitioned = @mesh} {
+  %0 = mw.all_reduce sum %a @mesh {"x"} : tensor<?x2xf32>
+  %1 = mw.all_reduce sum %0 @mesh {"x"} : tensor<?x2xf32>
+  call @external() : () -> ()
+  return
+}

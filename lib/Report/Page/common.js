@@ -39,12 +39,12 @@ function formatAmount(amount, unit, digits = 3) {
   const rounded = Number(amount.toPrecision(digits));
   const power = Math.min(Math.max(Math.floor(Math.log10(rounded) / 3), -3), unit === "s" ? 0 : 6);
   const prefix = ["n", "\u00b5", "m", "", "k", "M", "G", "T", "P", "E"][power + 3];
-  return `${Number((rounded / 1000 ** power).toPrecision(digits))} ${prefix}${unit}`;
+  return `${Number((rounded / 1000 ** power).toPrecision(digits))}\u00a0${prefix}${unit}`;
 }
 
-/** The page names the program's folder once, and leaves it out of each place. */
-const sourceFolder = report.peak_location.slice(0, report.peak_location.lastIndexOf("/") + 1);
-const shorten = (text) => (sourceFolder.length > 1 ? text.replaceAll(sourceFolder, "") : text);
+/** The page names the program's main file once, and gives only the line of each place in it. */
+const sourceFile = report.peak_location.match(/^(.+):\d+:\d+$/)?.[1];
+const shorten = (text) => (sourceFile ? ` ${text}`.replaceAll(` ${sourceFile}:`, " line\u00a0").slice(1) : text);
 
 /** Sizes and clears `canvas`. The context that it returns draws in CSS pixels. */
 function resetCanvas(canvas, width, height) {

@@ -78,7 +78,7 @@ function createLists(views, onPick) {
     return view.items.filter((item) => {
       if (kind.value && view.kindOf(item) !== kind.value) return false;
       if (axis.value && !view.axesOf(item).some((ref) => report.mesh[ref.axis].name === axis.value)) return false;
-      if (words.length && !texts.has(item)) texts.set(item, shorten(view.textOf(item)).toLowerCase());
+      if (words.length && !texts.has(item)) texts.set(item, `${view.textOf(item)} ${shorten(view.textOf(item))}`.toLowerCase());
       return words.every((word) => texts.get(item).includes(word));
     });
   }

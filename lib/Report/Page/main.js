@@ -6,7 +6,7 @@ function showTotals() {
   document.title = `@${report.function} \u2013 Meshwright report`;
   byId("title").textContent = `@${report.function} on ${plural(deviceCount, "device")}`;
   byId("subtitle").textContent =
-    [axes, report.machine, sourceFolder, "figures are for one device and one step"].filter(Boolean).join(" \u00b7 ");
+    [sourceFile, axes, report.machine, "figures are for one device and one step"].filter(Boolean).join(" \u00b7 ");
 
   const card = (title, figure, detail, className = "muted") =>
     element("div", { className: "panel" }, muted(title), element("strong", {}, figure), element("p", { className }, detail));
@@ -19,7 +19,7 @@ function showTotals() {
     card("Sent", bytes(report.bytes_sent), `in ${formatCount(report.launches)} launch${report.launches === 1 ? "" : "es"}`),
     card("Contractions", formatAmount(report.matmul_flops, "flop"), "two for each multiply-add"),
     card("Peak memory", bytes(report.peak_bytes),
-      `${bytes(report.argument_bytes)} in arguments; ${fits ? "fits" : "exceeds"} the device's ${bytes(deviceMemory)}`,
+      `${bytes(report.argument_bytes)} in arguments; ${fits ? "fits in" : "exceeds"} ${bytes(deviceMemory)}`,
       fits ? "muted" : "warning"));
 
   byId("assumptions").hidden = report.assumptions.length === 0;

@@ -54,58 +54,76 @@ function describeMeshGrid() {
   return `${drawnDevices < deviceCount ? `First ${formatCount(drawnDevices)} devices` : "Mesh"} ${directions}`;
 }
 
-/** Neighbouring numbers get distant hues. */
-const tileColor = (number) => `hsl(${(215 + number * 137.508) % 360} 60% 72%)`;
+/**
+ * The color of a cell among `count` in rows. A few get distant hues. Many would look like noise that way, so there the
+ * hue follows the longer side of the grid and the lightness the shorter.
+ */
+function cellColor(index, count, columns = 1) {
+  if (count <= 16) return `hsl(${(215 + index * 137.508) % 360} 60% 72%)`;
+  const sides = [[Math.floor(index / columns), count / columns], [index % columns, columns]];
+  const [hue, shade] = sides.sort((a, b) => b[1] - a[1]).map(([place, extent]) => (place + 0.5) / extent);
+  return `hsl(${200 + 320 * hue} 62% ${86 - 30 * shade}%)`;
+}
 
-/** A canvas of `count` cells in rows. `describe(index)` gives a cell's color, label and whether it is marked. */
-function cellGrid({ count, columns, width, height, caption, describe, onPoint }) {
+/**
+ * A canvas of `count` cells in rows. `describe(index)` gives a cell's color, label and whether it is marked. Partial
+ * results are drawn with a corner cut off.
+ */
+function cellGrid({ count, columns, width, height, caption, isPartial, describe, onPoint }) {
   const canvas = element("canvas", { role: "img", ariaLabel: caption });
   const cellWidth = width / columns;
   const cellHeight = height / Math.ceil(count / columns);
-  const [gapX, gapY] = [cellWidth, cellHeight].map((side) => (side >= 12 ? 2 : side >= 4 ? 1 : 0));
+  const [w, h] = [cellWidth, cellHeight].map((side) => side - (side >= 16 ? 2 : side >= 4 ? 1 : 0));
+  const cornerOf = (index) => [(index % columns) * cellWidth, Math.floor(index / columns) * cellHeight];
   canvas.onpointermove = ({ offsetX, offsetY }) => {
     const index = Math.floor(offsetY / cellHeight) * columns + Math.floor(offsetX / cellWidth);
     if (index >= 0 && index < count) onPoint(index);
   };
 
+  function drawCell(context, index, { color, label }) {
+    const [x, y] = cornerOf(index);
+    const cut = Math.min(w, h, 26) * 0.6;
+    context.fillStyle = color;
+    if (isPartial && cut > 3) context.fill(new Path2D(`M${x} ${y}h${w}v${h - cut}l${-cut} ${cut}H${x}z`));
+    else context.fillRect(x, y, w, h);
+    if (h >= 12 && w >= 14 && context.measureText(label()).width < w - 3) {
+      context.fillStyle = "#1b2130";
+      context.fillText(label(), x + w / 2, y + h / 2 + 1);
+    }
+  }
+
   function draw() {
     const context = resetCanvas(canvas, width, height);
-    const ink = themeColor("ink");
     context.textAlign = "center";
+    const marked = [];
     for (let index = 0; index < count; ++index) {
-      const { color, label, isMarked } = describe(index);
-      const x = (index % columns) * cellWidth;
-      const y = Math.floor(index / columns) * cellHeight;
-      const [w, h] = [cellWidth - gapX, cellHeight - gapY];
-      const hasRoom = Math.min(w, h) >= 6;
-      context.fillStyle = isMarked && !hasRoom ? ink : color;
-      context.fillRect(x, y, w, h);
-      if (isMarked && hasRoom) {
-        context.strokeStyle = ink;
-        context.lineWidth = 2;
-        context.strokeRect(x + 1, y + 1, w - 2, h - 2);
-      }
-      if (h >= 14 && w >= 14 && context.measureText(label()).width < w - 4) {
-        context.fillStyle = "#1b2130";
-        context.fillText(label(), x + w / 2, y + h / 2 + 1);
-      }
+      const cell = describe(index);
+      drawCell(context, index, cell);
+      if (cell.isMarked) marked.push(index);
     }
+    // Marks that cover everything tell nothing. A tiny cell's mark reaches past it, so that it can be found.
+    if (marked.length === count) return;
+    const inset = Math.min(w, h) >= 6 ? 0.75 : marked.length * 16 < count ? -0.75 : 0.5;
+    context.strokeStyle = Math.min(w, h) >= 6 ? themeColor("ink") : "#000";
+    context.lineWidth = 1.5;
+    for (const [x, y] of marked.map(cornerOf)) context.strokeRect(x + inset, y + inset, w - 2 * inset, h - 2 * inset);
   }
   const node = element("div", {}, canvas, element("p", {}, caption));
   node.style.width = `${Math.max(width, 130)}px`;
   return { node, draw };
 }
 
-function meshGrid(colorOf, isMarked, onPoint) {
-  const rows = Math.ceil(drawnDevices / meshColumns);
-  const fit = Math.min(270 / meshColumns, (drawnDevices > 1024 ? 270 : 180) / rows, 48);
-  const side = Math.floor(fit) || fit;
+/** The length of `count` cells of at most `most` pixels, in whole pixels if they fit in `room` that way. */
+const fitCells = (count, room, most) => Math.min(Math.floor(room / count), most) * count || room;
+
+function meshGrid({ colorOf, isMarked, isPartial, onPoint }) {
   return cellGrid({
     count: drawnDevices,
     columns: meshColumns,
-    width: side * meshColumns,
-    height: side * rows,
+    width: fitCells(meshColumns, 256, 48),
+    height: fitCells(Math.ceil(drawnDevices / meshColumns), drawnDevices > 1024 ? 256 : 208, 48),
     caption: describeMeshGrid(),
+    isPartial,
     describe: (position) => ({
       color: colorOf(position),
       label: () => String(deviceId(position)),
@@ -134,19 +152,22 @@ function tensorGrid(shape, layout, isMarked, onPoint) {
   const down = split.filter((dim) => !across.includes(dim));
   const direction = (arrow, dims) => (dims.length ? ` ${arrow} dim ${dims.join(", ")}` : "");
   const count = Math.min(groupSize(refs), maxCells);
-  return cellGrid({
+  const columns = Math.min(groupSize(across.flatMap((dim) => layout.dims[dim])), count);
+  const colors = Array.from({ length: count }, (_, tile) => cellColor(tile, groupSize(refs), columns));
+  const grid = cellGrid({
     count,
-    columns: Math.min(groupSize(across.flatMap((dim) => layout.dims[dim])), count),
-    width: 180,
-    height: count > 256 ? 256 : count > 8 ? 176 : 96,
+    columns,
+    width: fitCells(columns, 192, 192),
+    height: fitCells(Math.ceil(count / columns), count > 256 ? 256 : count / columns > 4 ? 208 : 96, 96),
     caption: `Tensor${direction("\u2193", down)}${direction("\u2192", across)}`,
     describe: (tile) => ({
-      color: tileColor(tile),
+      color: colors[tile],
       label: () => tileRanges(shape, layout, positionAlong(tile, refs)).filter(Boolean).join(", ") || "whole",
       isMarked: isMarked(tile),
     }),
     onPoint: (tile) => onPoint(positionAlong(tile, refs)),
   });
+  return { ...grid, colorOf: (tile) => colors[tile % count] };
 }
 
 // A figure follows `focus.position`, a device, and calls `focus.set` when the pointer picks another.
@@ -168,13 +189,16 @@ function tilingFigure(title, shape, sharding, focus) {
   const layout = notation[sharding];
   const refs = layout.dims.flat();
   const isFocused = (tile) => tile === indexAlong(focus.position, refs);
-  const grids = [
-    tensorGrid(shape, layout, isFocused, focus.set),
-    meshGrid((device) => tileColor(indexAlong(device, refs)), (device) => isFocused(indexAlong(device, refs)), focus.set),
-  ];
-  return figure([`${title} `, code(sharding)], grids, () => {
+  const parts = groupSize(layout.unreduced);
+  const tiles = tensorGrid(shape, layout, isFocused, focus.set);
+  const devices = meshGrid({
+    colorOf: (device) => tiles.colorOf(indexAlong(device, refs)),
+    isMarked: (device) => isFocused(indexAlong(device, refs)),
+    isPartial: parts > 1,
+    onPoint: focus.set,
+  });
+  return figure([`${title} `, code(sharding)], [tiles, devices], () => {
     const ranges = tileRanges(shape, layout, focus.position).map((range) => range ?? ":");
-    const parts = groupSize(layout.unreduced);
     const copies = deviceCount / groupSize(refs) / parts;
     return `${describeDevice(focus.position)} holds ` +
       (parts > 1 ? `one of ${formatCount(parts)} partial results for ` : "") +
@@ -186,10 +210,13 @@ function tilingFigure(title, shape, sharding, focus) {
 /** The groups of devices along `axes`; with none, the plain mesh. */
 function groupsFigure(axes, focus) {
   const refs = axes ? notation[axes] : [];
-  const grid = meshGrid(
-    (device) => tileColor(axes ? firstInGroup(device, refs) : 0),
-    (device) => firstInGroup(device, refs) === firstInGroup(focus.position, refs),
-    focus.set);
+  const firsts = [...new Set(Array.from({ length: drawnDevices }, (_, device) => firstInGroup(device, refs)))];
+  const colors = new Map(firsts.map((first, group) => [first, axes ? cellColor(group, firsts.length) : cellColor(0, 1)]));
+  const grid = meshGrid({
+    colorOf: (device) => colors.get(firstInGroup(device, refs)),
+    isMarked: (device) => firstInGroup(device, refs) === firstInGroup(focus.position, refs),
+    onPoint: focus.set,
+  });
   return figure(axes ? ["Groups along ", code(axes)] : ["Devices"], [grid], () =>
     describeDevice(focus.position) + (axes ? ` is in a group of ${formatCount(groupSize(refs))}.` : ""));
 }

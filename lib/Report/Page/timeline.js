@@ -29,7 +29,7 @@ function createTimeline(onPick) {
     const step = decade * [1, 2, 5, 10].find((factor) => decade * factor >= rough);
     for (let tick = Math.ceil(from / step); tick * step <= to; ++tick) {
       context.fillStyle = themeColor("line");
-      context.fillRect(xOf(tick * step), 0, 1, height - 4);
+      context.fillRect(xOf(tick * step), lanes.memory.top, 1, height - lanes.memory.top - 4);
       context.fillStyle = themeColor("muted");
       context.fillText(formatAmount(tick * step, "s", 9), xOf(tick * step) + 4, height - 9);
     }
@@ -39,6 +39,8 @@ function createTimeline(onPick) {
     const [compute, ink, accent] = ["compute", "ink", "accent"].map(themeColor);
     const { memory } = lanes;
     const area = new Path2D();
+    // Brief spans stay visible, unless there are so many that they would fill their lane.
+    const leastWidth = Math.min(2, 0.1 + 200 / timeline.length);
     for (const span of timeline) {
       if (span.end < from || span.start > to || span.start === span.end) continue;
       const x = Math.max(xOf(span.start), left);
@@ -47,7 +49,7 @@ function createTimeline(onPick) {
       const collective = collectiveOf(span);
       const label = collective ? `${collective.kind} ${collective.axes}` : span.name;
       context.fillStyle = collective ? kindColors[collective.kind] : compute;
-      context.fillRect(x, lane.top, w > 4 ? w - 1 : Math.max(w, 0.25), lane.height);
+      context.fillRect(x, lane.top, w > 4 ? w - 1 : Math.max(w, leastWidth), lane.height);
       if (w > 40 && context.measureText(label).width < w - 10) {
         context.fillStyle = "#fff";
         context.fillText(label, x + 5, lane.top + lane.height / 2);
