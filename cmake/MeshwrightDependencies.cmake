@@ -22,3 +22,10 @@ add_library(Meshwright::OpenBLAS INTERFACE IMPORTED)
 target_include_directories(Meshwright::OpenBLAS
   INTERFACE ${OpenBLAS_INCLUDE_DIRS})
 target_link_libraries(Meshwright::OpenBLAS INTERFACE ${OpenBLAS_LIBRARIES})
+
+# NCCL is optional: only tests use it. Its header includes CUDA's.
+set(cuda_hints ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda)
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${cuda_hints} PATH_SUFFIXES include)
+find_path(CUDA_INCLUDE_DIR cuda_runtime.h HINTS ${cuda_hints}
+  PATH_SUFFIXES include)
+find_library(NCCL_LIBRARY nccl HINTS ${cuda_hints} PATH_SUFFIXES lib lib64)

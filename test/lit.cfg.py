@@ -29,3 +29,13 @@ shared = Path(
 if (shared / "conformance").is_dir():
     config.available_features.add("shared-data")
     config.substitutions.append(("%shared", str(shared)))
+
+# Linking to the real NCCL needs a release with ncclAlltoAll, and clang to read its header.
+nccl_paths = [*config.nccl_include_dirs, config.nccl_library, f"{config.llvm_tools_dir}/clang"]
+if all(map(os.path.exists, nccl_paths)) and "ncclAlltoAll" in Path(
+    nccl_paths[0], "nccl.h"
+).read_text(errors="replace"):
+    includes = [*config.nccl_include_dirs, f"{config.project_source_dir}/include"]
+    config.available_features.add("nccl")
+    config.substitutions.append(("%nccl_include", " ".join(f"-I{path}" for path in includes)))
+    config.substitutions.append(("%nccl_library", config.nccl_library))

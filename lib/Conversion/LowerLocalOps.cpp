@@ -31,6 +31,8 @@ static Value lower(LocalSliceOp op) {
   Location loc = op.getLoc();
   MeshOp mesh = MeshOp::lookup(op, op.getMeshAttr());
   RankedTensorType type = op.getType();
+  if (Value empty = buildIfEmpty(builder, loc, op.getInput(), type.getShape()))
+    return empty;
   SmallVector<OpFoldResult> zeros(type.getRank(), builder.getIndexAttr(0));
   SmallVector<OpFoldResult> ones(type.getRank(), builder.getIndexAttr(1));
   SmallVector<OpFoldResult> offsets = zeros, padding = zeros;

@@ -15,7 +15,9 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/Transforms/Transforms.h"
+#include "mlir/Dialect/Tensor/Utils/Utils.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 namespace mlir::mw {
@@ -36,8 +38,48 @@ static LogicalResult lowerSoftmax(linalg::SoftmaxOp op,
   return results;
 }
 
+/// The element of the result of `op` at `position`.
+static Value buildPackedElement(OpBuilder &builder, linalg::PackOp op,
+                                ValueRange position) {
+  Location loc = op.getLoc();
+  SmallVector<Value> where(position.take_front(op.getSourceRank()));
+  if (!op.getOuterDimsPerm().empty())
+    applyPermutationToVector(where,
+                             invertPermutationVector(op.getOuterDimsPerm()));
+  ArithBuilder math(builder, loc);
+  Value isInside = arith::ConstantIntOp::create(builder, loc, 1, /*width=*/1);
+  for (auto [dim, tile, inTile] :
+       llvm::zip_equal(op.getInnerDimsPos(), op.getMixedTiles(),
+                       position.drop_front(op.getSourceRank()))) {
+    Value size = getValueOrCreateConstantIndexOp(builder, loc, tile);
+    where[dim] = math.add(math.mul(where[dim], size), inTile);
+    Value extent = tensor::DimOp::create(builder, loc, op.getSource(), dim);
+    isInside = math._and(isInside, math.slt(where[dim], extent));
+  }
+  if (!op.getPaddingValue())
+    return tensor::ExtractOp::create(builder, loc, op.getSource(), where);
+  auto read = [&](OpBuilder &body, Location) {
+    Value element = tensor::ExtractOp::create(body, loc, op.getSource(), where);
+    scf::YieldOp::create(body, loc, element);
+  };
+  auto pad = [&](OpBuilder &body, Location) {
+    scf::YieldOp::create(body, loc, op.getPaddingValue());
+  };
+  return scf::IfOp::create(builder, loc, isInside, read, pad).getResult(0);
+}
+
 static LogicalResult lowerPack(linalg::PackOp op, PatternRewriter &rewriter) {
-  return linalg::lowerPack(rewriter, op);
+  if (succeeded(linalg::lowerPack(rewriter, op)))
+    return success();
+  // Upstream handles only tiles of a static size.
+  rewriter.replaceOpWithNewOp<tensor::GenerateOp>(
+      op, op->getResult(0).getType(),
+      tensor::createDynamicDimValues(rewriter, op.getLoc(), op.getDest()),
+      [&](OpBuilder &body, Location loc, ValueRange position) {
+        tensor::YieldOp::create(body, loc,
+                                buildPackedElement(body, op, position));
+      });
+  return success();
 }
 
 static LogicalResult lowerUnPack(linalg::UnPackOp op,
@@ -120,6 +162,26 @@ static LogicalResult lowerBitcast(OpT op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Bufferization would place the source at an offset that may not verify.
+static LogicalResult lowerPadOfNothing(tensor::PadOp op,
+                                       PatternRewriter &rewriter) {
+  ReifiedRankedShapedTypeDims shapes;
+  if (!llvm::is_contained(op.getSourceType().getShape(), 0) ||
+      failed(reifyResultShapes(rewriter, op, shapes)))
+    return failure();
+  SmallVector<Value> sizes;
+  for (auto [dim, size] : llvm::enumerate(shapes.front()))
+    if (op.getType().isDynamicDim(dim))
+      sizes.push_back(
+          getValueOrCreateConstantIndexOp(rewriter, op.getLoc(), size));
+  auto generate =
+      tensor::GenerateOp::create(rewriter, op.getLoc(), op.getType(), sizes);
+  rewriter.inlineRegionBefore(op.getRegion(), generate.getBody(),
+                              generate.getBody().end());
+  rewriter.replaceOp(op, generate);
+  return success();
+}
+
 /// Lifting branches to loops leaves these for values that nothing reads.
 static LogicalResult lowerPoison(ub::PoisonOp op, PatternRewriter &rewriter) {
   auto type = dyn_cast<RankedTensorType>(op.getType());
@@ -164,6 +226,7 @@ struct LowerToLinalgPass : mw::impl::LowerToLinalgBase<LowerToLinalgPass> {
 void LowerToLinalgPass::runOnOperation() {
   RewritePatternSet patterns(&getContext());
   linalg::populateElementwiseToLinalgConversionPatterns(patterns);
+  linalg::populateDecomposeWinogradOpsPatterns(patterns);
   tensor::populateDecomposeTensorConcatPatterns(patterns);
   patterns.add<ReplaceEmptyResults>(&getContext());
   patterns.add(lowerSoftmax)
@@ -173,6 +236,7 @@ void LowerToLinalgPass::runOnOperation() {
       .add(lowerScatter)
       .add(lowerBitcast<tensor::BitcastOp>)
       .add(lowerBitcast<UnrealizedConversionCastOp>)
+      .add(lowerPadOfNothing)
       .add(lowerPoison);
   if (failed(applyPatternsGreedily(getOperation(), std::move(patterns))))
     return signalPassFailure();

@@ -23,10 +23,10 @@ using namespace mlir;
 using namespace mlir::mw;
 
 static void addTosaConversions(OpPassManager &functions) {
+  functions.addPass(createTosaToSCFPass());
   functions.addPass(tosa::createTosaOptionalDecompositionsPass());
   functions.addPass(tosa::createTosaToLinalgNamed());
   functions.addPass(tosa::createTosaToLinalg());
-  functions.addPass(createTosaToSCFPass());
   functions.addPass(createTosaToTensorPass());
   functions.addPass(createTosaToArithPass({/*includeApplyRescale=*/true}));
 }

@@ -5,12 +5,13 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Utils/RuntimeCalls.h"
 #include "meshwright/Dialect/Ops.h"
 #include "meshwright/Target/Passes.h"
+#include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/IRMapping.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_ADDENTRYPOINT
@@ -21,47 +22,57 @@ using namespace mlir;
 using namespace mlir::mw;
 
 namespace {
-/// Reads or writes values one after the other in an array of words.
+/// Reads or writes values one after the other in an array of words. It goes
+/// word by word, since LLVM compiles large aggregates slowly.
 class WordCursor {
 public:
   WordCursor(OpBuilder &builder, Value words)
-      : builder(builder), words(words), converter(builder.getContext()) {}
+      : builder(builder), words(words), loc(words.getLoc()),
+        converter(builder.getContext()) {}
 
   Value read(Type type) {
-    Value address = advance(type);
-    return convert(LLVM::LoadOp::create(builder, words.getLoc(),
-                                        converter.convertType(type), address),
-                   type);
+    SmallVector<Type> fieldTypes = {converter.convertType(type)};
+    auto buffer = dyn_cast<MemRefType>(type);
+    if (buffer)
+      fieldTypes = converter.getMemRefDescriptorFields(
+          buffer, /*unpackAggregates=*/true);
+    SmallVector<Value> fields;
+    for (Type field : fieldTypes)
+      fields.push_back(LLVM::LoadOp::create(builder, loc, field, advance()));
+    return convert(
+        buffer ? MemRefDescriptor::pack(builder, loc, converter, buffer, fields)
+               : fields.front(),
+        type);
   }
 
   void write(Value value) {
-    Type type = value.getType();
-    Value address = advance(type);
-    LLVM::StoreOp::create(builder, words.getLoc(),
-                          convert(value, converter.convertType(type)), address);
+    Value converted = convert(value, converter.convertType(value.getType()));
+    SmallVector<Value> fields;
+    if (auto buffer = dyn_cast<MemRefType>(value.getType()))
+      MemRefDescriptor::unpack(builder, loc, converted, buffer, fields);
+    else
+      fields.push_back(converted);
+    for (Value field : fields)
+      LLVM::StoreOp::create(builder, loc, field, advance());
   }
 
 private:
-  Value advance(Type type) {
-    Value address =
-        LLVM::GEPOp::create(builder, words.getLoc(), words.getType(),
-                            builder.getI64Type(), words, LLVM::GEPArg(next));
-    // Two pointers and an offset, then the sizes and the strides.
-    auto buffer = dyn_cast<MemRefType>(type);
-    next += buffer ? 3 + 2 * static_cast<int32_t>(buffer.getRank()) : 1;
-    return address;
+  Value advance() {
+    return LLVM::GEPOp::create(builder, loc, words.getType(),
+                               builder.getI64Type(), words,
+                               LLVM::GEPArg(next++));
   }
 
   Value convert(Value value, Type type) {
     if (value.getType() == type)
       return value;
-    return UnrealizedConversionCastOp::create(builder, words.getLoc(), type,
-                                              value)
+    return UnrealizedConversionCastOp::create(builder, loc, type, value)
         .getResult(0);
   }
 
   OpBuilder &builder;
   Value words;
+  Location loc;
   LLVMTypeConverter converter;
   int32_t next = 0;
 };
@@ -78,6 +89,8 @@ static bool fitsInWords(Type type) {
          (type.isIntOrFloat() && type.getIntOrFloatBitWidth() <= 64);
 }
 
+/// The entry point is a copy of `main`. A call would pass thousands of words
+/// for a model's parameters and gradients.
 static void buildEntryPoint(func::FuncOp main) {
   OpBuilder builder(main);
   Location loc = main.getLoc();
@@ -85,17 +98,25 @@ static void buildEntryPoint(func::FuncOp main) {
   auto entry = func::FuncOp::create(
       builder, loc, entryPointName,
       builder.getFunctionType({pointer, pointer}, /*results=*/{}));
-  builder.setInsertionPointToStart(entry.addEntryBlock());
+  IRMapping mapping;
+  main.getBody().cloneInto(&entry.getBody(), mapping);
+  Block &start = entry.front();
+  Value argumentWords = start.addArgument(pointer, loc);
+  Value resultWords = start.addArgument(pointer, loc);
 
-  WordCursor input(builder, entry.getArgument(0));
-  WordCursor output(builder, entry.getArgument(1));
-  SmallVector<Value> arguments;
-  for (Type type : main.getArgumentTypes())
-    arguments.push_back(input.read(type));
-  auto call = func::CallOp::create(builder, loc, main, arguments);
-  for (Value result : call.getResults())
-    output.write(result);
-  func::ReturnOp::create(builder, loc);
+  builder.setInsertionPointToStart(&start);
+  WordCursor input(builder, argumentWords);
+  for (Value argument : start.getArguments().drop_back(2))
+    argument.replaceAllUsesWith(input.read(argument.getType()));
+  start.eraseArguments(0, main.getNumArguments());
+
+  for (auto exit : entry.getOps<func::ReturnOp>()) {
+    builder.setInsertionPoint(exit);
+    WordCursor output(builder, resultWords);
+    for (Value result : exit.getOperands())
+      output.write(result);
+    exit.getOperandsMutable().clear();
+  }
 }
 
 static LogicalResult makeInternal(func::FuncOp function,
@@ -136,6 +157,7 @@ void AddEntryPointPass::runOnOperation() {
 
   SymbolTableCollection symbols;
   SymbolUserMap users(symbols, module);
+  bool isCalled = !users.useEmpty(main);
   for (auto function : module.getOps<func::FuncOp>())
     if (failed(makeInternal(function, users)))
       return signalPassFailure();
@@ -148,4 +170,6 @@ void AddEntryPointPass::runOnOperation() {
   for (auto mesh : llvm::make_early_inc_range(module.getOps<MeshOp>()))
     mesh.erase();
   buildEntryPoint(main);
+  if (!isCalled)
+    main.erase();
 }

@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Tensor/Utils/Utils.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -59,6 +60,15 @@ Value mw::buildZero(OpBuilder &builder, Location loc, Type type) {
                          builder.getIntegerType(type.getIntOrFloatBitWidth()));
   return UnrealizedConversionCastOp::create(builder, loc, type, zero)
       .getResult(0);
+}
+
+Value mw::buildIfEmpty(OpBuilder &builder, Location loc, Value like,
+                       ArrayRef<int64_t> shape) {
+  if (!llvm::is_contained(shape, 0))
+    return nullptr;
+  return tensor::EmptyOp::create(
+      builder, loc, getTensorType(like).clone(shape),
+      tensor::createDynamicDimValues(builder, loc, like));
 }
 
 Value mw::buildFilled(OpBuilder &builder, Location loc,

@@ -23,6 +23,12 @@ Attribute getSplatValue(Value value);
 
 Value buildIndex(OpBuilder &builder, Location loc, int64_t value);
 
+/// If `shape` has an extent of zero, a tensor of that shape with the element
+/// type and the dynamic extents of `like`. Otherwise null. No slice of such a
+/// tensor verifies, as even the offset zero is out of bounds.
+Value buildIfEmpty(OpBuilder &builder, Location loc, Value like,
+                   ArrayRef<int64_t> shape);
+
 /// A tensor of `sizes` in which every element is `scalar`.
 Value buildFilled(OpBuilder &builder, Location loc,
                   ArrayRef<OpFoldResult> sizes, Value scalar);

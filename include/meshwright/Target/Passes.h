@@ -20,7 +20,7 @@ namespace mlir::mw {
 #define GEN_PASS_REGISTRATION
 #include "meshwright/Target/Passes.h.inc"
 
-/// The function that a program starts in, and the symbol that calls it.
+/// The function that a program starts in, and its symbol once compiled.
 constexpr StringLiteral mainFunctionName = "main";
 constexpr StringLiteral entryPointName = "mw_entry";
 

@@ -14,8 +14,8 @@ def AddEntryPoint : Pass<"mw-add-entry-point", "::mlir::ModuleOp"> {
   let summary = "Gives a bufferized program one entry point with a fixed type";
   let description = [{
     Adds `void mw_entry(const int64_t *arguments, int64_t *results)`, which
-    calls `@main`. A buffer takes the words of its memref descriptor, and a
-    scalar the start of one word.
+    does what `@main` does. A buffer takes the words of its memref descriptor,
+    and a scalar the start of one word.
 
     All other functions become internal and get a prefix, so that none is taken
     for a function of the C library. Meshes and `mw` attributes are removed. A

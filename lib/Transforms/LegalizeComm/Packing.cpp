@@ -105,6 +105,8 @@ Value mw::resize(OpBuilder &builder, Location loc, Value tensor,
   RankedTensorType type = getTensorType(tensor);
   if (type.getShape() == shape)
     return tensor;
+  if (Value empty = buildIfEmpty(builder, loc, tensor, shape))
+    return empty;
   SmallVector<OpFoldResult> zeros(shape.size(), builder.getIndexAttr(0));
   SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(builder, loc, tensor);
   SmallVector<OpFoldResult> padding = zeros;
