@@ -1,4 +1,5 @@
 add_subdirectory(Sharding)
+add_subdirectory(Solver)
 add_subdirectory(Runtime)
 add_subdirectory(Execution)
 add_subdirectory(Dialect)

@@ -16,6 +16,11 @@ using namespace mlir::mw;
 OpPartition::OpPartition(Operation *op, MeshOp mesh, ShardingRule opRule,
                          FactorAxes factorAxes)
     : mesh(mesh), rule(std::move(opRule)), axes(std::move(factorAxes)) {
+  for (auto [index, factor] : llvm::enumerate(rule.factors)) {
+    int64_t block =
+        meshwright::getBlockExtent(factor.size, getNumBlocks(index));
+    ranges.push_back({0, block, block});
+  }
   for (auto [type, result] :
        llvm::zip_equal(op->getResultTypes(), rule.results))
     localTypes.push_back(mw::getLocalType(type, rule.getLayout(result, axes)));
@@ -31,9 +36,15 @@ bool OpPartition::isAnySplit() const {
                       [&](unsigned factor) { return isSplit(factor); });
 }
 
-int64_t OpPartition::getBlockExtent(unsigned factor) const {
-  return meshwright::getBlockExtent(rule.factors[factor].size,
-                                    getNumBlocks(factor));
+void OpPartition::setRange(unsigned factor, DeviceRange range) {
+  assert(rule.makesAnyRange && "the op makes only its own block");
+  ranges[factor] = range;
+  auto type = cast<RankedTensorType>(localTypes.front());
+  SmallVector<int64_t> shape(type.getShape());
+  for (auto [extent, dim] : llvm::zip_equal(shape, rule.results.front().dims))
+    if (llvm::is_contained(dim.factors, factor))
+      extent = range.extent;
+  localTypes.front() = type.clone(shape);
 }
 
 bool OpPartition::isPadded(unsigned factor) const {

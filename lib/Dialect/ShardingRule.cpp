@@ -15,6 +15,21 @@
 using namespace mlir;
 using namespace mlir::mw;
 
+DeviceRange DeviceRange::through(const Window &window,
+                                 int64_t numDevices) const {
+  int64_t first = window.offset + window.stride * start;
+  int64_t step = window.stride * advance;
+  if (extent == 0)
+    return {first, step, 0};
+  int64_t last = first + window.stride * (extent - 1) + window.span - 1;
+  // What the dilation does not divide of each step adds up over the devices.
+  last += step % window.dilation * (numDevices - 1);
+  first = llvm::divideCeilSigned(first, window.dilation);
+  last = llvm::divideFloorSigned(last, window.dilation);
+  return {first, step / window.dilation,
+          std::max<int64_t>(last - first + 1, 1)};
+}
+
 static ArrayRef<int64_t> getShape(Value value) {
   auto type = dyn_cast<RankedTensorType>(value.getType());
   return type ? type.getShape() : ArrayRef<int64_t>();
@@ -35,6 +50,13 @@ DimRules ShardingRule::addFactors(ArrayRef<int64_t> shape) {
   for (int64_t extent : shape)
     dims.emplace_back(addFactor(extent));
   return dims;
+}
+
+void ShardingRule::addLinearFactor(ArrayRef<unsigned> terms) {
+  // A size of zero is divided evenly by any axes, so nothing is ever padded.
+  addFactor(0, FactorKind::Linear);
+  for (unsigned term : terms)
+    operands[term].role = OperandRole::Linear;
 }
 
 ShardingRule ShardingRule::getWhole(Operation *op) {
@@ -121,6 +143,14 @@ FactorAxes ShardingRule::project(ArrayRef<DimRule> dims,
   return axes;
 }
 
+FactorAxes ShardingRule::project(const OperandRule &operand,
+                                 const Layout &layout) const {
+  FactorAxes axes = project(operand.dims, layout);
+  if (operand.role == OperandRole::Linear && layout.combiner == Combiner::Sum)
+    axes.back() = layout.unreduced;
+  return axes;
+}
+
 void ShardingRule::legalize(FactorAxes &axes) const {
   // A minor factor can be split only once those before it are used up, or a
   // device's elements would not be consecutive in the merged dimension.
@@ -174,6 +204,8 @@ Layout ShardingRule::getLayout(const OperandRule &operand,
   Layout layout = getDimsLayout(operand.dims, axes);
   if (operand.role == OperandRole::Accumulator)
     layout.setUnreduced(getUnreducedAxes(factors, axes), operand.combiner);
+  if (operand.role == OperandRole::Linear)
+    layout.setUnreduced(axes.back(), Combiner::Sum);
   return layout;
 }
 
@@ -190,9 +222,12 @@ Layout ShardingRule::getLayout(const ResultRule &result,
 
 AxisList ShardingRule::getRemovedAxes(const OperandRule &operand,
                                       const FactorAxes &axes) const {
-  if (operand.role != OperandRole::Read)
+  if (operand.role == OperandRole::Ignored ||
+      operand.role == OperandRole::Accumulator)
     return {};
   llvm::SmallBitVector seen(factors.size());
+  if (operand.role == OperandRole::Linear)
+    seen.set(factors.size() - 1);
   for (const DimRule &dim : operand.dims)
     for (unsigned factor : dim.factors)
       seen.set(factor);
@@ -255,6 +290,8 @@ static void printDim(raw_ostream &os, const DimRule &dim) {
   os << (dim.window->offset < 0 ? "" : "+") << dim.window->offset;
   if (dim.window->span != 1)
     os << ".." << dim.window->offset + dim.window->span - 1;
+  if (dim.window->dilation != 1)
+    os << '/' << dim.window->dilation;
 }
 
 void ShardingRule::print(raw_ostream &os) const {
@@ -269,20 +306,22 @@ void ShardingRule::print(raw_ostream &os) const {
   os << ") -> (";
   llvm::interleaveComma(results, os, printTensor);
   os << ") {";
-  llvm::interleaveComma(llvm::enumerate(factors), os, [&](const auto &entry) {
-    const Factor &factor = entry.value();
-    os << getFactorName(entry.index()) << '=';
-    if (ShapedType::isDynamic(factor.size))
-      os << '?';
-    else
-      os << factor.size;
-    if (factor.kind == FactorKind::Unsplittable)
-      os << " whole";
-    if (factor.kind == FactorKind::Indexed)
-      os << " indexed";
-    if (factor.kind == FactorKind::Reduced)
-      for (const ResultRule &result : results)
-        os << ' ' << getName(result.combiner);
-  });
-  os << '}';
+  bool isLinear = !factors.empty() && factors.back().kind == FactorKind::Linear;
+  llvm::interleaveComma(llvm::enumerate(ArrayRef(factors).drop_back(isLinear)),
+                        os, [&](const auto &entry) {
+                          const Factor &factor = entry.value();
+                          os << getFactorName(entry.index()) << '=';
+                          if (ShapedType::isDynamic(factor.size))
+                            os << '?';
+                          else
+                            os << factor.size;
+                          if (factor.kind == FactorKind::Unsplittable)
+                            os << " whole";
+                          if (factor.kind == FactorKind::Indexed)
+                            os << " indexed";
+                          if (factor.kind == FactorKind::Reduced)
+                            for (const ResultRule &result : results)
+                              os << ' ' << getName(result.combiner);
+                        });
+  os << (isLinear ? "} linear" : "}");
 }

@@ -2,6 +2,7 @@ add_meshwright_library(MeshwrightRules USES_MLIR
   Arith.cpp
   Linalg.cpp
   LinalgLocalize.cpp
+  Linearity.cpp
   Rules.cpp
   SCF.cpp
   Tensor.cpp

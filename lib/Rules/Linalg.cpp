@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Rules/Linalg.h"
+#include "Rules/Linearity.h"
 #include "Rules/Models.h"
 #include "Utils/StructuredOps.h"
 #include "Utils/Tensors.h"
@@ -269,6 +270,8 @@ ShardingRule RuleBuilder::build() {
   if (hasCombiners)
     addIndexedFactors();
   rule.isContraction = accumulates && isSumOfProducts(op);
+  if (hasCombiners && !rule.isContraction)
+    addLinearFactorIfAny(rule, op);
   return std::move(rule);
 }
 

@@ -79,6 +79,11 @@ std::optional<Combiner> getLookupCombiner(Type elementType);
 /// What the other devices contribute then.
 Value buildLookupMiss(OpBuilder &builder, Location loc, Type elementType);
 
+/// Where this device's part of `range` starts, along the axes of `factor`.
+Value buildRangeStart(OpBuilder &builder, Location loc,
+                      const OpPartition &partition, unsigned factor,
+                      const DeviceRange &range);
+
 /// Where this device's block of `factor` starts.
 Value buildBlockOffset(OpBuilder &builder, Location loc,
                        const OpPartition &partition, unsigned factor);

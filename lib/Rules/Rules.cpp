@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Rules/Rules.h"
+#include "Rules/Linearity.h"
 #include "Rules/Models.h"
 #include "Utils/Tensors.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -48,7 +49,9 @@ FailureOr<ShardingRule> ElementwiseModel::getShardingRule(Operation *op) const {
         return tensor && tensor.getShape() == type.getShape();
       }))
     return failure();
-  return ShardingRule::getElementwise(op);
+  ShardingRule rule = ShardingRule::getElementwise(op);
+  addLinearFactorIfAny(rule, op);
+  return rule;
 }
 
 void ElementwiseModel::localize(Operation *op, RewriterBase &rewriter,
@@ -118,9 +121,19 @@ Value mw::buildLookupMiss(OpBuilder &builder, Location loc, Type elementType) {
 
 Value mw::buildBlockOffset(OpBuilder &builder, Location loc,
                            const OpPartition &partition, unsigned factor) {
-  return buildBlockOffset(builder, loc, partition.getMesh(),
-                          partition.getAxes(factor),
-                          partition.getBlockExtent(factor));
+  return buildRangeStart(builder, loc, partition, factor,
+                         partition.getRange(factor));
+}
+
+Value mw::buildRangeStart(OpBuilder &builder, Location loc,
+                          const OpPartition &partition, unsigned factor,
+                          const DeviceRange &range) {
+  Value offset = buildBlockOffset(builder, loc, partition.getMesh(),
+                                  partition.getAxes(factor), range.advance);
+  if (range.start == 0)
+    return offset;
+  return arith::AddIOp::create(builder, loc, offset,
+                               buildIndex(builder, loc, range.start));
 }
 
 SmallVector<PaddedDim> mw::buildPaddedDims(OpBuilder &builder, Location loc,

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "Rules/Linearity.h"
 #include "Rules/Models.h"
 #include "Utils/Tensors.h"
 
@@ -46,6 +47,7 @@ struct ExpandModel : RuleModel<ExpandModel, tensor::ExpandShapeOp> {
         expand.getReassociationIndices());
     rule.operands.push_back({&expand.getSrcMutable(), source});
     rule.results.push_back({result});
+    addLinearFactorToMove(rule);
     return rule;
   }
 
@@ -72,6 +74,7 @@ struct CollapseModel : RuleModel<CollapseModel, tensor::CollapseShapeOp> {
                          collapse.getReassociationIndices());
     rule.operands.push_back({&collapse.getSrcMutable(), source});
     rule.results.push_back({result});
+    addLinearFactorToMove(rule);
     return rule;
   }
 };

@@ -11,6 +11,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Rules/Linearity.h"
 #include "Rules/Models.h"
 #include "Utils/Tensors.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -72,6 +73,8 @@ struct ExtractSliceModel
     }
     rule.operands.push_back({&slice.getSourceMutable(), source});
     rule.results.push_back({result, combiner.value_or(Combiner::Sum)});
+    rule.makesAnyRange = true;
+    addLinearFactorToMove(rule);
     return rule;
   }
 
@@ -146,13 +149,15 @@ struct InsertSliceModel : RuleModel<InsertSliceModel, tensor::InsertSliceOp> {
       DimRule &sourceDim = source.emplace_back();
       if (takesAll(insert, dim, extent))
         sourceDim = dest[dim];
-      else if (takesWindow(insert, dim, extent) &&
-               insert.getStaticStrides()[dim] == 1)
-        sourceDim = DimRule(dim, Window{1, -insert.getStaticOffsets()[dim]});
+      else if (takesWindow(insert, dim, extent))
+        sourceDim = DimRule(dim, Window{1, -insert.getStaticOffsets()[dim], 1,
+                                        insert.getStaticStrides()[dim]});
     }
     rule.operands.push_back({&insert.getSourceMutable(), source});
     rule.operands.push_back({&insert.getDestMutable(), dest});
     rule.results.push_back({dest});
+    rule.makesAnyRange = true;
+    addLinearFactorToMove(rule);
     return rule;
   }
 
@@ -213,6 +218,9 @@ struct PadModel : RuleModel<PadModel, tensor::PadOp> {
       rule.operands.push_back(
           {&pad.getBody()->getTerminator()->getOpOperand(0), {}});
     rule.results.push_back({result});
+    rule.makesAnyRange = isConstant;
+    if (matchPattern(fill, m_AnyZeroFloat()))
+      addLinearFactorToMove(rule);
     return rule;
   }
 
@@ -273,6 +281,8 @@ struct ConcatModel : RuleModel<ConcatModel, tensor::ConcatOp> {
       start += std::max<int64_t>(shape[concat.getDim()], 0);
     }
     rule.results.push_back({result});
+    rule.makesAnyRange = true;
+    addLinearFactorToMove(rule);
     return rule;
   }
 
@@ -337,10 +347,19 @@ Value InsertSliceModel::buildMerge(OpBuilder &builder,
   SmallVector<Value> starts = materialize(insert.getMixedOffsets());
   SmallVector<Value> sizes = materialize(insert.getMixedSizes());
   SmallVector<Value> strides = materialize(insert.getMixedStrides());
-  for (auto [dim, start] : llvm::enumerate(starts))
-    if (partition.isSplit(dim))
-      start = arith::SubIOp::create(
-          builder, loc, start, buildBlockOffset(builder, loc, partition, dim));
+  SmallVector<Value> sourceStarts(starts.size());
+  for (auto [dim, start, sourceDim] : llvm::enumerate(starts, sourceDims)) {
+    if (!partition.isSplit(dim))
+      continue;
+    start = arith::SubIOp::create(
+        builder, loc, start, buildBlockOffset(builder, loc, partition, dim));
+    if (sourceDim && partition.isSplit(*sourceDim) && sourceDim->window &&
+        sourceDim->window->dilation > 1)
+      sourceStarts[dim] =
+          buildRangeStart(builder, loc, partition, dim,
+                          partition.getRange(dim).through(
+                              *sourceDim->window, partition.getNumBlocks(dim)));
+  }
 
   auto merge = [&](OpBuilder &body, ValueRange old) -> Value {
     Value inside;
@@ -361,7 +380,10 @@ Value InsertSliceModel::buildMerge(OpBuilder &builder,
                      arith::CmpIOp::create(body, loc, arith::CmpIPredicate::eq,
                                            reached, distance));
       }
-      if (sourceDim)
+      if (sourceStarts[dim])
+        indices.push_back(
+            arith::SubIOp::create(body, loc, step, sourceStarts[dim]));
+      else if (sourceDim)
         indices.push_back(partition.isSplit(*sourceDim) ? index : step);
     }
     auto read = [&](OpBuilder &then, Location) {

@@ -2,6 +2,7 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   Common/Causes.cpp
   Common/FactorAxes.cpp
   Common/Functions.cpp
+  Common/Halo.cpp
   Common/Sites.cpp
   ExplainRules.cpp
   InsertCommActions/InsertCommActions.cpp
@@ -15,6 +16,9 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   Partition/Windows.cpp
   Pipeline.cpp
   Prepare/Calls.cpp
+  Prepare/Collapses.cpp
+  Prepare/Concats.cpp
+  Prepare/Copies.cpp
   Prepare/Idioms.cpp
   Prepare/Meshes.cpp
   Prepare/Prepare.cpp
@@ -24,6 +28,9 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   Propagate/Graph.cpp
   Propagate/Hints.cpp
   Propagate/Origins.cpp
+  Propagate/Plan.cpp
   Propagate/Propagate.cpp
-  LINK MeshwrightAnalysis MeshwrightDialect MeshwrightUtils
+  Propagate/Refine.cpp
+  Propagate/SplitTable.cpp
+  LINK MeshwrightAnalysis MeshwrightDialect MeshwrightSolver MeshwrightUtils
 )

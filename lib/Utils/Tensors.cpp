@@ -130,3 +130,42 @@ Value mw::buildPadAlong(OpBuilder &builder, Location loc, Value tensor,
   Value zero = buildZero(builder, loc, type.getElementType());
   return tensor::PadOp::create(builder, loc, Type(), tensor, lows, highs, zero);
 }
+
+Value mw::buildReshape(OpBuilder &builder, Location loc, Value tensor,
+                       ArrayRef<int64_t> shape) {
+  // Cut both shapes into the shortest runs that have equal products.
+  RankedTensorType type = getTensorType(tensor);
+  std::array<ArrayRef<int64_t>, 2> shapes = {type.getShape(), shape};
+  std::array<SmallVector<ReassociationIndices>, 2> groups;
+  std::array<ReassociationIndices, 2> runs;
+  std::array<int64_t, 2> products = {1, 1}, next = {0, 0};
+  SmallVector<int64_t> merged;
+  auto isDone = [&](int side) {
+    return next[side] == std::ssize(shapes[side]);
+  };
+  while (!isDone(0) || !isDone(1)) {
+    int side = isDone(0) || (!isDone(1) && products[1] < products[0]) ? 1 : 0;
+    products[side] *= shapes[side][next[side]];
+    runs[side].push_back(next[side]++);
+    if (products[0] != products[1] || products[0] == 1)
+      continue;
+    merged.push_back(products[0]);
+    products = {1, 1};
+    for (int each : {0, 1})
+      groups[each].push_back(std::exchange(runs[each], {}));
+  }
+  // Trailing dimensions of size one join the last run.
+  for (int side : {0, 1})
+    if (!merged.empty())
+      llvm::append_range(groups[side].back(), runs[side]);
+
+  if (type.getShape() == shape)
+    return tensor;
+  if (type.getShape() != ArrayRef(merged))
+    tensor = tensor::CollapseShapeOp::create(builder, loc, type.clone(merged),
+                                             tensor, groups[0]);
+  if (shape != ArrayRef(merged))
+    tensor = tensor::ExpandShapeOp::create(builder, loc, type.clone(shape),
+                                           tensor, groups[1]);
+  return tensor;
+}

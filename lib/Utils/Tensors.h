@@ -52,6 +52,12 @@ Value buildSliceAlong(OpBuilder &builder, Location loc, Value tensor,
 Value buildPadAlong(OpBuilder &builder, Location loc, Value tensor,
                     unsigned dim, int64_t low, int64_t high);
 
+/// The elements of `tensor`, which is static and not empty, in `shape`. Only
+/// the dimensions that must be are merged on the way, so the others can stay
+/// split.
+Value buildReshape(OpBuilder &builder, Location loc, Value tensor,
+                   ArrayRef<int64_t> shape);
+
 /// Zero of an integer, float or complex type, signed and unsigned included.
 Value buildZero(OpBuilder &builder, Location loc, Type type);
 

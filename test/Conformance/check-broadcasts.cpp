@@ -272,8 +272,6 @@ static bool agrees(MLIRContext &context, const json::Object &line,
       if (!comm)
         continue;
       comm->erase(areParameters ? "non_param" : "param");
-      if (spelling == Spelling::Explicit)
-        (*comm)["arg_index"] = 0;
     }
   }
   if (actual == expected &&

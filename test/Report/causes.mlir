@@ -2,7 +2,7 @@
 
 // The transposed parameter goes by the parameter's name.
 // CHECK-LABEL: @sharded_weight on
-// CHECK: gathers parameter "w" over "dp" because linalg.matmul at model.py:2:1 splits dimension 0 of its result over "dp", following argument "x" at model.py:1:1
+// CHECK: gathers parameter "w" over "dp" because linalg.generic at model.py:2:1 splits dimension 0 of its result over "dp", following argument "x" at model.py:1:1
 mw.mesh @mesh = <["dp"=2]>
 func.func @sharded_weight(
     %x: tensor<64x4xf32> {mw.name = "x", mw.sharding = #mw.sharding<@mesh, [{"dp"}, {}]>} loc("model.py":1:1),

@@ -22,18 +22,18 @@ func.func @column_parallel(%x: !matrix {mw.sharding = #batch}, %w: !matrix {mw.p
   return %0 : !matrix
 }
 
-// CHECK-LABEL: @a_weight_and_its_transpose_share_a_hook
+// CHECK-LABEL: @a_weight_and_its_view_share_a_hook
 // CHECK-NEXT: %[[W:.*]] = mw.identity_fwd_allreduce_bwd hook %arg1 @mesh {"dp"}
 // CHECK-NOT: mw.identity_fwd_allreduce_bwd
-// CHECK: linalg.transpose ins(%[[W]] :
+// CHECK: tensor.collapse_shape %[[W]]
 // CHECK-NOT: mw.identity_fwd_allreduce_bwd
 // CHECK: return
-func.func @a_weight_and_its_transpose_share_a_hook(%x: !matrix {mw.sharding = #batch}, %w: !matrix {mw.param, mw.sharding = #whole}) -> !matrix {
-  %empty = tensor.empty() : !matrix
-  %wt = linalg.transpose ins(%w : !matrix) outs(%empty : !matrix) permutation = [1, 0]
+func.func @a_weight_and_its_view_share_a_hook(%x: !matrix {mw.sharding = #batch}, %w: !matrix {mw.param, mw.sharding = #whole}) -> (!matrix, tensor<8x64xf32>) {
+  %flat = tensor.collapse_shape %w [[0, 1]] : !matrix into tensor<64xf32>
   %0 = call @times(%x, %w) : (!matrix, !matrix) -> !matrix
-  %1 = call @times(%0, %wt) : (!matrix, !matrix) -> !matrix
-  return %1 : !matrix
+  %empty = tensor.empty() : tensor<8x64xf32>
+  %1 = linalg.broadcast ins(%flat : tensor<64xf32>) outs(%empty : tensor<8x64xf32>) dimensions = [0] {mw.sharding = #batch}
+  return %0, %1 : !matrix, tensor<8x64xf32>
 }
 
 // CHECK-LABEL: @a_hook_feeds_only_uses_with_its_axes

@@ -31,7 +31,14 @@ public:
   int64_t getNumBlocks(unsigned factor) const {
     return meshwright::getGroupSize(axes[factor]);
   }
-  int64_t getBlockExtent(unsigned factor) const;
+  /// The positions of `factor` that each device works on. They are its own
+  /// block,
+  /// unless the rule allows any range and a user has asked for another.
+  const DeviceRange &getRange(unsigned factor) const { return ranges[factor]; }
+  void setRange(unsigned factor, DeviceRange range);
+  int64_t getBlockExtent(unsigned factor) const {
+    return ranges[factor].extent;
+  }
   /// Whether the blocks of `factor` together are longer than it.
   bool isPadded(unsigned factor) const;
 
@@ -42,6 +49,7 @@ private:
   MeshOp mesh;
   ShardingRule rule;
   FactorAxes axes;
+  SmallVector<DeviceRange, 4> ranges;
   SmallVector<Type, 1> localTypes;
 };
 

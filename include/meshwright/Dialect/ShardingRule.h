@@ -31,6 +31,9 @@ enum class FactorKind : uint8_t {
   /// A table's dimension that is read at computed positions. Each device
   /// contributes the positions it holds, which leaves the results unreduced.
   Indexed,
+  /// Stands for no dimension, but for the terms of a pending sum. An op that is
+  /// linear can work on each term apart, and leave its results unreduced.
+  Linear,
   Unsplittable,
 };
 
@@ -41,7 +44,8 @@ struct Factor {
   bool evenOnly = false;
 
   bool leavesUnreduced() const {
-    return kind == FactorKind::Reduced || kind == FactorKind::Indexed;
+    return kind == FactorKind::Reduced || kind == FactorKind::Indexed ||
+           kind == FactorKind::Linear;
   }
 };
 
@@ -52,6 +56,20 @@ struct Window {
   int64_t stride = 1;
   int64_t offset = 0;
   int64_t span = 1;
+  /// Above one, the operand is read as if its elements were this far apart.
+  int64_t dilation = 1;
+};
+
+/// Device `i` of a group works on `extent` positions from `start + i *
+/// advance`.
+struct DeviceRange {
+  int64_t start;
+  int64_t advance;
+  int64_t extent;
+
+  /// The elements that these positions read through `window`.
+  DeviceRange through(const Window &window, int64_t numDevices) const;
+  bool operator==(const DeviceRange &) const = default;
 };
 
 struct DimRule {
@@ -74,6 +92,8 @@ enum class OperandRole : uint8_t {
   /// A reduction's start value. It must count once, so it is unreduced like
   /// its result.
   Accumulator,
+  /// Is read, and carries the linear factor: it is unreduced along its axes.
+  Linear,
 };
 
 struct OperandRule {
@@ -113,12 +133,20 @@ struct ShardingRule {
   SmallVector<ResultRule, 1> results;
   /// The op is too costly to repeat on several devices to save traffic.
   bool isContraction = false;
+  /// The op only moves elements, and `localize` makes whichever `DeviceRange`
+  /// of its result it is asked for. It can then make a user's window directly.
+  bool makesAnyRange = false;
 
   /// Returns the new factor's index. A dynamic size makes it unsplittable.
   unsigned addFactor(int64_t size, FactorKind kind = FactorKind::Parallel);
 
   /// Adds a parallel factor for each dimension of `shape`.
   DimRules addFactors(ArrayRef<int64_t> shape);
+
+  /// Declares that the results are sums and constant multiples of `terms`,
+  /// which
+  /// index `operands`. Call it after adding all other factors.
+  void addLinearFactor(ArrayRef<unsigned> terms);
 
   /// The rule that splits nothing. It lists the tensors that `op` captures too.
   static ShardingRule getWhole(Operation *op);
@@ -130,6 +158,9 @@ struct ShardingRule {
   /// Spreads the axes of `layout` over the factors in `dims`. Axes that the
   /// rule cannot take there are dropped, and other factors get none.
   FactorAxes project(ArrayRef<DimRule> dims, const Layout &layout) const;
+
+  /// The same, and the unreduced axes of a linear operand go to that factor.
+  FactorAxes project(const OperandRule &operand, const Layout &layout) const;
 
   /// Drops axes until every dimension with several factors is split in blocks.
   void legalize(FactorAxes &axes) const;

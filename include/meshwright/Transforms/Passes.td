@@ -32,6 +32,10 @@ def Prepare : MW_Pass<"mw-prepare"> {
     - Takes `linalg.softmax` apart, and turns `tensor.generate`,
       `tensor.gather` and `tensor.extract` into `linalg.generic`, and static
       reshapes into collapses and expands.
+    - Turns a generic that concatenates into `tensor.concat`.
+    - Folds broadcasts and transposes into the Linalg ops that read them.
+    - Gives an op a loop for each dimension that was merged only to fit it, as
+      batch and heads are for `linalg.batch_matmul`.
     - Turns a reduction by compare and select into one by `max` or `min`, and an
       argmax into that and a reduction over the positions that attain it.
     - Accumulates sums and products of narrow floats in f32, except in matrix
@@ -48,7 +52,10 @@ def Propagate : MW_Pass<"mw-propagate"> {
   let description = [{
     Spreads the annotations through each op's rule, in both directions and in
     order of priority. Where they conflict, it picks the split that sends the
-    fewest bytes without repeating a contraction on several devices.
+    fewest bytes without repeating a contraction on several devices. It then
+    moves axes across whole regions of ops while that saves bytes, which also
+    decides how far a pending sum is carried through linear ops. A function
+    with priorities skips this last step, since the user has set the order.
 
     ```mlir
     // %x is [{"dp"}, {"tp"} ] and %w has no annotation.
@@ -64,7 +71,9 @@ def Propagate : MW_Pass<"mw-propagate"> {
   }];
   let options = [
     Option<"machine", "machine", "std::string", /*default=*/"\"h100\"",
-           "A preset or a machine file, whose times settle ties in bytes">];
+           "A preset or a machine file, whose times settle ties in bytes">,
+    Option<"grad", "grad", "bool", /*default=*/"false",
+           "Count what the backward pass will send as well">];
 }
 
 def InsertReshards : MW_Pass<"mw-insert-reshards"> {
@@ -140,7 +149,8 @@ def ExplainRules : MW_Pass<"mw-explain-rules"> {
     ```
 
     `*` is a dimension that is never split, `ij` one that merges two factors,
-    and `2i+0..2` a window of three elements that moves two at a time.
+    and `2i+0..2` a window of three elements that moves two at a time. An op
+    that is `linear` can work on the terms of a pending sum.
   }];
 }
 

@@ -70,6 +70,10 @@ FailureOr<FactorAxes> mw::readFactorAxes(const Computation &site, MeshOp mesh) {
     for (auto [dim, dimAxes] : llvm::zip_equal(dims, layout.dims))
       if (dim.factors.size() == 1)
         axes[dim.factors.front()] = dimAxes;
+  for (auto [operand, tensor] : llvm::zip(rule.operands, tensors))
+    if (operand.role == OperandRole::Linear)
+      axes.back() = tensor.second.unreduced;
+
   rule.legalize(axes);
 
   const auto *tensor = tensors.begin();

@@ -81,7 +81,8 @@ FactorAxes ReshardInserter::inferSplit(const Computation &site) {
   if (makesTensor) {
     Layout layout = getLayout(site.op->getResult(0), mesh);
     fixed = rule.project(rule.results.front().dims, layout);
-    unreduced = std::move(layout.unreduced);
+    if (layout.combiner == rule.results.front().combiner)
+      unreduced = std::move(layout.unreduced);
     if (unreduced.empty()) {
       rule.legalize(fixed);
       return fixed;
@@ -94,8 +95,8 @@ FactorAxes ReshardInserter::inferSplit(const Computation &site) {
     if (!isTensor(operand.use->get()))
       continue;
     operands.emplace_back(&operand, getLayout(operand.use->get(), mesh));
-    FactorAxes &axes = suggestions.emplace_back(
-        rule.project(operand.dims, operands.back().second));
+    FactorAxes &axes =
+        suggestions.emplace_back(rule.project(operand, operands.back().second));
     for (auto [factor, list] : llvm::zip_equal(rule.factors, axes))
       if (makesTensor)
         list = factor.leavesUnreduced()

@@ -10,6 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Transforms/Common/Causes.h"
 #include "Transforms/Common/FactorAxes.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Partition/Reshards.h"
@@ -48,11 +49,15 @@ private:
   void localizeSignature();
   void removeAnnotations();
 
+  struct Fetch {
+    OpOperand *use;
+    int64_t globalExtent;
+    WindowRead read;
+  };
   struct SplitOp {
     ShardingRuleOpInterface op;
     OpPartition partition;
-    /// The global types of the rule's operands.
-    SmallVector<Type, 3> operandTypes;
+    SmallVector<Fetch, 0> fetches;
   };
   struct Reshard {
     ReshardOp op;
@@ -60,11 +65,14 @@ private:
     const meshwright::ReshardPlan *plan;
   };
 
+  void planWindows(SplitOp &split);
+
   FunctionOpInterface function;
   MeshOp mesh;
   IRRewriter rewriter;
   meshwright::ReshardPlanner planner;
   std::deque<SplitOp> splitOps;
+  DenseMap<Operation *, OpPartition *> rangeMakers;
   SmallVector<Reshard> reshards;
   /// Values that no rule describes, and so no op will give a local type.
   SmallVector<std::pair<Value, Type>> localTypes;
@@ -79,12 +87,38 @@ LogicalResult Partitioner::plan(Computation &&site) {
   OpPartition partition(site.op, mesh, std::move(site.rule), std::move(*axes));
   if (!partition.isAnySplit())
     return success();
-  auto types = llvm::map_to_vector<3>(
-      partition.getRule().operands,
-      [](const OperandRule &operand) { return operand.use->get().getType(); });
   splitOps.push_back(
-      {cast<ShardingRuleOpInterface>(site.op), std::move(partition), types});
+      {cast<ShardingRuleOpInterface>(site.op), std::move(partition), {}});
+  if (splitOps.back().partition.getRule().makesAnyRange)
+    rangeMakers[site.op] = &splitOps.back().partition;
   return success();
+}
+
+/// Where an op that only moves elements feeds a window, as a pad feeds a
+/// convolution, it makes the window directly, and data crosses devices once.
+void Partitioner::planWindows(SplitOp &split) {
+  for (const OperandRule &operand : split.partition.getRule().operands) {
+    SmallVector<WindowRead> reads = getWindowReads(split.partition, operand);
+    if (reads.empty())
+      continue;
+    Value value = operand.use->get();
+    auto action = value.getDefiningOp<CommActionOp>();
+    Value made = action && value.hasOneUse() ? action.getInput() : value;
+    OpPartition *maker =
+        made.hasOneUse() ? rangeMakers.lookup(made.getDefiningOp()) : nullptr;
+    for (const WindowRead &read : reads) {
+      if (maker)
+        maker->setRange(
+            maker->getRule().results.front().dims[read.dim].factors.front(),
+            read.range);
+      else
+        split.fetches.push_back(
+            {operand.use,
+             cast<ShapedType>(value.getType()).getDimSize(read.dim), read});
+    }
+    if (maker)
+      localTypes.emplace_back(value, maker->getLocalType(0));
+  }
 }
 
 void Partitioner::planLocalType(Value value) {
@@ -160,6 +194,8 @@ LogicalResult Partitioner::run() {
   if (!allAgree)
     return failure();
   function->walk([&](CommActionOp action) { planLocalType(action); });
+  for (SplitOp &split : llvm::reverse(splitOps))
+    planWindows(split);
 
   localizeSignature();
   for (auto [value, type] : localTypes)
@@ -168,19 +204,22 @@ LogicalResult Partitioner::run() {
   for (SplitOp &split : splitOps)
     split.partition.retypeResults(rewriter, split.op);
 
-  for (auto &[op, partition, operandTypes] : splitOps) {
-    rewriter.setInsertionPoint(op);
-    for (auto [operand, type] :
-         llvm::zip_equal(partition.getRule().operands, operandTypes))
-      if (auto tensorType = dyn_cast<RankedTensorType>(type))
-        operand.use->set(fetchWindows(rewriter, op.getLoc(), partition, operand,
-                                      tensorType.getShape()));
-    op.localize(rewriter, partition);
-  }
   for (auto [op, globalType, steps] : reshards) {
     rewriter.setInsertionPoint(op);
     rewriter.replaceOp(op, buildReshard(rewriter, op.getLoc(), mesh,
                                         op.getInput(), globalType, *steps));
+  }
+  for (auto &[op, partition, fetches] : splitOps) {
+    rewriter.setInsertionPoint(op);
+    for (const auto &[use, globalExtent, read] : fetches) {
+      Value shard = use->get();
+      use->set(fetchWindow(rewriter, getCauseLoc(CauseKind::Window, *use), mesh,
+                           shard, globalExtent, read));
+      if (auto slice = shard.getDefiningOp<LocalSliceOp>();
+          slice && slice->use_empty())
+        rewriter.eraseOp(slice);
+    }
+    op.localize(rewriter, partition);
   }
   removeAnnotations();
   return success();

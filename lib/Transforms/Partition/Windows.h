@@ -12,12 +12,20 @@
 
 namespace mlir::mw {
 
-/// Returns what this device's block of the op reads of `operand`, which is a
-/// shard of a tensor of `globalShape`. Along a split dimension with a window,
-/// the result starts with the first element that the block reads.
-Value fetchWindows(OpBuilder &builder, Location loc,
-                   const OpPartition &partition, const OperandRule &operand,
-                   ArrayRef<int64_t> globalShape);
+/// A split dimension of which each device reads other than its own block.
+struct WindowRead {
+  unsigned dim;
+  AxisSpan axes;
+  DeviceRange range;
+};
+
+SmallVector<WindowRead> getWindowReads(const OpPartition &partition,
+                                       const OperandRule &operand);
+
+/// Returns this device's range of the tensor that `shard` is part of. What lies
+/// outside the tensor is undefined.
+Value fetchWindow(OpBuilder &builder, Location loc, MeshOp mesh, Value shard,
+                  int64_t globalExtent, const WindowRead &read);
 
 } // namespace mlir::mw
 

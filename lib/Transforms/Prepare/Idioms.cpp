@@ -7,13 +7,9 @@
 
 #include "Transforms/Prepare/Prepare.h"
 #include "Utils/Lookups.h"
-#include "Utils/StructuredOps.h"
 #include "Utils/Tensors.h"
-#include "meshwright/Dialect/Combiners.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tosa/IR/TosaOps.h"
-#include "mlir/Dialect/Utils/ReshapeOpsUtils.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -62,54 +58,15 @@ static void expandExtract(RewriterBase &rewriter, tensor::ExtractOp op) {
   rewriter.replaceOpWithNewOp<tensor::ExtractOp>(op, element, ValueRange());
 }
 
-/// The shape that both `lhs` and `rhs` are collapses of where there is one, and
-/// otherwise one that both are expansions of. Dimensions of size one are left
-/// out.
-static SmallVector<int64_t> getCoarserShape(ArrayRef<int64_t> lhs,
-                                            ArrayRef<int64_t> rhs) {
-  SmallVector<int64_t> shape;
-  int64_t left = 1, right = 1;
-  while (!lhs.empty() || !rhs.empty()) {
-    if (!lhs.empty() && (left <= right || rhs.empty()))
-      left *= lhs.consume_front();
-    else
-      right *= rhs.consume_front();
-    if (left == right && left > 1) {
-      shape.push_back(left);
-      left = right = 1;
-    }
-  }
-  return shape;
-}
-
-/// Merges only the dimensions that must be, so the others can stay split.
 static void expandReshape(RewriterBase &rewriter, Operation *op) {
-  Value value = op->getOperand(0);
-  auto from = dyn_cast<RankedTensorType>(value.getType());
+  auto from = dyn_cast<RankedTensorType>(op->getOperand(0).getType());
   auto to = dyn_cast<RankedTensorType>(op->getResult(0).getType());
   if (!from || !to || !from.hasStaticShape() || !to.hasStaticShape() ||
       from.getNumElements() == 0)
     return;
-  RankedTensorType middle =
-      from.clone(getCoarserShape(from.getShape(), to.getShape()));
-  auto getGroups = [&](RankedTensorType type)
-      -> std::optional<SmallVector<ReassociationIndices>> {
-    if (type == middle || middle.getRank() == 0)
-      return SmallVector<ReassociationIndices>();
-    return getReassociationIndicesForCollapse(type.getShape(),
-                                              middle.getShape());
-  };
-  auto collapsed = getGroups(from), expanded = getGroups(to);
-  if (!collapsed || !expanded)
-    return;
   detachAnnotations(rewriter, op);
-  if (from != middle)
-    value = tensor::CollapseShapeOp::create(rewriter, op->getLoc(), middle,
-                                            value, *collapsed);
-  if (to != middle)
-    value = tensor::ExpandShapeOp::create(rewriter, op->getLoc(), to, value,
-                                          *expanded);
-  rewriter.replaceOp(op, value);
+  rewriter.replaceOp(op, buildReshape(rewriter, op->getLoc(), op->getOperand(0),
+                                      to.getShape()));
 }
 
 void mw::expandIdiom(RewriterBase &rewriter, Operation *op) {
@@ -126,6 +83,8 @@ void mw::expandIdiom(RewriterBase &rewriter, Operation *op) {
         detachAnnotations(rewriter, gather);
         lowerGather(rewriter, gather);
       })
+      .Case([&](linalg::GenericOp generic) { raiseConcat(rewriter, generic); })
+
       .Case<tensor::ReshapeOp, tosa::ReshapeOp>(
           [&](auto) { expandReshape(rewriter, op); });
 }

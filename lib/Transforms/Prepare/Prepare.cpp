@@ -116,6 +116,19 @@ static bool isGenerator(Operation *op,
          });
 }
 
+/// Such an op costs no traffic of its own once it has a single user.
+static bool feedsWindow(Operation *op) {
+  return isa<tensor::InsertSliceOp, tensor::PadOp>(op) &&
+         llvm::any_of(op->getUses(), [](OpOperand &use) {
+           auto user = dyn_cast<linalg::LinalgOp>(use.getOwner());
+           if (!user)
+             return isa<tensor::PadOp>(use.getOwner()) &&
+                    feedsWindow(use.getOwner());
+           return !user.getMatchingIndexingMap(&use).isProjectedPermutation(
+               /*allowZeroInResults=*/true);
+         });
+}
+
 /// Lets each user have a generator in its own sharding, not a slice of a whole.
 static void cloneGenerators(RewriterBase &rewriter, Region &body) {
   DenseSet<Operation *> known;
@@ -123,6 +136,8 @@ static void cloneGenerators(RewriterBase &rewriter, Region &body) {
   for (Operation *op : collectOps<Operation *>(body)) {
     if (isGenerator(op, known) && !op->hasAttr(MWDialect::shardingAttrName)) {
       known.insert(op);
+      generators.push_back(op);
+    } else if (feedsWindow(op)) {
       generators.push_back(op);
     }
   }
@@ -167,6 +182,13 @@ static void prepareBody(Region &body) {
   eraseDeadOps(body);
   for (linalg::LinalgOp op : collectOps<linalg::LinalgOp>(body))
     decomposeSelection(rewriter, op);
+  // In program order, so that each op finds its operands already rewritten.
+  for (Operation *op : collectOps<Operation *>(body)) {
+    if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op))
+      cancelReshapes(rewriter, expand);
+    else if (auto structured = dyn_cast<linalg::LinalgOp>(op))
+      partMergedLoops(rewriter, readThroughCopies(rewriter, structured));
+  }
   for (linalg::LinalgOp op : collectOps<linalg::LinalgOp>(body)) {
     replaceUnreadInits(rewriter, op);
     normalizeAccumulators(rewriter, op);

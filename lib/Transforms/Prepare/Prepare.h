@@ -9,6 +9,7 @@
 #define MESHWRIGHT_LIB_TRANSFORMS_PREPARE_PREPARE_H
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -28,6 +29,20 @@ void detachAnnotations(RewriterBase &rewriter, Operation *op);
 
 /// Replaces `op` with ops that have better rules, if there are such.
 void expandIdiom(RewriterBase &rewriter, Operation *op);
+
+/// Replaces `op` with a `tensor.concat`, if that is what it computes.
+void raiseConcat(RewriterBase &rewriter, linalg::GenericOp op);
+
+/// Makes `op` read the sources of inputs that are broadcasts or transposes.
+/// Returns `op`, or the generic op that has replaced it.
+linalg::LinalgOp readThroughCopies(RewriterBase &rewriter, linalg::LinalgOp op);
+
+/// Gives `op` a loop for each of the dimensions that its inputs were collapsed
+/// from, and collapses its result instead.
+void partMergedLoops(RewriterBase &rewriter, linalg::LinalgOp op);
+
+/// Leaves out of an expand of a collapse what the two undo.
+void cancelReshapes(RewriterBase &rewriter, tensor::ExpandShapeOp op);
 
 /// Rewrites a reduction that compares and selects, with or without an index,
 /// into reductions that have combiners.

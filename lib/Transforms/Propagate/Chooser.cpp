@@ -13,6 +13,25 @@ using namespace mlir::mw;
 using namespace mlir::mw::propagation;
 using meshwright::CommCost;
 
+double propagation::getLocalWork(const ShardingRule &rule,
+                                 const FactorAxes &axes) {
+  double work = 1;
+  for (auto [factor, list] : llvm::zip_equal(rule.factors, axes))
+    if (factor.size > 0 && factor.kind != FactorKind::Indexed)
+      work *= static_cast<double>(
+          meshwright::getBlockExtent(factor.size, getGroupSize(list)));
+  return work;
+}
+
+double propagation::getSpeedup(const ShardingRule &rule,
+                               const FactorAxes &axes) {
+  auto devices =
+      static_cast<double>(getGroupSize(meshwright::flattenAxes(axes)));
+  double speedup =
+      getLocalWork(rule, FactorAxes(axes.size())) / getLocalWork(rule, axes);
+  return speedup > 0.98 * devices ? devices : speedup;
+}
+
 CommCost Chooser::getCostToRead(const Tensor &tensor, const Layout &need) {
   if (tensor.origin == Tensor::Origin::Constant)
     return {};
@@ -31,17 +50,18 @@ CommCost Chooser::getCostToDeliver(const Tensor &tensor, const Layout &made) {
 
 Chooser::Score Chooser::score(const Step &step, const FactorAxes &axes) {
   Score score;
+  CommCost cost;
   for (auto [tensor, operand] :
        llvm::zip_equal(step.operands, step.rule.operands))
     if (tensor)
-      score.cost += getCostToRead(*tensor, step.rule.getLayout(operand, axes));
+      cost += getCostToRead(*tensor, step.rule.getLayout(operand, axes));
 
   for (auto [tensor, result] :
        llvm::zip_equal(step.results, step.rule.results)) {
     if (!tensor)
       continue;
     Layout made = step.rule.getLayout(result, axes);
-    score.cost += getCostToDeliver(*tensor, made);
+    cost += getCostToDeliver(*tensor, made);
     // An annotation with no unreduced axes may describe the completed result.
     bool isCompletedLater =
         !made.unreduced.empty() && tensor->annotated.unreduced.empty();
@@ -49,11 +69,13 @@ Chooser::Score Chooser::score(const Step &step, const FactorAxes &axes) {
       score.defiesAnnotation |= made != tensor->extend(tensor->annotated, made);
   }
 
+  score.bytes = cost.bytes;
+  score.seconds = cost.seconds;
   AxisList used = meshwright::flattenAxes(axes);
   score.minusDevices = -getGroupSize(used);
   score.minusAxes = -std::ssize(used);
   if (step.rule.isContraction)
-    score.minusContractionDevices = score.minusDevices;
+    score.minusContractionSpeedup = -getSpeedup(step.rule, axes);
   return score;
 }
 
@@ -127,7 +149,7 @@ FactorAxes Chooser::chooseSplit(const Step &step, int64_t round) {
       consider(std::move(axes));
     }
   }
-  if (bestScore->cost.bytes > 0 || bestScore->defiesAnnotation)
+  if (bestScore->bytes > 0 || bestScore->defiesAnnotation)
     consider(FactorAxes(step.rule.factors.size()));
   return best;
 }

@@ -13,6 +13,13 @@
 
 namespace mlir::mw::propagation {
 
+/// The iterations of a rule's loops that one device runs, padding included.
+double getLocalWork(const ShardingRule &rule, const FactorAxes &axes);
+
+/// How many times less work a device has than the whole op. A little padding is
+/// overlooked, so that it does not outweigh any amount of traffic.
+double getSpeedup(const ShardingRule &rule, const FactorAxes &axes);
+
 /// Prices a step against the layouts that its operands have, or are expected
 /// to have, and against the hints for its results.
 class Chooser {
@@ -29,9 +36,10 @@ private:
   /// Lower is better, field by field.
   struct Score {
     bool defiesAnnotation = false;
-    int64_t minusContractionDevices = 0;
-    meshwright::CommCost cost;
+    double minusContractionSpeedup = 0;
+    double bytes = 0;
     int64_t minusDevices = 0;
+    double seconds = 0;
     /// Keeps axes of size one, which cost nothing either way.
     int64_t minusAxes = 0;
 

@@ -77,14 +77,21 @@ Graph::Graph(FunctionOpInterface function, MeshOp mesh)
       function, [&](Computation &&site) { addComputation(std::move(site)); },
       [&](Transfer &&site) {
         Tensor *target = getTarget(site);
-        // Nothing propagates through a reshard.
-        if (isa<ReshardOp>(site.op))
-          return;
+
         steps.push_back({site.op, {}, /*isTransfer=*/true, {}, {target}});
         transfers.emplace_back(&steps.back(), std::move(site));
       });
   for (auto &[step, site] : transfers)
     addSources(*step, site);
+}
+
+std::set<int64_t> Graph::getPriorities() const {
+  std::set<int64_t> priorities = {0};
+  for (const Tensor &tensor : tensors)
+    for (int64_t dim = 0; tensor.annotation && dim < tensor.type.getRank();
+         ++dim)
+      priorities.insert(tensor.getPriority(dim));
+  return priorities;
 }
 
 Tensor &Graph::addTensor(RankedTensorType type, ShardingAttr annotation) {
@@ -153,6 +160,10 @@ void Graph::addSources(Step &step, const Transfer &site) {
     step.rule.operands.push_back({source, dims});
     step.operands.push_back(getTensor(source->get()));
   }
+  // Control flow can carry a pending sum; a caller gets one only by asking.
+  if (!site.isReturn() && site.getType().getElementType().isFloat())
+    step.rule.addLinearFactor(
+        llvm::to_vector(llvm::seq<unsigned>(step.operands.size())));
   connect(step);
 }
 

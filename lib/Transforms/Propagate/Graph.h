@@ -11,6 +11,7 @@
 #include "Transforms/Common/Sites.h"
 
 #include <deque>
+#include <set>
 
 namespace mlir::mw::propagation {
 
@@ -72,6 +73,15 @@ struct Step {
   /// As the rule lists them; null for what is no tensor.
   SmallVector<Tensor *, 3> operands;
   SmallVector<Tensor *, 1> results;
+  /// How it is split, once that is decided.
+  FactorAxes split = {};
+
+  /// Nothing propagates through a reshard, though it has a cost.
+  bool isBarrier() const { return isa<ReshardOp>(op); }
+  bool makesConstants() const {
+    return !results.empty() && results.front() &&
+           results.front()->origin == Tensor::Origin::Constant;
+  }
 
   /// Visits each tensor with its dimensions' factors, results first.
   void
@@ -82,6 +92,9 @@ struct Step {
 class Graph {
 public:
   Graph(FunctionOpInterface function, MeshOp mesh);
+
+  /// The priorities in use, in order. Zero is always one.
+  std::set<int64_t> getPriorities() const;
 
   std::deque<Tensor> tensors;
   /// In program order.

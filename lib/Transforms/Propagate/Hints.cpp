@@ -14,8 +14,6 @@
 
 #include "Transforms/Propagate/Hints.h"
 
-#include <set>
-
 using namespace mlir;
 using namespace mlir::mw;
 using namespace mlir::mw::propagation;
@@ -116,7 +114,7 @@ void HintSpreader::apply(const Step &step, FactorAxes axes) {
 }
 
 void HintSpreader::enqueue(const Step *step) {
-  if (queued.insert(step).second)
+  if (!step->isBarrier() && queued.insert(step).second)
     queue.push_back(step);
 }
 
@@ -138,7 +136,7 @@ void HintSpreader::run() {
   }
   // What one decision implies is spread before the next one is made.
   for (const Step &step : graph.steps) {
-    if (!findConsensus(step, Stage::FromAll).hasConflict)
+    if (step.isBarrier() || !findConsensus(step, Stage::FromAll).hasConflict)
       continue;
     apply(step, chooser.chooseSplit(step, round));
     drain(Stage::FromAll);
@@ -146,10 +144,6 @@ void HintSpreader::run() {
 }
 
 void propagation::spreadHints(Graph &graph, Chooser &chooser) {
-  std::set<int64_t> priorities = {0};
-  for (const Tensor &tensor : graph.tensors)
-    for (int64_t dim = 0; dim < tensor.type.getRank(); ++dim)
-      priorities.insert(tensor.getPriority(dim));
-  for (int64_t round : priorities)
+  for (int64_t round : graph.getPriorities())
     HintSpreader(graph, chooser, round).run();
 }

@@ -112,6 +112,8 @@ OriginFinder::OriginFinder(const Graph &graph, FunctionOpInterface function,
       forgetDecisions(tensor.value);
   }
   for (const Step &step : graph.steps) {
+    if (step.isBarrier())
+      continue;
     unsigned begin = slots.size();
     step.forEachTensor([&](const Tensor &tensor, ArrayRef<DimRule> dims) {
       if (Node *node = byTensor.lookup(&tensor))

@@ -7,13 +7,15 @@
 //
 // Hints are spread first, so that each op can look ahead. Then ops are decided
 // in program order, each against the layouts that its operands really have.
-// Constants and arguments come last, and take what their users need.
+// Open arguments take what their users need. The local choices are then
+// improved a region at a time, and constants come last.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Propagate/Hints.h"
 #include "Transforms/Propagate/Origins.h"
+#include "Transforms/Propagate/Refine.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/Provenance.h"
 #include "meshwright/Transforms/Passes.h"
@@ -36,11 +38,12 @@ public:
       : function(function), mesh(mesh), graph(function, mesh),
         costs(mesh.getMesh(), machine), chooser(costs) {}
 
-  void run();
+  void run(bool withGradients);
 
 private:
-  void decideTransfer(const Step &step);
-  void decideComputation(const Step &step, const FactorAxes &axes);
+  void decide(Step &step);
+  void setResultLayouts(const Step &step);
+  void collectNeeds(Tensor::Origin origin);
   void writeShardings();
   ShardingAttr getAttr(const Layout &layout);
 
@@ -55,16 +58,6 @@ private:
 };
 
 } // namespace
-
-static bool makesConstants(const Step &step) {
-  return !step.results.empty() && step.results.front() &&
-         step.results.front()->origin == Tensor::Origin::Constant;
-}
-
-static void addNeed(Tensor *tensor, Layout need) {
-  if (tensor && tensor->origin != Tensor::Origin::Computed)
-    tensor->needs.push_back(std::move(need));
-}
 
 /// The finest layout from which every user of `tensor` can slice its own.
 static std::optional<Layout> getCommonNeed(const Tensor &tensor) {
@@ -95,30 +88,45 @@ static FactorAxes splitForUsers(const Step &step) {
   return axes;
 }
 
-void Propagator::decideTransfer(const Step &step) {
+void Propagator::decide(Step &step) {
+  if (!step.isTransfer) {
+    step.split = chooser.chooseSplit(step);
+    return setResultLayouts(step);
+  }
   // Several returns share a function's result; the first decides.
   Tensor &target = *step.results.front();
   if (!target.layout)
     target.layout = chooser.chooseTarget(step);
-  for (Tensor *source : step.operands)
-    addNeed(source, *target.layout);
+  step.split = step.rule.project(step.rule.operands.front(), *target.layout);
 }
 
-void Propagator::decideComputation(const Step &step, const FactorAxes &axes) {
-  for (auto [tensor, operand] :
-       llvm::zip_equal(step.operands, step.rule.operands))
-    addNeed(tensor, step.rule.getLayout(operand, axes));
+void Propagator::setResultLayouts(const Step &step) {
   for (auto [tensor, result] :
        llvm::zip_equal(step.results, step.rule.results)) {
     if (!tensor)
       continue;
-    Layout made = step.rule.getLayout(result, axes);
+    Layout made = step.rule.getLayout(result, step.split);
     tensor->layout = made;
     if (!tensor->annotation || made == tensor->extend(tensor->annotated, made))
       continue;
     tensor->layout = tensor->extend(tensor->hint, made);
     madeOtherwise[tensor] = std::move(made);
   }
+}
+
+static void addNeeds(const Step &step, Tensor::Origin origin) {
+  if (step.isBarrier())
+    return;
+  for (auto [tensor, operand] :
+       llvm::zip_equal(step.operands, step.rule.operands))
+    if (tensor && tensor->origin == origin)
+      tensor->needs.push_back(step.rule.getLayout(operand, step.split));
+}
+
+void Propagator::collectNeeds(Tensor::Origin origin) {
+  for (const Step &step : graph.steps)
+    if (!step.makesConstants())
+      addNeeds(step, origin);
 }
 
 ShardingAttr Propagator::getAttr(const Layout &layout) {
@@ -167,27 +175,31 @@ void Propagator::writeShardings() {
   function.setAllResultAttrs(resultAttrs);
 }
 
-void Propagator::run() {
+void Propagator::run(bool withGradients) {
   spreadHints(graph, chooser);
 
-  // A reshard's result has no step that could decide it.
-  for (Tensor &tensor : graph.tensors)
-    if (tensor.value && tensor.value.getDefiningOp<ReshardOp>())
-      tensor.layout = tensor.hint;
+  for (Step &step : graph.steps)
+    if (!step.makesConstants())
+      decide(step);
 
-  for (const Step &step : graph.steps) {
-    if (step.isTransfer)
-      decideTransfer(step);
-    else if (!makesConstants(step))
-      decideComputation(step, chooser.chooseSplit(step));
-  }
-  for (const Step &step : llvm::reverse(graph.steps))
-    if (makesConstants(step))
-      decideComputation(step, splitForUsers(step));
+  // The signature is settled before the refinement, which counts only traffic
+  // and would replicate open weights to save a little of it.
+  collectNeeds(Tensor::Origin::Argument);
   for (Tensor &tensor : graph.tensors)
     if (tensor.origin == Tensor::Origin::Argument)
       tensor.layout = tensor.extend(
           tensor.annotated, getCommonNeed(tensor).value_or(tensor.annotated));
+  if (graph.getPriorities().size() == 1)
+    refineSplits(graph, costs, withGradients);
+
+  collectNeeds(Tensor::Origin::Constant);
+  for (Step &step : llvm::reverse(graph.steps)) {
+    if (!step.makesConstants())
+      continue;
+    step.split = splitForUsers(step);
+    setResultLayouts(step);
+    addNeeds(step, Tensor::Origin::Constant);
+  }
   recordDecisions(graph, function, mesh);
   writeShardings();
 }
@@ -205,7 +217,7 @@ struct PropagatePass : mw::impl::PropagateBase<PropagatePass> {
     }
     setMachineName(getOperation(), machine);
     auto propagate = [&](FunctionOpInterface function, MeshOp mesh) {
-      Propagator(function, mesh, *loaded).run();
+      Propagator(function, mesh, *loaded).run(grad);
       return success();
     };
     if (failed(forEachFunctionToShard(getOperation(), propagate)))

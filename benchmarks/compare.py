@@ -1,0 +1,179 @@
+"""Compares Meshwright's traffic with XLA's, and its compile time with Shardy's."""
+
+import argparse
+import json
+import math
+import re
+import statistics
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import lowering
+import models
+from xla_cost import measure_xla
+
+CASES = models.RUNNABLE | models.LARGE
+SHARDING_PASSES = ("Propagate", "InsertReshards", "InsertCommActions", "Partition")
+REPEATS = 5
+
+
+@dataclass
+class Meshwright:
+    """Runs `mw-opt` on programs given as text."""
+
+    tool: Path
+    scratch: Path
+
+    def run(self, program: str, *flags: str) -> tuple[float, int, str]:
+        """Returns the wall time, the peak resident bytes and the standard error."""
+        source, usage = self.scratch / "program.mlir", self.scratch / "usage"
+        source.write_text(program)
+        # A child's own peak would start from that of this process, which holds JAX.
+        command = ["/usr/bin/time", "-f", "%M", "-o", str(usage), str(self.tool), str(source)]
+        start = time.perf_counter()
+        done = subprocess.run(
+            [*command, *flags, "-o", "/dev/null"], capture_output=True, text=True, check=False
+        )
+        seconds = time.perf_counter() - start
+        if done.returncode:
+            raise SystemExit(done.stderr)
+        return seconds, 1024 * int(usage.read_text()), done.stderr
+
+    def report(self, program: str, options: str = "") -> Any:
+        report = self.scratch / "report.json"
+        self.run(program, f"--mw-pipeline={options}", f"--mw-report=file={report}")
+        return json.loads(report.read_text())
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_header(*titles: str) -> None:
+    print()
+    print_row(*titles)
+    print_row("---", *["---:"] * (len(titles) - 1))
+
+
+def compare_traffic(meshwright: Meshwright, names: list[str]) -> None:
+    print_header(
+        "Model",
+        "XLA forward",
+        "Ratio",
+        "XLA training",
+        "JAX's gradient",
+        "`grad`",
+        "Flops",
+        "Launches",
+    )
+    training_ratios = []
+    for name in names:
+        case = CASES[name]()
+        if math.prod(case.mesh.values()) > lowering.MAX_DEVICES:
+            continue
+        forward, train = (lowering.lower(case, program) for program in ("forward", "train"))
+        xla_forward, xla_train = measure_xla(forward), measure_xla(train)
+        routes = [
+            (lowering.to_linalg(forward, case), "", xla_forward),
+            (lowering.to_linalg(train, case), "", xla_train),
+            (lowering.to_linalg(forward, case), "grad", xla_train),
+        ]
+        cells, flops, launches = [], 0.0, 0
+        for program, options, xla in routes:
+            if program is None:
+                cells.append("-")
+                continue
+            ours = meshwright.report(program, options)
+            ratio = ours["bytes_sent"] / xla.bytes_sent
+            cells.append(f"{ratio:.2f}")
+            flops = max(flops, ours["matmul_flops"] / xla.matmul_flops if xla.matmul_flops else 1)
+            launches = max(launches, ours["launches"])
+            if xla is xla_train and name in models.RUNNABLE:
+                training_ratios.append(ratio)
+        print_row(
+            f"`{name}`",
+            f"{xla_forward.bytes_sent:,}",
+            cells[0],
+            f"{xla_train.bytes_sent:,}",
+            *cells[1:],
+            f"{flops:.2f}",
+            launches,
+        )
+    if training_ratios:
+        mean = statistics.geometric_mean(training_ratios)
+        print(f"\nTraining traffic of the small models, geometric mean: {mean:.3f} of XLA's")
+
+
+def time_sharding_passes(meshwright: Meshwright, program: str) -> float:
+    # Shardy is timed with the verifier off too.
+    flags = ("--mw-pipeline", "--verify-each=false", "--mlir-timing", "--mlir-timing-display=list")
+    _, _, timings = meshwright.run(program, *flags)
+    seconds = {
+        name: float(s) for s, name in re.findall(r"([\d.]+) \( *[\d.]+%\)  (\w+)$", timings, re.M)
+    }
+    return sum(seconds[name] for name in SHARDING_PASSES)
+
+
+def compare_compile_time(meshwright: Meshwright, names: list[str]) -> None:
+    print_header(
+        "Model",
+        "Ops",
+        "Shardy",
+        "Propagate to partition",
+        "Ratio",
+        "Parse and print",
+        "Pipeline",
+        "Ratio",
+        "Per op",
+        "Memory",
+    )
+    for name in (name for name in names if name in models.LARGE):
+        case = CASES[name]()
+        lowered = lowering.lower(case, "train")
+        program = lowering.to_linalg(lowered, case)
+        assert program is not None
+        ops = len(re.findall(r"^    %", program, re.M))
+        _, shardy = lowering.run_passes(lowered, "sdy-propagation-pipeline", REPEATS)
+        passes = statistics.median(
+            time_sharding_passes(meshwright, program) for _ in range(REPEATS)
+        )
+        parsing = statistics.median(meshwright.run(program)[0] for _ in range(REPEATS))
+        runs = [meshwright.run(program, "--mw-pipeline") for _ in range(REPEATS)]
+        pipeline = statistics.median(seconds for seconds, _, _ in runs)
+        print_row(
+            f"`{name}`",
+            f"{ops:,}",
+            f"{shardy:.2f} s",
+            f"{passes:.2f} s",
+            f"{passes / shardy:.2f}",
+            f"{parsing:.2f} s",
+            f"{pipeline:.2f} s",
+            f"{pipeline / parsing:.1f}",
+            f"{1e6 * pipeline / ops:.0f} µs",
+            f"{max(peak for _, peak, _ in runs) / 1e6:.0f} MB",
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
+    parser.add_argument("models", nargs="*", help=f"default: all of {', '.join(CASES)}")
+    parser.add_argument("--only", choices=("traffic", "compile"))
+    parser.add_argument("--mw-opt", type=Path, required=True)
+    options = parser.parse_args()
+    if unknown := set(options.models) - set(CASES):
+        parser.error(f"unknown model: {', '.join(sorted(unknown))}")
+    names = options.models or list(CASES)
+    with tempfile.TemporaryDirectory() as scratch:
+        meshwright = Meshwright(options.mw_opt, Path(scratch))
+        if options.only != "compile":
+            compare_traffic(meshwright, names)
+        if options.only != "traffic":
+            compare_compile_time(meshwright, names)
+
+
+if __name__ == "__main__":
+    main()

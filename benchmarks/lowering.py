@@ -1,0 +1,93 @@
+"""Lowers a model with JAX, to StableHLO for XLA and to Linalg for Meshwright."""
+
+import math
+import re
+import statistics
+import time
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+from jaxlib.mlir import ir, passmanager
+from jaxlib.mlir.dialects import stablehlo
+
+import models
+
+MAX_DEVICES = 64  # above this XLA is not compiled
+jax.config.update("jax_num_cpu_devices", MAX_DEVICES)
+stablehlo.register_stablehlo_passes()
+
+
+def run_passes(lowered: Any, pipeline: str, repeat: int = 1) -> tuple[ir.Module, float]:
+    source, seconds = lowered.compiler_ir(), []
+    with source.context:
+        for _ in range(repeat):
+            module = ir.Module.parse(str(source))
+            passes = passmanager.PassManager.parse(f"builtin.module({pipeline})")
+            passes.enable_verifier(False)
+            start = time.perf_counter()
+            passes.run(module.operation)
+            seconds.append(time.perf_counter() - start)
+    return module, statistics.median(seconds)
+
+
+def to_linalg(lowered: Any, case: models.Case) -> str | None:
+    """StableHLO's own lowering with the annotations renamed; None if an op has no Linalg form."""
+    module, _ = run_passes(
+        lowered, "func.func(chlo-legalize-to-stablehlo),stablehlo-legalize-to-linalg"
+    )
+    with module.context:
+        main = ir.SymbolTable(module.operation)["main"]
+        marked = []
+        for (name, arg), old in zip(
+            case.args.items(), ir.ArrayAttr(main.attributes["arg_attrs"]), strict=True
+        ):
+            attrs = {a.name: a.attr for a in ir.DictAttr(old)} | {
+                "sdy.name": ir.StringAttr.get(name)
+            }
+            marked.append(
+                ir.DictAttr.get(attrs | ({"sdy.param": ir.UnitAttr.get()} if arg.param else {}))
+            )
+        main.attributes["arg_attrs"] = ir.ArrayAttr.get(marked)
+    text = re.sub(r" \{stablehlo\.mesh = .*\}\n", "\n", str(module))
+    return None if "stablehlo." in text else text.replace("sdy.", "mw.")
+
+
+def lower(case: models.Case, program: str) -> Any:
+    """The case's `forward` (loss) or `train` (loss and gradients) program, as StableHLO."""
+    names, sizes = tuple(case.mesh), tuple(case.mesh.values())
+    kinds, devices = (AxisType.Auto,) * len(names), math.prod(sizes)
+    if devices <= MAX_DEVICES:
+        mesh = Mesh(np.reshape(jax.devices()[:devices], sizes), names, kinds)
+    else:
+        mesh = AbstractMesh(sizes, names, kinds)
+    params = [i for i, arg in enumerate(case.args.values()) if arg.param]
+    inputs = [
+        jax.ShapeDtypeStruct(
+            a.shape, jnp.int32 if a.below else jnp.float32, sharding=NamedSharding(mesh, a.spec)
+        )
+        for a in case.args.values()
+    ]
+
+    def forward(*values: jax.Array) -> jax.Array:
+        return case.loss(dict(zip(case.args, values, strict=True)))
+
+    def train(*values: jax.Array) -> tuple[jax.Array, ...]:
+        loss, grads = jax.value_and_grad(forward, params)(*values)
+        return loss, *grads
+
+    scalar = NamedSharding(mesh, P())
+    fn, results = (
+        (forward, scalar)
+        if program == "forward"
+        else (train, (scalar, *(inputs[i].sharding for i in params)))
+    )
+    with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+        return (
+            jax.jit(fn, out_shardings=results, keep_unused=True)
+            .trace(*inputs)
+            .lower(lowering_platforms=("cpu",))
+        )

@@ -1,0 +1,1 @@
+add_meshwright_library(MeshwrightSolver BinaryEnergy.cpp)

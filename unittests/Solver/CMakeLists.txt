@@ -1,0 +1,1 @@
+add_meshwright_unittest(SolverTests BinaryEnergyTest.cpp LINK MeshwrightSolver)
