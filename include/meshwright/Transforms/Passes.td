@@ -67,7 +67,8 @@ def Propagate : MW_Pass<"mw-propagate"> {
 
     Afterwards all shardings are closed, and an op's is the one in which it
     computes its result. If that is not what the op was annotated with, a
-    `mw.reshard` follows it.
+    `mw.reshard` follows it. A `tensor.empty` that a Linalg op only overwrites
+    gets no sharding, as it has that of the result.
   }];
   let options = [
     Option<"machine", "machine", "std::string", /*default=*/"\"h100\"",

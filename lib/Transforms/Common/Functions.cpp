@@ -6,14 +6,26 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Common/Functions.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Interfaces/CallInterfaces.h"
 
 using namespace mlir;
 using namespace mlir::mw;
 
+void mw::walkTensorOps(Operation *root, function_ref<void(Operation *)> visit) {
+  for (Region &region : root->getRegions()) {
+    for (Operation &op : region.getOps()) {
+      visit(&op);
+      if (op.getNumRegions() > 0 && !isa<linalg::LinalgOp>(op))
+        walkTensorOps(&op, visit);
+    }
+  }
+}
+
 void mw::updateShardings(
     FunctionOpInterface function,
-    function_ref<ShardingAttr(ShardingAttr, Location)> update) {
+    function_ref<ShardingAttr(ShardingAttr, Location)> update,
+    function_ref<void(Operation *)> visitOp) {
   auto name =
       StringAttr::get(function.getContext(), MWDialect::shardingAttrName);
   // Stores only changes, as each rebuilds a dictionary.
@@ -36,7 +48,9 @@ void mw::updateShardings(
             function.setResultAttr(index, name, updated);
           });
 
-  function.getFunctionBody().walk([&](Operation *op) {
+  walkTensorOps(function, [&](Operation *op) {
+    if (visitOp)
+      visitOp(op);
     if (auto constraint = dyn_cast<ShardingConstraintOp>(op))
       return constraint.setShardingAttr(
           update(constraint.getSharding(), op->getLoc()));
@@ -63,32 +77,40 @@ using MeshUses = llvm::SmallMapVector<SymbolRefAttr, Location, 1>;
 
 struct Candidate {
   FunctionOpInterface function;
-  MeshUses meshes;
+  MeshUses meshes = {};
+  /// Comm actions, and ops that have no place in a global function.
+  SmallVector<Operation *> deviceOps = {};
   /// One call to the function, or null.
-  Operation *call;
+  Operation *call = nullptr;
 };
 } // namespace
 
 static SmallVector<Candidate, 1> findCandidates(ModuleOp module) {
   DenseMap<StringAttr, Operation *> calls;
-  module.walk([&](CallOpInterface call) {
-    if (auto callee = dyn_cast<SymbolRefAttr>(call.getCallableForCallee()))
-      calls.try_emplace(callee.getRootReference(), call);
-  });
-
   SmallVector<Candidate, 1> candidates;
   for (auto function : module.getOps<FunctionOpInterface>()) {
-    if (function.isExternal() ||
-        function->hasAttr(MWDialect::partitionedAttrName))
-      continue;
-    Candidate candidate{function, {}, calls.lookup(function.getNameAttr())};
-    updateShardings(function, [&](ShardingAttr sharding, Location loc) {
+    Candidate candidate{function};
+    auto addMesh = [&](ShardingAttr sharding, Location loc) {
       candidate.meshes.insert({sharding.getMesh(), loc});
       return sharding;
+    };
+    updateShardings(function, addMesh, [&](Operation *op) {
+      if (isa<CollectiveOpInterface, AxisIndexOp>(op))
+        candidate.deviceOps.push_back(op);
+      else if (auto call = dyn_cast<CallOpInterface>(op))
+        if (auto callee = dyn_cast<SymbolRefAttr>(call.getCallableForCallee()))
+          calls.try_emplace(callee.getRootReference(), call);
     });
-    if (!candidate.meshes.empty() || (function.isPublic() && !candidate.call))
+    if (!function.isExternal() &&
+        !function->hasAttr(MWDialect::partitionedAttrName))
       candidates.push_back(std::move(candidate));
   }
+  for (Candidate &candidate : candidates)
+    candidate.call = calls.lookup(candidate.function.getNameAttr());
+  llvm::erase_if(candidates, [](Candidate &candidate) {
+    return candidate.meshes.empty() &&
+           (candidate.call || !candidate.function.isPublic());
+  });
   return candidates;
 }
 
@@ -135,14 +157,16 @@ static LogicalResult checkIsGlobal(const Candidate &candidate, MeshOp mesh) {
       return emitError(op->getLoc())
              << "a comm action must be on its function's mesh, "
              << mesh.getSymbolRef();
-    if (action || !isa<CollectiveOpInterface, AxisIndexOp>(op))
+    if (action)
       return WalkResult::advance();
     return emitError(op->getLoc())
            << "'" << op->getName() << "' belongs in one device's program, but @"
            << function.getName() << " is not marked '"
            << MWDialect::partitionedAttrName << "'";
   };
-  return failure(function->walk(check).wasInterrupted());
+  return failure(llvm::any_of(candidate.deviceOps, [&](Operation *op) {
+    return check(op).wasInterrupted();
+  }));
 }
 
 LogicalResult mw::forEachFunctionToShard(

@@ -14,10 +14,15 @@
 
 namespace mlir::mw {
 
+/// Visits the ops in `root` in program order, leaving out the scalar code in
+/// the bodies of Linalg ops, which is most of a program.
+void walkTensorOps(Operation *root, function_ref<void(Operation *)> visit);
+
 /// Calls `update` on each sharding in `function` and its signature, and stores
-/// what it returns.
+/// what it returns. `visitOp` sees each op on the way.
 void updateShardings(FunctionOpInterface function,
-                     function_ref<ShardingAttr(ShardingAttr, Location)> update);
+                     function_ref<ShardingAttr(ShardingAttr, Location)> update,
+                     function_ref<void(Operation *)> visitOp = nullptr);
 
 /// The global functions of `module` that have annotations, or that are public
 /// and not called. The others run whole wherever they are called.

@@ -7,6 +7,8 @@
 
 #include "Transforms/Common/Sites.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -29,6 +31,16 @@ Layout Transfer::getLayout(MeshOp mesh) const {
 RankedTensorType Transfer::getType() const {
   Value value = isReturn() ? edge.sources.front()->get() : edge.targets.front();
   return dyn_cast<RankedTensorType>(value.getType());
+}
+
+bool mw::isScratch(Value value) {
+  auto empty = value.getDefiningOp<tensor::EmptyOp>();
+  if (!empty || !value.hasOneUse() ||
+      empty->hasAttr(MWDialect::shardingAttrName))
+    return false;
+  OpOperand *use = &*value.use_begin();
+  auto user = dyn_cast<linalg::LinalgOp>(use->getOwner());
+  return user && user.isDpsInit(use) && !user.payloadUsesValueFromOperand(use);
 }
 
 namespace {
@@ -71,7 +83,8 @@ void SiteWalker::visitControlFlow(ShardedControlFlowOpInterface op) {
 }
 
 void SiteWalker::visit(Operation *op) {
-  if (isa<CommActionOp>(op))
+  if (isa<CommActionOp>(op) ||
+      (isa<tensor::EmptyOp>(op) && isScratch(op->getResult(0))))
     return;
   if (isa<ShardingConstraintOp, ReshardOp>(op))
     return visitTransfer({op, {{&op->getOpOperand(0)}, {op->getResult(0)}}});
@@ -89,13 +102,17 @@ void SiteWalker::visit(Operation *op) {
   if (!makesTensor && op->getNumRegions() == 0 &&
       llvm::none_of(op->getOperandTypes(), isTensor))
     return;
-  if (auto described = dyn_cast<ShardingRuleOpInterface>(op))
-    if (FailureOr<ShardingRule> rule = described.getShardingRule();
-        succeeded(rule))
-      return visitComputation({op, std::move(*rule), /*hasRule=*/true});
-  ShardingRule whole = ShardingRule::getWhole(op);
-  if (makesTensor || !whole.operands.empty())
-    visitComputation({op, std::move(whole), /*hasRule=*/false});
+  auto described = dyn_cast<ShardingRuleOpInterface>(op);
+  FailureOr<ShardingRule> rule =
+      described ? described.getShardingRule() : FailureOr<ShardingRule>();
+  bool hasRule = succeeded(rule);
+  Computation site{op, hasRule ? std::move(*rule) : ShardingRule::getWhole(op),
+                   hasRule};
+  llvm::erase_if(site.rule.operands, [](const OperandRule &operand) {
+    return isScratch(operand.use->get());
+  });
+  if (makesTensor || !site.rule.operands.empty())
+    visitComputation(std::move(site));
 }
 
 void mw::forEachSite(FunctionOpInterface function,

@@ -36,6 +36,11 @@ struct Transfer {
   RankedTensorType getType() const;
 };
 
+/// Whether `value` is a `tensor.empty` that only gives one Linalg op a place
+/// for its result. That is nearly half of all ops. It is left out of the op's
+/// rule, and has no sharding of its own but the result's.
+bool isScratch(Value value);
+
 /// Visits the sites of `function` in program order, so that a value's
 /// definition comes before its uses within a block. Ops nested in a computation
 /// are part of it, and comm actions are no sites. The IR must not change.

@@ -128,9 +128,16 @@ Value ActionInserter::getHooked(Value value, AxisSpan axes) {
   if (OpOperand *source = getRearrangedOperand(value)) {
     Value hookedSource = getHooked(source->get(), axes);
     Operation *view = value.getDefiningOp();
+    Value last = view->getOperands().back();
+    Operation *scratch = isScratch(last) ? last.getDefiningOp() : nullptr;
     builder.setInsertionPointAfter(view);
     Operation *copy = builder.clone(*view);
     copy->setOperand(source->getOperandNumber(), hookedSource);
+    if (scratch) {
+      builder.setInsertionPoint(copy);
+      copy->setOperand(copy->getNumOperands() - 1,
+                       builder.clone(*scratch)->getResult(0));
+    }
     copiedViews.insert(view);
     result = copy->getResult(0);
   } else {

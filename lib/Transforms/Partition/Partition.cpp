@@ -87,6 +87,10 @@ LogicalResult Partitioner::plan(Computation &&site) {
   OpPartition partition(site.op, mesh, std::move(site.rule), std::move(*axes));
   if (!partition.isAnySplit())
     return success();
+  if (auto structured = dyn_cast<linalg::LinalgOp>(site.op))
+    for (auto [index, init] : llvm::enumerate(structured.getDpsInits()))
+      if (isScratch(init))
+        localTypes.emplace_back(init, partition.getLocalType(index));
   splitOps.push_back(
       {cast<ShardingRuleOpInterface>(site.op), std::move(partition), {}});
   if (splitOps.back().partition.getRule().makesAnyRange)
@@ -175,12 +179,14 @@ void Partitioner::localizeSignature() {
 /// What is left by now already agrees, or is inside an op that runs whole.
 void Partitioner::removeAnnotations() {
   StringAttr name = rewriter.getStringAttr(MWDialect::shardingAttrName);
-  function.getFunctionBody().walk([&](Operation *op) {
+  SmallVector<Operation *> forwarders;
+  walkTensorOps(function, [&](Operation *op) {
+    op->removeDiscardableAttr(name);
     if (isa<ShardingConstraintOp, ReshardOp>(op))
-      rewriter.replaceOp(op, op->getOperands());
-    else
-      op->removeDiscardableAttr(name);
+      forwarders.push_back(op);
   });
+  for (Operation *op : forwarders)
+    rewriter.replaceOp(op, op->getOperands());
 }
 
 LogicalResult Partitioner::run() {
@@ -193,7 +199,10 @@ LogicalResult Partitioner::run() {
       [&](Transfer &&site) { allAgree = allAgree && succeeded(plan(site)); });
   if (!allAgree)
     return failure();
-  function->walk([&](CommActionOp action) { planLocalType(action); });
+  walkTensorOps(function, [&](Operation *op) {
+    if (isa<CommActionOp>(op))
+      planLocalType(op->getResult(0));
+  });
   for (SplitOp &split : llvm::reverse(splitOps))
     planWindows(split);
 

@@ -115,8 +115,40 @@ static SmallVector<FactorAxes> getSuggestions(const Step &step, int64_t round) {
   return suggestions;
 }
 
+/// The split that all tensors of `step` already have, if they do. Most do, and
+/// this is much cheaper than scoring.
+static std::optional<FactorAxes> findAgreedSplit(const Step &step) {
+  SmallVector<const AxisList *, 8> lists(step.rule.factors.size());
+  bool agree = true;
+  step.forEachTensor([&](Tensor &tensor, ArrayRef<DimRule> dims) {
+    if (tensor.origin == Tensor::Origin::Constant)
+      return;
+    const Layout &layout = tensor.layout ? *tensor.layout : tensor.hint;
+    agree &= layout.unreduced.empty() && (tensor.layout || !tensor.annotation ||
+                                          tensor.annotation.isClosed());
+    for (auto [dim, axes] : llvm::zip_equal(dims, layout.dims)) {
+      if (dim.factors.size() != 1) {
+        agree &= dim.factors.empty() && axes.empty();
+        continue;
+      }
+      const AxisList *&list = lists[dim.factors.front()];
+      const Factor &factor = step.rule.factors[dim.factors.front()];
+      agree &= (!list || *list == axes) &&
+               (axes.empty() ||
+                (factor.kind == FactorKind::Parallel && !factor.evenOnly));
+      list = &axes;
+    }
+  });
+  if (!agree)
+    return std::nullopt;
+  return llvm::map_to_vector<4>(
+      lists, [](const AxisList *list) { return list ? *list : AxisList(); });
+}
+
 FactorAxes Chooser::chooseSplit(const Step &step, int64_t round) {
   FactorAxes best(step.rule.factors.size());
+  if (std::optional<FactorAxes> agreed = findAgreedSplit(step))
+    return std::move(*agreed);
   SmallVector<FactorAxes> suggestions = getSuggestions(step, round);
   if (suggestions.empty())
     return best;

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Propagate/Graph.h"
+#include "Transforms/Common/Functions.h"
 #include "meshwright/Dialect/Annotations.h"
 
 using namespace mlir;
@@ -61,13 +62,14 @@ Graph::Graph(FunctionOpInterface function, MeshOp mesh)
       tensor->origin = Tensor::Origin::Argument;
 
   // Branches between blocks have no rule, so what they carry is replicated.
-  function->walk([&](Block *block) {
-    if (block->isEntryBlock())
-      return;
-    for (BlockArgument argument : block->getArguments())
-      if (auto type = dyn_cast<RankedTensorType>(argument.getType()))
-        byValue[argument] = &addTensor(
-            type, mesh.getShardingAttr(Layout::getReplicated(type.getRank())));
+  walkTensorOps(function, [&](Operation *op) {
+    for (Block *successor : op->getSuccessors())
+      for (BlockArgument argument : successor->getArguments())
+        if (auto type = dyn_cast<RankedTensorType>(argument.getType());
+            type && !byValue.contains(argument))
+          byValue[argument] = &addTensor(
+              type,
+              mesh.getShardingAttr(Layout::getReplicated(type.getRank())));
   });
 
   // A loop's edge is visited before the ops that make what it yields, so all
@@ -78,7 +80,10 @@ Graph::Graph(FunctionOpInterface function, MeshOp mesh)
       [&](Transfer &&site) {
         Tensor *target = getTarget(site);
 
-        steps.push_back({site.op, {}, /*isTransfer=*/true, {}, {target}});
+        steps
+            .emplace_back(site.op, ShardingRule(), /*isTransfer=*/true,
+                          steps.size())
+            .results = {target};
         transfers.emplace_back(&steps.back(), std::move(site));
       });
   for (auto &[step, site] : transfers)
@@ -135,8 +140,8 @@ Tensor *Graph::getTarget(const Transfer &site) {
 }
 
 void Graph::addComputation(Computation &&site) {
-  Step &step = steps.emplace_back(
-      Step{site.op, std::move(site.rule), /*isTransfer=*/false, {}, {}});
+  Step &step = steps.emplace_back(site.op, std::move(site.rule),
+                                  /*isTransfer=*/false, steps.size());
   for (const OperandRule &operand : step.rule.operands)
     step.operands.push_back(getTensor(operand.use->get()));
   for (Value result : site.op->getResults())

@@ -70,9 +70,11 @@ struct Step {
   Operation *op;
   ShardingRule rule;
   bool isTransfer;
+  /// Its place in program order.
+  unsigned index;
   /// As the rule lists them; null for what is no tensor.
-  SmallVector<Tensor *, 3> operands;
-  SmallVector<Tensor *, 1> results;
+  SmallVector<Tensor *, 3> operands = {};
+  SmallVector<Tensor *, 1> results = {};
   /// How it is split, once that is decided.
   FactorAxes split = {};
 

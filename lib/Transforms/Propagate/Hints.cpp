@@ -13,6 +13,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Propagate/Hints.h"
+#include "llvm/ADT/BitVector.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -26,12 +27,16 @@ struct Consensus {
   /// What no tensor of the step contradicts.
   FactorAxes axes;
   bool hasConflict = false;
+  /// Some tensor was too small to be heard at this stage.
+  bool isPartial = false;
 };
 
 class HintSpreader {
 public:
   HintSpreader(Graph &graph, Chooser &chooser, int64_t round)
-      : graph(graph), chooser(chooser), round(round) {}
+      : graph(graph), chooser(chooser), round(round),
+        isQueued(graph.steps.size()), isUnheard(graph.steps.size(), true),
+        hasConflict(graph.steps.size()) {}
 
   void run();
 
@@ -45,7 +50,9 @@ private:
   Chooser &chooser;
   int64_t round;
   std::deque<const Step *> queue;
-  DenseSet<const Step *> queued;
+  /// By step: whether it is in the queue, has yet to hear from all its tensors,
+  /// and found them in conflict when it last did.
+  llvm::BitVector isQueued, isUnheard, hasConflict;
 };
 
 } // namespace
@@ -60,10 +67,15 @@ Consensus HintSpreader::findConsensus(const Step &step, Stage stage) const {
   Consensus consensus{FactorAxes(step.rule.factors.size())};
   llvm::SmallBitVector hasDiverged(step.rule.factors.size());
   step.forEachTensor([&](Tensor &tensor, ArrayRef<DimRule> dims) {
-    if (tensor.origin == Tensor::Origin::Constant ||
-        tensor.getSize() < smallest)
+    if (tensor.origin == Tensor::Origin::Constant)
       return;
-    FactorAxes own = step.rule.project(dims, tensor.getHint(round));
+    if (tensor.getSize() < smallest) {
+      consensus.isPartial = true;
+      return;
+    }
+    FactorAxes own = tensor.annotation
+                         ? step.rule.project(dims, tensor.getHint(round))
+                         : step.rule.project(dims, tensor.hint);
     for (auto [factor, agreed, wanted] : llvm::enumerate(consensus.axes, own)) {
       if (isPrefixOf(wanted, agreed))
         continue;
@@ -97,6 +109,14 @@ void HintSpreader::apply(const Step &step, FactorAxes axes) {
   auto extend = [&](Tensor *tensor, const auto &part) {
     if (!tensor || tensor->origin == Tensor::Origin::Constant)
       return;
+    // Most tensors agree already, which is much cheaper to see than to compute.
+    if (llvm::all_of_zip(part.dims, tensor->hint.dims,
+                         [&](const DimRule &dim, const AxisList &own) {
+                           return dim.factors.empty() ||
+                                  (dim.factors.size() == 1 &&
+                                   own == axes[dim.factors.front()]);
+                         }))
+      return;
     Layout extended =
         tensor->extend(tensor->hint, step.rule.getLayout(part, axes), round);
     if (extended == tensor->hint)
@@ -114,29 +134,36 @@ void HintSpreader::apply(const Step &step, FactorAxes axes) {
 }
 
 void HintSpreader::enqueue(const Step *step) {
-  if (!step->isBarrier() && queued.insert(step).second)
-    queue.push_back(step);
+  if (step->isBarrier() || step->makesConstants() || isQueued.test(step->index))
+    return;
+  isQueued.set(step->index);
+  queue.push_back(step);
 }
 
 void HintSpreader::drain(Stage stage) {
   while (!queue.empty()) {
     const Step *step = queue.front();
     queue.pop_front();
-    queued.erase(step);
-    if (stage == Stage::FromAll || !step->rule.isContraction)
-      apply(*step, findConsensus(*step, stage).axes);
+    isQueued.reset(step->index);
+    if (stage == Stage::FromLargest && step->rule.isContraction)
+      continue;
+    Consensus consensus = findConsensus(*step, stage);
+    isUnheard[step->index] = consensus.isPartial;
+    hasConflict[step->index] = consensus.hasConflict;
+    apply(*step, std::move(consensus.axes));
   }
 }
 
 void HintSpreader::run() {
   for (Stage stage : {Stage::FromLargest, Stage::FromAll}) {
     for (const Step &step : graph.steps)
-      enqueue(&step);
+      if (isUnheard.test(step.index))
+        enqueue(&step);
     drain(stage);
   }
   // What one decision implies is spread before the next one is made.
   for (const Step &step : graph.steps) {
-    if (step.isBarrier() || !findConsensus(step, Stage::FromAll).hasConflict)
+    if (!hasConflict.test(step.index))
       continue;
     apply(step, chooser.chooseSplit(step, round));
     drain(Stage::FromAll);
