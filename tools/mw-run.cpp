@@ -36,6 +36,15 @@ struct Flags {
   cl::opt<std::string> traffic{
       "traffic", cl::value_desc("file"),
       cl::desc("JSON file for the bytes sent and the calls made"), in};
+  cl::opt<bool> grad{
+      "grad",
+      cl::desc("The results are the loss, then a gradient for each mw.param"),
+      in};
+  cl::opt<bool> regather{
+      "regather",
+      cl::desc(
+          "With --grad, gather split weights again instead of keeping them"),
+      in};
   cl::opt<bool> check{
       "check",
       cl::desc(
@@ -89,6 +98,8 @@ int main(int argc, char **argv) {
       std::chrono::duration<double>(flags.timeout.getValue()));
 
   mw::PipelineOptions pipeline;
+  pipeline.grad = flags.grad.getValue();
+  pipeline.regather = flags.regather.getValue();
   if (!flags.machine.empty())
     pipeline.machine = flags.machine.getValue();
   return failed(mw::runProgram(options, pipeline)) ? EXIT_FAILURE

@@ -10,6 +10,7 @@
 #include "Utils/Scalars.h"
 #include "Utils/Tensors.h"
 #include "meshwright/Conversion/Passes.h"
+#include "meshwright/Dialect/Ops.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -246,4 +247,8 @@ void LowerToLinalgPass::runOnOperation() {
   IRRewriter rewriter(&getContext());
   for (linalg::LinalgOp op : structured)
     widenAccumulators(rewriter, op);
+
+  // From here on, nothing merges what a barrier has kept apart.
+  getOperation()->walk(
+      [&](BarrierOp op) { rewriter.replaceOp(op, op.getInputs()); });
 }

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Conversion/Passes.h"
+#include "meshwright/Transforms/Grad.h"
 #include "meshwright/Transforms/LegalizeComm.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/BufferizationToMemRef/BufferizationToMemRef.h"
@@ -45,6 +46,7 @@ static void addDeallocation(OpPassManager &pm) {
 
 void mw::buildBufferizationPipeline(OpPassManager &pm) {
   // For programs that did not come through the sharding pipeline.
+  pm.addPass(createStripGradientOps());
   pm.addPass(createLegalizeComm());
   pm.addPass(createLowerLocalOps());
 

@@ -5,6 +5,8 @@ add_meshwright_library(MeshwrightDialect USES_MLIR
   DeviceOps.cpp
   Dialect.cpp
   GlobalOps.cpp
+  GradientInterface.cpp
+  GradientOps.cpp
   NcclOps.cpp
   Ops.cpp
   Provenance.cpp

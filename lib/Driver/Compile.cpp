@@ -73,14 +73,20 @@ LogicalResult mw::shard(ModuleOp module, const PipelineOptions &options) {
         })))
       return failure();
     main = *findMain(module);
+  } else if (failed(runPasses(module, [&](OpPassManager &pm) {
+               buildGradientPipeline(pm, options);
+             }))) {
+    return failure();
   }
   MeshOp mesh = getPartitionMesh(main);
   return mesh ? verifyRunsLocally(mesh) : success();
 }
 
-LogicalResult mw::unshard(ModuleOp module) {
-  return runPasses(
-      module, [](OpPassManager &pm) { pm.addPass(createStripShardings()); });
+LogicalResult mw::unshard(ModuleOp module, const PipelineOptions &options) {
+  return runPasses(module, [&](OpPassManager &pm) {
+    pm.addPass(createStripShardings());
+    buildGradientPipeline(pm, options);
+  });
 }
 
 static std::optional<ElementType> getHostType(Type type) {

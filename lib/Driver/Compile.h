@@ -31,7 +31,7 @@ FailureOr<func::FuncOp> findMain(ModuleOp module);
 LogicalResult shard(ModuleOp module, const PipelineOptions &options);
 
 /// Makes `@main` a program for one device, with no sharding pass.
-LogicalResult unshard(ModuleOp module);
+LogicalResult unshard(ModuleOp module, const PipelineOptions &options);
 
 /// The arguments and results of `main`, and its mesh if it is partitioned.
 FailureOr<meshwright::execution::Signature> getSignature(func::FuncOp main);

@@ -8,9 +8,11 @@
 #include "meshwright/Driver/Registration.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/Dialect.h"
+#include "meshwright/Gradients/Gradients.h"
 #include "meshwright/Report/Passes.h"
 #include "meshwright/Rules/Rules.h"
 #include "meshwright/Target/Passes.h"
+#include "meshwright/Transforms/Grad.h"
 #include "meshwright/Transforms/LegalizeComm.h"
 #include "meshwright/Transforms/Passes.h"
 #include "mlir/InitAllDialects.h"
@@ -20,11 +22,13 @@ using namespace mlir;
 
 void mw::registerMeshwright(DialectRegistry &registry) {
   registry.insert<MWDialect>();
+  registerGradientRules(registry);
   registerShardingRules(registry);
   registerCollectiveBufferization(registry);
 }
 
 void mw::registerMeshwrightPasses() {
+  registerGradientPasses();
   registerReportingPasses();
   registerShardingPasses();
   registerShardingPipeline();

@@ -95,7 +95,7 @@ LogicalResult Runner::compareWithUnsharded(ModuleOp module,
                                            const Outcome &sharded) {
   Tolerance tolerance{options.relativeTolerance.value_or(getTolerance(module)),
                       options.absoluteTolerance};
-  if (failed(unshard(module)))
+  if (failed(unshard(module, pipeline)))
     return failure();
   FailureOr<Executable> executable = compileForCpu(module);
   if (failed(executable))

@@ -1,5 +1,6 @@
 add_meshwright_library(MeshwrightRules USES_MLIR
   Arith.cpp
+  GradientOps.cpp
   Linalg.cpp
   LinalgLocalize.cpp
   Linearity.cpp

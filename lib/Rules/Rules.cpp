@@ -20,6 +20,7 @@ using namespace mlir::mw;
 
 void mw::registerShardingRules(DialectRegistry &registry) {
   registerArithRules(registry);
+  registerGradientOpRules(registry);
   registerLinalgRules(registry);
   registerSCFRules(registry);
   registerTensorRules(registry);

@@ -5,6 +5,12 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   Common/Halo.cpp
   Common/Sites.cpp
   ExplainRules.cpp
+  Grad/Activity.cpp
+  Grad/Grad.cpp
+  Grad/Normalize.cpp
+  Grad/Regather.cpp
+  Grad/StripGradientOps.cpp
+  Grad/Sweep.cpp
   InsertCommActions/InsertCommActions.cpp
   InsertReshards/InsertReshards.cpp
   LegalizeComm/LegalizeComm.cpp
@@ -32,5 +38,6 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   Propagate/Propagate.cpp
   Propagate/Refine.cpp
   Propagate/SplitTable.cpp
-  LINK MeshwrightAnalysis MeshwrightDialect MeshwrightSolver MeshwrightUtils
+  LINK MeshwrightAnalysis MeshwrightDialect MeshwrightGradients MeshwrightSolver
+    MeshwrightUtils
 )

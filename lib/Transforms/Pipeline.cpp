@@ -5,11 +5,19 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "meshwright/Transforms/Grad.h"
 #include "meshwright/Transforms/LegalizeComm.h"
 #include "meshwright/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
+
+void mw::buildGradientPipeline(OpPassManager &pm,
+                               const PipelineOptions &options) {
+  if (options.grad)
+    pm.addPass(createGrad({.regather = options.regather}));
+  pm.addPass(createStripGradientOps());
+}
 
 void mw::buildShardingPipeline(OpPassManager &pm,
                                const PipelineOptions &options) {
@@ -20,6 +28,7 @@ void mw::buildShardingPipeline(OpPassManager &pm,
   pm.addPass(createInsertReshards());
   pm.addPass(createInsertCommActions());
   pm.addPass(createPartition());
+  buildGradientPipeline(pm, options);
   pm.addPass(createLegalizeComm());
   if (options.gatherLimit != UINT64_MAX)
     pm.addPass(createLimitGathers({options.gatherLimit}));

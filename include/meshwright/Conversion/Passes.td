@@ -49,7 +49,8 @@ def LowerToLinalg : Pass<"mw-lower-to-linalg"> {
   let description = [{
     Elementwise ops and casts on tensors, softmax, pack and unpack, gather,
     scatter and concatenation become structured ops, slices and loops. Sums and
-    products in floats narrower than f32 then accumulate in f32.
+    products in floats narrower than f32 then accumulate in f32, and
+    `mw.barrier` is removed.
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",

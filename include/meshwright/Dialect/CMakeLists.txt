@@ -19,6 +19,10 @@ meshwright_tablegen(CollectiveInterface.td
   CollectiveInterface.h.inc -gen-op-interface-decls
   CollectiveInterface.cpp.inc -gen-op-interface-defs
 )
+meshwright_tablegen(GradientInterface.td
+  GradientInterface.h.inc -gen-op-interface-decls
+  GradientInterface.cpp.inc -gen-op-interface-defs
+)
 meshwright_tablegen(ShardingInterfaces.td
   ShardingInterfaces.h.inc -gen-op-interface-decls
   ShardingInterfaces.cpp.inc -gen-op-interface-defs

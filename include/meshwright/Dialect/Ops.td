@@ -10,6 +10,7 @@
 
 include "meshwright/Dialect/GlobalOps.td"
 include "meshwright/Dialect/DeviceOps.td"
+include "meshwright/Dialect/GradientOps.td"
 include "meshwright/Dialect/NcclOps.td"
 
 #endif // MESHWRIGHT_DIALECT_OPS_TD

@@ -21,6 +21,11 @@ namespace mlir::mw {
 #include "meshwright/Transforms/Passes.h.inc"
 
 struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
+  Option<bool> grad{*this, "grad",
+                    llvm::cl::desc("Also return the gradients of @main")};
+  Option<bool> regather{
+      *this, "regather",
+      llvm::cl::desc("Gather split weights again in the backward pass")};
   Option<std::string> machine{
       *this, "machine", llvm::cl::desc("A machine preset, or a machine file"),
       llvm::cl::init(std::string(meshwright::Machine::defaultPreset))};
@@ -34,7 +39,11 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
 /// on a module.
 void buildShardingPipeline(OpPassManager &pm, const PipelineOptions &options);
 
-/// Registers that pipeline as `mw-pipeline`.
+/// The part of it that differentiates, if `options` ask for that. It also suits
+/// functions that are already partitioned, or never will be.
+void buildGradientPipeline(OpPassManager &pm, const PipelineOptions &options);
+
+/// Registers the whole pipeline as `mw-pipeline`.
 void registerShardingPipeline();
 
 } // namespace mlir::mw

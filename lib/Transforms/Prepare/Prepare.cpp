@@ -36,8 +36,7 @@ void mw::detachAnnotations(RewriterBase &rewriter, Operation *op) {
   op->removeDiscardableAttr(MWDialect::shardingAttrName);
 }
 
-/// A constraint with no uses still says how its input is sharded, so it stays.
-static void eraseDeadOps(Region &region) {
+void mw::eraseDeadOps(Region &region) {
   region.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
     if (!isa<ShardingConstraintOp>(op) && isOpTriviallyDead(op))
       op->erase();
@@ -173,13 +172,18 @@ static WalkResult checkEmptyDims(linalg::LinalgOp op) {
   return WalkResult::skip();
 }
 
-static void prepareBody(Region &body) {
+void mw::expandIdioms(Region &body) {
   IRRewriter rewriter(body.getContext());
   foldScalars(rewriter, body);
   for (Operation *op : collectOps<Operation *>(body))
     expandIdiom(rewriter, op);
   // Dead code would hide that a reduction's running value has a single use.
   eraseDeadOps(body);
+}
+
+void mw::prepareBody(Region &body) {
+  expandIdioms(body);
+  IRRewriter rewriter(body.getContext());
   for (linalg::LinalgOp op : collectOps<linalg::LinalgOp>(body))
     decomposeSelection(rewriter, op);
   // In program order, so that each op finds its operands already rewritten.

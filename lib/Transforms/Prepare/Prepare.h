@@ -27,6 +27,15 @@ LogicalResult unifyMeshes(FunctionOpInterface function);
 /// so that they outlive a rewrite of the op.
 void detachAnnotations(RewriterBase &rewriter, Operation *op);
 
+/// All that `mw-prepare` does to one function, once its meshes are unified.
+void prepareBody(Region &body);
+
+/// The first part of that: folds scalars, and calls `expandIdiom` on every op.
+void expandIdioms(Region &body);
+
+/// A constraint with no uses still says how its input is sharded, so it stays.
+void eraseDeadOps(Region &region);
+
 /// Replaces `op` with ops that have better rules, if there are such.
 void expandIdiom(RewriterBase &rewriter, Operation *op);
 

@@ -1,0 +1,23 @@
+//===- Grad.h - Differentiation passes --------------------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_TRANSFORMS_GRAD_H
+#define MESHWRIGHT_TRANSFORMS_GRAD_H
+
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::mw {
+
+#define GEN_PASS_DECL
+#include "meshwright/Transforms/Grad.h.inc"
+
+#define GEN_PASS_REGISTRATION
+#include "meshwright/Transforms/Grad.h.inc"
+
+} // namespace mlir::mw
+
+#endif // MESHWRIGHT_TRANSFORMS_GRAD_H

@@ -1,0 +1,172 @@
+//===- Grad.cpp - mw-grad -------------------------------------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "meshwright/Transforms/Grad.h"
+#include "Gradients/Cotangents.h"
+#include "Transforms/Grad/Activity.h"
+#include "Transforms/Grad/Normalize.h"
+#include "Transforms/Grad/Sweep.h"
+#include "Transforms/Prepare/Prepare.h"
+#include "Utils/Tensors.h"
+#include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/Combiners.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Index/IR/IndexDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
+
+namespace mlir::mw {
+#define GEN_PASS_DEF_GRAD
+#include "meshwright/Transforms/Grad.h.inc"
+} // namespace mlir::mw
+
+using namespace mlir;
+using namespace mlir::mw;
+
+static SmallVector<Value> getParameters(FunctionOpInterface function) {
+  SmallVector<Value> parameters;
+  for (BlockArgument argument : function.getArguments())
+    if (function.getArgAttr(argument.getArgNumber(), MWDialect::paramAttrName))
+      parameters.push_back(argument);
+  return parameters;
+}
+
+static bool isFloats(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return (tensor ? tensor.getElementType() : type).isFloat();
+}
+
+/// Checks that `function` maps floating-point parameters to one loss.
+static LogicalResult verifyDifferentiable(FunctionOpInterface function) {
+  auto fail = [&](Location loc) {
+    return emitError(loc) << "cannot differentiate @" << function.getName()
+                          << ": ";
+  };
+  Location loc = function.getLoc();
+  if (!function.getFunctionBody().hasOneBlock())
+    return fail(loc) << "its body must be one block";
+  if (function.getNumResults() != 1)
+    return fail(loc) << "it has " << function.getNumResults()
+                     << " results, but must return only the loss";
+
+  GlobalValue loss = getGlobalResult(function, 0);
+  auto shaped = dyn_cast<ShapedType>(loss.type);
+  if (!isFloats(loss.type) ||
+      (shaped && (!shaped.hasStaticShape() || shaped.getNumElements() != 1)))
+    return fail(loc) << "the loss must be one float, not " << loss.type;
+  if (loss.layout.combiner != Combiner::Sum)
+    return fail(loc) << "the loss may be left unreduced only under a sum";
+
+  SmallVector<Value> parameters = getParameters(function);
+  if (parameters.empty())
+    return fail(loc) << "no argument is marked '" << MWDialect::paramAttrName
+                     << "'";
+  for (Value parameter : parameters) {
+    unsigned index = cast<BlockArgument>(parameter).getArgNumber();
+    if (!isFloats(parameter.getType()))
+      return fail(parameter.getLoc())
+             << "parameter " << index << " must hold floats, not "
+             << parameter.getType();
+    if (getGlobalArgument(function, index).layout.combiner != Combiner::Sum)
+      return fail(parameter.getLoc())
+             << "parameter " << index << " may be unreduced only under a sum";
+  }
+
+  auto uses = SymbolTable::getSymbolUses(function, function->getParentOp());
+  if (uses && !uses->empty())
+    return fail(uses->begin()->getUser()->getLoc())
+           << "this use expects it to return only the loss";
+  return success();
+}
+
+/// The cotangent of the loss: one.
+static Value buildSeed(ReverseSweep &sweep, Value loss) {
+  OpBuilder &builder = sweep.getBuilder();
+  Value one = buildNeutralElement(builder, loss.getLoc(), Combiner::Product,
+                                  getElementTypeOrSelf(loss));
+  if (!isa<TensorType>(loss.getType()))
+    return one;
+  return buildFilled(builder, loss.getLoc(), getPrimalSizes(sweep, loss), one);
+}
+
+/// A gradient lies as its parameter does, but is never a pending sum.
+static DictionaryAttr getGradientAttrs(FunctionOpInterface function,
+                                       BlockArgument parameter) {
+  NamedAttrList attrs;
+  if (ShardingAttr sharding = getSharding(parameter))
+    attrs.set(MWDialect::shardingAttrName,
+              ShardingAttr::get(function.getContext(), sharding.getMesh(),
+                                sharding.getDims(), sharding.getReplicated(),
+                                /*unreduced=*/{}, Combiner::Sum));
+  if (Attribute type = function.getArgAttr(parameter.getArgNumber(),
+                                           MWDialect::globalTypeAttrName))
+    attrs.set(MWDialect::globalTypeAttrName, type);
+  return attrs.getDictionary(function.getContext());
+}
+
+static LogicalResult returnGradients(FunctionOpInterface function,
+                                     ValueRange parameters,
+                                     ValueRange gradients) {
+  Operation *terminator = function.front().getTerminator();
+  terminator->insertOperands(terminator->getNumOperands(), gradients);
+  SmallVector<unsigned> positions(parameters.size(), function.getNumResults());
+  auto attrs = llvm::map_to_vector(parameters, [&](Value parameter) {
+    return getGradientAttrs(function, cast<BlockArgument>(parameter));
+  });
+  return function.insertResults(positions, parameters.getTypes(), attrs);
+}
+
+static LogicalResult differentiate(FunctionOpInterface function,
+                                   bool regather) {
+  normalizeForGradients(function);
+  Block &body = function.front();
+  SmallVector<Value> parameters = getParameters(function);
+  auto getLoss = [&] { return body.getTerminator()->getOperand(0); };
+  DenseSet<Value> active = Dependencies(body).findActive(parameters, getLoss());
+  if (peelSequentialLoops(function, active))
+    active = Dependencies(body).findActive(parameters, getLoss());
+
+  std::unique_ptr<ReverseSweep> sweep = createFunctionSweep(
+      body, std::move(active),
+      regather ? GatheredWeights::find(body, parameters) : GatheredWeights());
+  sweep->accumulate(getLoss(), buildSeed(*sweep, getLoss()));
+  if (failed(sweep->run()))
+    return failure();
+  auto gradients = llvm::map_to_vector(parameters, [&](Value parameter) {
+    return takeCotangentOrZeros(*sweep, parameter);
+  });
+  sweep.reset();
+
+  if (failed(returnGradients(function, parameters, gradients)))
+    return failure();
+  eraseDeadOps(function.getFunctionBody());
+  return success();
+}
+
+namespace {
+struct GradPass : mw::impl::GradBase<GradPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    auto function = module.lookupSymbol<FunctionOpInterface>(functionName);
+    if (!function) {
+      emitError(module.getLoc())
+          << "there is no function @" << functionName.getValue()
+          << " to differentiate";
+      return signalPassFailure();
+    }
+    if (failed(verifyDifferentiable(function)))
+      return signalPassFailure();
+    inlineCalls(module);
+    if (failed(differentiate(function, regather)))
+      signalPassFailure();
+  }
+};
+} // namespace
