@@ -22,6 +22,13 @@ config.substitutions.append(("%python", config.python))
 config.substitutions.append(("%root", config.project_source_dir))
 config.substitutions.append(("%bin", f"{config.project_binary_dir}/bin"))
 
+run_inputs = f"{config.test_source_root}/Run/Inputs"
+checker = f"{config.test_source_root}/Transforms/Grad/Inputs/check_gradients.py"
+config.substitutions.append(("%tensor-files", f"{config.python} {run_inputs}/tensor_files.py"))
+config.substitutions.append(
+    ("%check-gradients", f"env PYTHONPATH={run_inputs} {config.python} {checker}")
+)
+
 # Reference data from other projects, which is not distributed with this one.
 shared = Path(
     os.environ.get("MESHWRIGHT_SHARED", Path(config.project_source_dir).parent / "shared")

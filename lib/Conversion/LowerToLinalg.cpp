@@ -8,10 +8,12 @@
 #include "Utils/Accumulators.h"
 #include "Utils/Lookups.h"
 #include "Utils/Scalars.h"
+#include "Utils/StructuredOps.h"
 #include "Utils/Tensors.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/Ops.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -194,6 +196,29 @@ static LogicalResult lowerPoison(ub::PoisonOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Upstream's expansion applies each bound from the wrong side.
+static LogicalResult lowerClamp(math::ClampFOp op, PatternRewriter &rewriter) {
+  Value raised = arith::MaximumFOp::create(rewriter, op.getLoc(), op.getValue(),
+                                           op.getMin());
+  rewriter.replaceOpWithNewOp<arith::MinimumFOp>(op, raised, op.getMax());
+  return success();
+}
+
+/// Bufferization takes an init that the body does not read to be overwritten,
+/// and does not copy it, even if the op writes only some of its elements.
+static void copyPartlyWrittenInits(RewriterBase &rewriter,
+                                   linalg::LinalgOp op) {
+  rewriter.setInsertionPoint(op);
+  for (OpOperand &init : op.getDpsInitsMutable()) {
+    auto type = dyn_cast<RankedTensorType>(init.get().getType());
+    if (type && !op.payloadUsesValueFromOperand(&init) &&
+        !isSurjective(op.getMatchingIndexingMap(&init), type.getShape()))
+      init.set(bufferization::AllocTensorOp::create(
+          rewriter, op.getLoc(), type, /*dynamicSizes=*/ValueRange(),
+          init.get()));
+  }
+}
+
 namespace {
 /// Nothing need compute a tensor without elements, and views of one would have
 /// strides of zero, which upstream's layouts cannot express.
@@ -237,6 +262,7 @@ void LowerToLinalgPass::runOnOperation() {
       .add(lowerScatter)
       .add(lowerBitcast<tensor::BitcastOp>)
       .add(lowerBitcast<UnrealizedConversionCastOp>)
+      .add(lowerClamp)
       .add(lowerPadOfNothing)
       .add(lowerPoison);
   if (failed(applyPatternsGreedily(getOperation(), std::move(patterns))))
@@ -246,7 +272,7 @@ void LowerToLinalgPass::runOnOperation() {
   getOperation()->walk([&](linalg::LinalgOp op) { structured.push_back(op); });
   IRRewriter rewriter(&getContext());
   for (linalg::LinalgOp op : structured)
-    widenAccumulators(rewriter, op);
+    copyPartlyWrittenInits(rewriter, widenAccumulators(rewriter, op));
 
   // From here on, nothing merges what a barrier has kept apart.
   getOperation()->walk(

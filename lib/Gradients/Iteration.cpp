@@ -43,17 +43,6 @@ SmallVector<unsigned> mw::getRevisitingLoops(linalg::LinalgOp op,
   return loops;
 }
 
-bool mw::isSurjective(AffineMap map, ArrayRef<int64_t> shape) {
-  return llvm::all_of(llvm::zip_equal(map.getResults(), shape), [&](auto dim) {
-    auto [expr, extent] = dim;
-    return extent == 1 ||
-           (isa<AffineDimExpr>(expr) &&
-            llvm::count_if(map.getResults(), [&](AffineExpr e) {
-              return e.isFunctionOfDim(cast<AffineDimExpr>(expr).getPosition());
-            }) == 1);
-  });
-}
-
 OpFoldResult mw::getLoopExtent(ReverseSweep &sweep, linalg::LinalgOp op,
                                unsigned loop) {
   int64_t extent = op.getStaticLoopRanges()[loop];

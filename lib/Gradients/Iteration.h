@@ -22,9 +22,6 @@ namespace mlir::mw {
 /// The loops of `op` along which `map` may reach an element more than once.
 SmallVector<unsigned> getRevisitingLoops(linalg::LinalgOp op, AffineMap map);
 
-/// Whether `map` reaches every element of a tensor of `shape`.
-bool isSurjective(AffineMap map, ArrayRef<int64_t> shape);
-
 class Iteration {
 public:
   virtual ~Iteration() = default;

@@ -11,7 +11,6 @@
 #include "mlir/Conversion/MathToFuncs/MathToFuncs.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/Linalg/Passes.h"
-#include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -30,7 +29,6 @@ void mw::buildCpuPipeline(OpPassManager &pm, int64_t numDevices) {
 
   pm.addPass(createConvertLinalgToLoopsPass());
   pm.addPass(createConvertComplexToStandardPass());
-  pm.addPass(math::createMathExpandOpsPass({{"clampf"}}));
   pm.addPass(memref::createExpandStridedMetadataPass());
   pm.addPass(createLowerAffinePass());
   pm.addPass(createSCFToControlFlowPass());

@@ -84,6 +84,19 @@ bool mw::isSumOfProducts(linalg::LinalgOp op) {
                              op.getRegionInputArgs().begin());
 }
 
+bool mw::isSurjective(AffineMap map, ArrayRef<int64_t> shape) {
+  for (auto [expr, extent] : llvm::zip_equal(map.getResults(), shape)) {
+    auto loop = dyn_cast<AffineDimExpr>(expr);
+    auto usesLoop = [&](AffineExpr other) {
+      return other.isFunctionOfDim(loop.getPosition());
+    };
+    if (extent != 1 &&
+        (!loop || llvm::count_if(map.getResults(), usesLoop) > 1))
+      return false;
+  }
+  return true;
+}
+
 linalg::GenericOp mw::generalize(RewriterBase &rewriter, linalg::LinalgOp op) {
   if (auto generic = dyn_cast<linalg::GenericOp>(op.getOperation()))
     return generic;

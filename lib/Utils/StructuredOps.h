@@ -31,6 +31,9 @@ std::optional<Reduction> matchReduction(linalg::LinalgOp op, unsigned index);
 /// neutral. Unlike upstream's contractions, this takes in convolutions.
 bool isSumOfProducts(linalg::LinalgOp op);
 
+/// Whether the indexing map `map` reaches every element of a tensor of `shape`.
+bool isSurjective(AffineMap map, ArrayRef<int64_t> shape);
+
 /// The `linalg.generic` that `op` is, or an equal one that replaces it and
 /// keeps its attributes and the ops of its body.
 linalg::GenericOp generalize(RewriterBase &rewriter, linalg::LinalgOp op);

@@ -7,6 +7,7 @@
 
 #include "meshwright/Transforms/Grad.h"
 #include "Gradients/Cotangents.h"
+#include "Transforms/Common/Causes.h"
 #include "Transforms/Grad/Activity.h"
 #include "Transforms/Grad/Normalize.h"
 #include "Transforms/Grad/Sweep.h"
@@ -132,6 +133,7 @@ static LogicalResult differentiate(FunctionOpInterface function,
   if (peelSequentialLoops(function, active))
     active = Dependencies(body).findActive(parameters, getLoss());
 
+  BackwardMarker marker(function);
   std::unique_ptr<ReverseSweep> sweep = createFunctionSweep(
       body, std::move(active),
       regather ? GatheredWeights::find(body, parameters) : GatheredWeights());
@@ -142,6 +144,7 @@ static LogicalResult differentiate(FunctionOpInterface function,
     return takeCotangentOrZeros(*sweep, parameter);
   });
   sweep.reset();
+  marker.markNewCollectives();
 
   if (failed(returnGradients(function, parameters, gradients)))
     return failure();

@@ -98,15 +98,6 @@ static void lowerToLinalg(FunctionOpInterface function) {
   }
 }
 
-/// The backward pass replaces positions, which it can only outside of regions.
-static void hoistIndices(FunctionOpInterface function) {
-  function->walk([](linalg::IndexOp index) {
-    Block *body = index->getParentOfType<linalg::LinalgOp>().getBlock();
-    if (index->getBlock() != body)
-      index->moveBefore(body->findAncestorOpInBlock(*index));
-  });
-}
-
 void mw::normalizeForGradients(FunctionOpInterface function) {
   lowerToLinalg(function);
   // These rewrites choose how ties are shared, so the unsharded program needs
@@ -115,7 +106,6 @@ void mw::normalizeForGradients(FunctionOpInterface function) {
     prepareBody(function.getFunctionBody());
   else
     expandIdioms(function.getFunctionBody());
-  hoistIndices(function);
 }
 
 bool mw::peelSequentialLoops(FunctionOpInterface function,

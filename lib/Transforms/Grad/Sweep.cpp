@@ -107,7 +107,7 @@ public:
 
 private:
   Value findPrimal(OpBuilder &at, Value value) override {
-    if (weights.shards.contains(value))
+    if (currentCotangent && weights.shards.contains(value))
       return buildBarrier(at, value, currentCotangent);
     return weights.gathered.contains(value) ? nullptr : value;
   }
