@@ -12,10 +12,13 @@
 using namespace mlir;
 using namespace mlir::mw;
 
-/// Anything but integers may carry a gradient. For a type that no rule handles,
-/// that leads to an error instead of a silent zero.
+/// Anything but integers and tensors without elements may carry a gradient. For
+/// a type that no rule handles, that leads to an error instead of a silent
+/// zero.
 static bool mayCarryGradient(Value value) {
-  return !getElementTypeOrSelf(value).isIntOrIndex();
+  auto tensor = dyn_cast<RankedTensorType>(value.getType());
+  return !getElementTypeOrSelf(value).isIntOrIndex() &&
+         !(tensor && llvm::is_contained(tensor.getShape(), 0));
 }
 
 void Dependencies::addEdge(Value from, Value to) {

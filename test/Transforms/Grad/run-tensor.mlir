@@ -57,6 +57,18 @@ func.func @case(%a: !t {mw.param, mw.sharding = #mw.sharding<@mesh, [{"y"}, {"x"
 
 // -----
 
+// Tensors without elements.
+mw.mesh @mesh = <["x"=2]>
+
+func.func @case(%a: tensor<3x1xf64> {mw.param, mw.sharding = #mw.sharding<@mesh, [{"x"}, {}]>}, %none: tensor<3x0xf64> {mw.param})
+    -> (tensor<3x1xf64>, tensor<3x0xf64>) {
+  %0 = tensor.concat dim(1) %none, %a : (tensor<3x0xf64>, tensor<3x1xf64>) -> tensor<3x1xf64>
+  %1 = tensor.extract_slice %a[0, 0] [3, 0] [1, 1] : tensor<3x1xf64> to tensor<3x0xf64>
+  return %0, %1 : tensor<3x1xf64>, tensor<3x0xf64>
+}
+
+// -----
+
 // Every kind of reshard, pending sums included.
 mw.mesh @mesh = <["x"=2, "y"=2, "z"=2]>
 !t = tensor<5x7xf64>
