@@ -21,6 +21,9 @@ static Value getViewed(OpResult result) {
           tensor::ExpandShapeOp, tensor::ExtractSliceOp, tensor::ReshapeOp,
           CommActionOp>(op))
     return op->getOperand(result.getResultNumber());
+  // These only steer differentiation and optimisation.
+  if (isa<BarrierOp, StopGradientOp>(op))
+    return op->getOperand(result.getResultNumber());
   return nullptr;
 }
 

@@ -18,7 +18,7 @@ func.func @chain(%a: tensor<25xf32>) -> tensor<25xf32> attributes {mw.partitione
 
 // -----
 
-// One buffer serves the fill, the product and the view.
+// One buffer serves the fill, the product and the views.
 // CHECK-LABEL: "function": "in_place"
 // CHECK: "peak_bytes": 200,
 mw.mesh @mesh = <["x"=2]>
@@ -27,7 +27,9 @@ func.func @in_place(%a: tensor<5x5xf32>, %zero: f32) -> tensor<25xf32> attribute
   %0 = linalg.fill ins(%zero : f32) outs(%e : tensor<5x5xf32>) -> tensor<5x5xf32>
   %1 = linalg.matmul ins(%a, %a : tensor<5x5xf32>, tensor<5x5xf32>) outs(%0 : tensor<5x5xf32>) -> tensor<5x5xf32>
   %2 = tensor.collapse_shape %1 [[0, 1]] : tensor<5x5xf32> into tensor<25xf32>
-  return %2 : tensor<25xf32>
+  %3 = mw.stop_gradient %2 : tensor<25xf32>
+  %4 = mw.barrier %3 : tensor<25xf32>
+  return %4 : tensor<25xf32>
 }
 
 // -----
