@@ -45,6 +45,9 @@ struct Flags {
       cl::desc(
           "With --grad, gather split weights again instead of keeping them"),
       in};
+  cl::opt<bool> noVerify{
+      "no-verify", cl::desc("Run even a program that mw-verify-spmd rejects"),
+      in};
   cl::opt<bool> check{
       "check",
       cl::desc(
@@ -100,6 +103,7 @@ int main(int argc, char **argv) {
   mw::PipelineOptions pipeline;
   pipeline.grad = flags.grad.getValue();
   pipeline.regather = flags.regather.getValue();
+  pipeline.verify = !flags.noVerify;
   if (!flags.machine.empty())
     pipeline.machine = flags.machine.getValue();
   return failed(mw::runProgram(options, pipeline)) ? EXIT_FAILURE

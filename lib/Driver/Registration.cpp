@@ -15,6 +15,7 @@
 #include "meshwright/Transforms/Grad.h"
 #include "meshwright/Transforms/LegalizeComm.h"
 #include "meshwright/Transforms/Passes.h"
+#include "meshwright/Transforms/VerifySpmd.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
 
@@ -31,6 +32,7 @@ void mw::registerMeshwrightPasses() {
   registerGradientPasses();
   registerReportingPasses();
   registerShardingPasses();
+  registerVerifySpmdPasses();
   registerShardingPipeline();
   registerCommLegalizationPasses();
   registerNcclLoweringPasses();

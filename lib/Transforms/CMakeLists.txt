@@ -38,6 +38,15 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   Propagate/Propagate.cpp
   Propagate/Refine.cpp
   Propagate/SplitTable.cpp
+  VerifySpmd/Arithmetic.cpp
+  VerifySpmd/AxisSets.cpp
+  VerifySpmd/Checker.cpp
+  VerifySpmd/Collectives.cpp
+  VerifySpmd/ControlFlow.cpp
+  VerifySpmd/Diagnostics.cpp
+  VerifySpmd/Structured.cpp
+  VerifySpmd/Tensors.cpp
+  VerifySpmd/VerifySpmd.cpp
   LINK MeshwrightAnalysis MeshwrightDialect MeshwrightGradients MeshwrightSolver
     MeshwrightUtils
 )

@@ -8,15 +8,21 @@
 #include "meshwright/Transforms/Grad.h"
 #include "meshwright/Transforms/LegalizeComm.h"
 #include "meshwright/Transforms/Passes.h"
+#include "meshwright/Transforms/VerifySpmd.h"
 #include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
 
 void mw::buildGradientPipeline(OpPassManager &pm,
                                const PipelineOptions &options) {
+  // Comm actions can be checked only before they have become sums.
+  if (options.grad && options.verify)
+    pm.addPass(createVerifySpmdPass({.grad = true}));
   if (options.grad)
     pm.addPass(createGrad({.regather = options.regather}));
   pm.addPass(createStripGradientOps());
+  if (options.verify)
+    pm.addPass(createVerifySpmdPass());
 }
 
 void mw::buildShardingPipeline(OpPassManager &pm,

@@ -40,6 +40,12 @@ static TypedAttr getPoison(Type type) {
   return IntegerAttr::get(type, bits.trunc(width));
 }
 
+bool mw::isPoison(Attribute value) {
+  auto typed = dyn_cast<TypedAttr>(value);
+  return typed && typed.getType().isSignlessIntOrIndexOrFloat() &&
+         typed == getPoison(typed.getType());
+}
+
 Value mw::buildPoison(OpBuilder &builder, Location loc, Type type) {
   if (auto complexType = dyn_cast<ComplexType>(type)) {
     Attribute part = getPoison(complexType.getElementType());

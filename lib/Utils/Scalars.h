@@ -23,6 +23,9 @@ Value castSignedness(OpBuilder &builder, Location loc, Value value, Type type);
 /// integer far from zero.
 Value buildPoison(OpBuilder &builder, Location loc, Type type);
 
+/// Whether `value` is such a constant, or a part of a complex one.
+bool isPoison(Attribute value);
+
 } // namespace mlir::mw
 
 #endif // MESHWRIGHT_LIB_UTILS_SCALARS_H

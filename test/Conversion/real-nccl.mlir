@@ -12,7 +12,9 @@
 
 mw.mesh @mesh = <["x"=2]>
 
-func.func @main(%t: tensor<2x2xf32>) -> tensor<4x1xf32> attributes {mw.partitioned = @mesh} {
+func.func @main(%t: tensor<2x2xf32>)
+    -> (tensor<4x1xf32> {mw.sharding = #mw.sharding<@mesh, [{}, {"x"}]>})
+    attributes {mw.partitioned = @mesh} {
   %0 = mw.all_reduce sum %t @mesh {"x"} : tensor<2x2xf32>
   %1 = mw.all_gather %0 @mesh [{"x"}, {}] : tensor<2x2xf32> -> tensor<4x2xf32>
   %2 = mw.reduce_scatter sum %1 @mesh [{"x"}, {}] : tensor<4x2xf32> -> tensor<2x2xf32>

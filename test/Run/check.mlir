@@ -11,8 +11,8 @@
 // ALLOWED: check result0: ok, largest difference 1 (1 relative)
 // ALLOWED: check passed: the results match the unsharded program's, and replicas agree
 
-// RUN: mw-run %t/diverges --print | FileCheck %s --check-prefix=FIRST
-// RUN: not mw-run %t/diverges --check 2>&1 | FileCheck %s --check-prefix=DIVERGES
+// RUN: mw-run %t/diverges --no-verify --print | FileCheck %s --check-prefix=FIRST
+// RUN: not mw-run %t/diverges --no-verify --check 2>&1 | FileCheck %s --check-prefix=DIVERGES
 // RUN: sed 's/{"x"}/{}/' %t/diverges | mw-run - --check | FileCheck %s --check-prefix=PARTITIONED
 // FIRST: result0: tensor<i64> = 0
 // DIVERGES: error: result0: {{.*}}device

@@ -6,7 +6,7 @@
 // RUN:   zero:I64::0 four:I64::4 minus_one:I64::-1 lowest:I64::-9223372036854775808
 // DEFINE: %{name} =
 // DEFINE: %{run} = cat %t/%{name} %t/mesh > %t/program.mlir \
-// DEFINE:   && not mw-run %t/program.mlir --inputs %t/inputs --output %t/outputs 2>&1 | FileCheck %t/%{name} \
+// DEFINE:   && not mw-run %t/program.mlir --no-verify --inputs %t/inputs --output %t/outputs 2>&1 | FileCheck %t/%{name} \
 // DEFINE:   && not test -e %t/outputs
 
 //--- lookup

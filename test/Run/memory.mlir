@@ -17,7 +17,7 @@ func.func private @step(%t: tensor<1000xf32>) -> tensor<1000xf32> {
 func.func @main(%t: tensor<1000xf32>) -> tensor<1000xf32> attributes {mw.partitioned = @mesh} {
   %0 = affine.for %i = 0 to 1000 iter_args(%v = %t) -> tensor<1000xf32> {
     %1 = func.call @step(%v) : (tensor<1000xf32>) -> tensor<1000xf32>
-    %2 = mw.permute %1 @mesh {"x"} to {"x"} shift 1 : tensor<1000xf32>
+    %2 = mw.permute %1 @mesh {"x"} to {"x"} shift 1 wrap : tensor<1000xf32>
     affine.yield %2 : tensor<1000xf32>
   }
   return %0 : tensor<1000xf32>

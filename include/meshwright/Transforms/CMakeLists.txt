@@ -2,3 +2,5 @@ meshwright_tablegen(Grad.td Grad.h.inc "-gen-pass-decls -name=Gradient")
 meshwright_tablegen(Passes.td Passes.h.inc "-gen-pass-decls -name=Sharding")
 meshwright_tablegen(LegalizeComm.td
   LegalizeComm.h.inc "-gen-pass-decls -name=CommLegalization")
+meshwright_tablegen(VerifySpmd.td VerifySpmd.h.inc
+  "-gen-pass-decls -name=VerifySpmd")

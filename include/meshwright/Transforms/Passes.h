@@ -26,6 +26,10 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
   Option<bool> regather{
       *this, "regather",
       llvm::cl::desc("Gather split weights again in the backward pass")};
+  Option<bool> verify{
+      *this, "verify",
+      llvm::cl::desc("Check each device's program with mw-verify-spmd"),
+      llvm::cl::init(true)};
   Option<std::string> machine{
       *this, "machine", llvm::cl::desc("A machine preset, or a machine file"),
       llvm::cl::init(std::string(meshwright::Machine::defaultPreset))};
@@ -39,8 +43,8 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
 /// on a module.
 void buildShardingPipeline(OpPassManager &pm, const PipelineOptions &options);
 
-/// The part of it that differentiates, if `options` ask for that. It also suits
-/// functions that are already partitioned, or never will be.
+/// The part of it that differentiates and verifies, as `options` ask. It also
+/// suits functions that are already partitioned, or never will be.
 void buildGradientPipeline(OpPassManager &pm, const PipelineOptions &options);
 
 /// Registers the whole pipeline as `mw-pipeline`.
