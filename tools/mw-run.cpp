@@ -45,6 +45,9 @@ struct Flags {
       cl::desc(
           "With --grad, gather split weights again instead of keeping them"),
       in};
+  cl::opt<int64_t> steps{
+      "steps", cl::value_desc("count"),
+      cl::desc("Train: alternate the gradients of @main with @update"), in};
   cl::opt<bool> noVerify{
       "no-verify", cl::desc("Run even a program that mw-verify-spmd rejects"),
       in};
@@ -86,10 +89,16 @@ int main(int argc, char **argv) {
     return EXIT_FAILURE;
   }
 
+  if (flags.steps.getNumOccurrences() > 0 && flags.steps < 1) {
+    flags.steps.error("must be at least 1");
+    return EXIT_FAILURE;
+  }
+
   mw::RunOptions options;
   options.programPath = flags.program;
   options.inputsPath = flags.inputs;
   options.seed = flags.seed;
+  options.steps = flags.steps;
   options.outputPath = flags.output;
   options.trafficPath = flags.traffic;
   options.print = flags.print;
@@ -101,7 +110,7 @@ int main(int argc, char **argv) {
       std::chrono::duration<double>(flags.timeout.getValue()));
 
   mw::PipelineOptions pipeline;
-  pipeline.grad = flags.grad.getValue();
+  pipeline.grad = flags.grad || flags.steps > 0;
   pipeline.regather = flags.regather.getValue();
   pipeline.verify = !flags.noVerify;
   if (!flags.machine.empty())

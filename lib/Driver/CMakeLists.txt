@@ -7,5 +7,7 @@ add_meshwright_library(MeshwrightDriver USES_MLIR
 add_meshwright_library(MeshwrightRun USES_MLIR
   Compile.cpp
   Run.cpp
+  Train.cpp
+  Update.cpp
   LINK MeshwrightDriver MeshwrightExecution MeshwrightJit
 )

@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Driver/Run.h"
-#include "Driver/Compile.h"
+#include "Driver/Runner.h"
 #include "Execution/Inputs.h"
 #include "Execution/Reports.h"
 #include "meshwright/Dialect/Annotations.h"
@@ -24,33 +24,19 @@ using namespace meshwright::runtime;
 using meshwright::Result;
 using meshwright::Status;
 
-/// For failures that have no place in the program.
-static LogicalResult fail(const Twine &message) {
+LogicalResult mw::failRun(const Twine &message) {
   llvm::outs().flush();
   llvm::WithColor::error(llvm::errs(), "mw-run") << message << "\n";
   return failure();
 }
 
-namespace {
-class Runner {
-public:
-  Runner(const RunOptions &options, const PipelineOptions &pipeline)
-      : options(options), pipeline(pipeline) {}
-
-  LogicalResult run(ModuleOp module);
-
-private:
-  LogicalResult loadInputs(const Signature &signature,
-                           ArrayRef<Location> argumentLocs);
-  FailureOr<Outcome> execute(const Executable &executable, StringRef context);
-  LogicalResult compareWithUnsharded(ModuleOp module, const Outcome &sharded);
-  LogicalResult writeFiles(const Signature &signature, Outcome outcome);
-
-  const RunOptions &options;
-  const PipelineOptions &pipeline;
-  std::vector<HostTensor> inputs;
-};
-} // namespace
+SmallVector<Location> mw::getArgumentLocs(func::FuncOp function) {
+  return llvm::map_to_vector(
+      function.getArguments(), [&](BlockArgument argument) {
+        return isa<UnknownLoc>(argument.getLoc()) ? function.getLoc()
+                                                  : argument.getLoc();
+      });
+}
 
 LogicalResult Runner::loadInputs(const Signature &signature,
                                  ArrayRef<Location> argumentLocs) {
@@ -58,7 +44,7 @@ LogicalResult Runner::loadInputs(const Signature &signature,
   Result<NamedTensors> file =
       isRandom ? NamedTensors() : readSafetensors(options.inputsPath);
   if (!file)
-    return fail(file.getError().message);
+    return failRun(file.getError().message);
   for (auto [index, argument, loc] :
        llvm::enumerate(signature.arguments, argumentLocs)) {
     Result<HostTensor> input =
@@ -69,25 +55,32 @@ LogicalResult Runner::loadInputs(const Signature &signature,
              << index << ": " << input.getError().message;
     inputs.push_back(std::move(*input));
   }
+  for (const Port &argument : signature.arguments)
+    file->erase(argument.name);
+  otherTensors = std::move(*file);
   return success();
 }
 
-FailureOr<Outcome> Runner::execute(const Executable &executable,
-                                   StringRef context) {
+LaunchOptions Runner::getLaunchOptions(StringRef context) const {
   LaunchOptions launch;
   launch.timeout = options.timeout;
   launch.poisonMemory = options.check;
   // Nothing but the end of the process stops a device that is still computing.
-  launch.onUnresponsive = [&](const meshwright::Error &error) {
-    (void)fail(context + error.message);
+  launch.onUnresponsive = [context](const meshwright::Error &error) {
+    (void)failRun(context + error.message);
     std::_Exit(EXIT_FAILURE);
   };
+  return launch;
+}
+
+FailureOr<Outcome> Runner::execute(const Executable &executable,
+                                   StringRef context) {
   Result<Outcome> outcome = runOnThreads(
       reinterpret_cast<EntryPoint *>(executable.code.getEntryPoint()),
-      executable.signature, inputs, launch,
+      executable.signature, inputs, getLaunchOptions(context),
       options.check ? ReplicaCheck::RequireEqual : ReplicaCheck::Skip);
   if (!outcome)
-    return fail(context + outcome.getError().message);
+    return failRun(context + outcome.getError().message);
   return std::move(*outcome);
 }
 
@@ -114,8 +107,8 @@ LogicalResult Runner::compareWithUnsharded(ModuleOp module,
     mismatches += verdict.matches ? 0 : 1;
   }
   if (mismatches != 0)
-    return fail(Twine(mismatches) + " of " + Twine(sharded.results.size()) +
-                " results differ from the unsharded program's");
+    return failRun(Twine(mismatches) + " of " + Twine(sharded.results.size()) +
+                   " results differ from the unsharded program's");
   llvm::outs() << "check passed: the results match the unsharded program's, "
                   "and replicas agree\n";
   return success();
@@ -128,7 +121,7 @@ LogicalResult Runner::writeFiles(const Signature &signature, Outcome outcome) {
     if (Status status =
             writeFile(options.trafficPath, formatTraffic(outcome.statistics));
         !status)
-      return fail(status.getError().message);
+      return failRun(status.getError().message);
   if (options.outputPath.empty())
     return success();
   NamedTensors tensors;
@@ -136,7 +129,7 @@ LogicalResult Runner::writeFiles(const Signature &signature, Outcome outcome) {
        llvm::zip_equal(signature.results, outcome.results))
     tensors.emplace(port.name, std::move(result));
   if (Status status = writeSafetensors(options.outputPath, tensors); !status)
-    return fail(status.getError().message);
+    return failRun(status.getError().message);
   return success();
 }
 
@@ -144,11 +137,9 @@ LogicalResult Runner::run(ModuleOp module) {
   FailureOr<func::FuncOp> main = findMain(module);
   if (failed(main))
     return failure();
-  SmallVector<Location> argumentLocs =
-      llvm::map_to_vector(main->getArguments(), [&](BlockArgument argument) {
-        return isa<UnknownLoc>(argument.getLoc()) ? main->getLoc()
-                                                  : argument.getLoc();
-      });
+  if (options.steps > 0)
+    return train(module);
+  SmallVector<Location> argumentLocs = getArgumentLocs(*main);
   OwningOpRef<ModuleOp> unsharded;
   if (options.check && !getPartitionMesh(*main))
     unsharded = module.clone();
@@ -180,7 +171,7 @@ LogicalResult mw::runProgram(const RunOptions &options,
                              const PipelineOptions &pipeline) {
   auto source = readSource(options.programPath);
   if (!source)
-    return fail(toString(source.takeError()));
+    return failRun(toString(source.takeError()));
   auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(std::move(*source), SMLoc());
 
@@ -197,6 +188,6 @@ LogicalResult mw::runProgram(const RunOptions &options,
   llvm::outs().flush();
   std::error_code error = llvm::outs().error();
   llvm::outs().clear_error();
-  return error ? fail("cannot write to standard output: " + error.message())
+  return error ? failRun("cannot write to standard output: " + error.message())
                : success();
 }

@@ -20,6 +20,9 @@ struct RunOptions {
   std::string inputsPath;
   uint64_t seed = 0;
 
+  /// If positive, trains for that many steps; the pipeline must differentiate.
+  int64_t steps = 0;
+
   /// Each is empty if the file is not wanted.
   std::string outputPath;
   std::string trafficPath;

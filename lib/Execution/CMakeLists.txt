@@ -5,6 +5,8 @@ add_meshwright_library(MeshwrightExecution
   Inputs.cpp
   Program.cpp
   Reports.cpp
+  Training.cpp
+  Words.cpp
   LINK MeshwrightRuntime
 )
 target_link_libraries(MeshwrightExecution

@@ -6,19 +6,13 @@
 //===----------------------------------------------------------------------===//
 
 #include "Execution/Program.h"
-
-#include <algorithm>
-#include <bit>
-#include <cstring>
+#include "Execution/Words.h"
 
 using namespace meshwright;
 using namespace meshwright::execution;
 using namespace meshwright::runtime;
 
 namespace {
-/// The words of a memref descriptor. The sizes and strides follow.
-enum DescriptorWord : uint8_t { Allocated, Aligned, Offset, Sizes };
-
 /// What one device owns during a run.
 struct DeviceData {
   std::vector<HostTensor> arguments;
@@ -27,47 +21,6 @@ struct DeviceData {
   std::vector<Result<HostTensor>> results;
 };
 } // namespace
-
-static size_t countWords(const Port &port) {
-  return port.isScalar ? 1 : Sizes + 2 * port.shape.size();
-}
-
-static void appendWords(const Port &port, HostTensor &shard,
-                        std::vector<int64_t> &words) {
-  std::span<std::byte> bytes = shard.getBytes();
-  if (port.isScalar) {
-    std::memcpy(&words.emplace_back(), bytes.data(), bytes.size());
-    return;
-  }
-  auto address = reinterpret_cast<intptr_t>(bytes.data());
-  const Shape &shape = shard.getShape();
-  Shape strides(shape.size(), 1);
-  for (size_t dim = shape.size(); dim > 1; --dim)
-    strides[dim - 2] = strides[dim - 1] * shape[dim - 1];
-  words.insert(words.end(), {address, address, 0});
-  words.insert(words.end(), shape.begin(), shape.end());
-  words.insert(words.end(), strides.begin(), strides.end());
-}
-
-static Result<HostTensor> readWords(const Port &port, const int64_t *words) {
-  Shape shape;
-  const void *data = words;
-  if (!port.isScalar) {
-    shape.assign(words + Sizes, words + Sizes + port.shape.size());
-    data = std::bit_cast<const void *>(words[Aligned]);
-  }
-  Result<HostTensor> shard = HostTensor::create(port.type, std::move(shape));
-  if (!shard)
-    return shard;
-  std::span<std::byte> bytes = shard->getBytes();
-  std::copy_n(static_cast<const std::byte *>(data), bytes.size(),
-              bytes.begin());
-  // Compiled code defines only the lowest bit.
-  if (port.type == ElementType::Bool)
-    for (std::byte &element : bytes)
-      element &= std::byte{1};
-  return shard;
-}
 
 static Result<DeviceData> prepareDevice(const Signature &signature,
                                         std::span<const HostTensor> inputs,

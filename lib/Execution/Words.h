@@ -1,0 +1,39 @@
+//===- Words.h - Values at an entry point -----------------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Arguments and results pass through arrays of words: a scalar takes one, and a
+// tensor those of its memref descriptor.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_EXECUTION_WORDS_H
+#define MESHWRIGHT_LIB_EXECUTION_WORDS_H
+
+#include "Execution/Program.h"
+
+namespace meshwright::execution {
+
+size_t countWords(const Port &port);
+size_t countWords(std::span<const Port> ports);
+
+/// Describes `shard` as an argument. A tensor's elements are not copied.
+void appendWords(const Port &port, runtime::HostTensor &shard,
+                 std::vector<int64_t> &words);
+
+/// Returns a copy of the result at `words`.
+Result<runtime::HostTensor> readWords(const Port &port, const int64_t *words);
+
+/// Copies that result over `shard`, which must have its type and shape.
+void copyWords(const Port &port, const int64_t *words,
+               runtime::HostTensor &shard);
+
+/// The memory from `mwrtAllocate` that holds that result; null for a scalar.
+void *getAllocation(const Port &port, const int64_t *words);
+
+} // namespace meshwright::execution
+
+#endif // MESHWRIGHT_LIB_EXECUTION_WORDS_H
