@@ -30,7 +30,7 @@ void mw::buildShardingPipeline(OpPassManager &pm,
   pm.addPass(createPrepare());
   // Nothing may canonicalise from here to the partitioning: rewrites would drop
   // the attributes that hold the shardings.
-  pm.addPass(createPropagate({options.machine}));
+  pm.addPass(createPropagate({options.machine, options.grad}));
   pm.addPass(createInsertReshards());
   pm.addPass(createInsertCommActions());
   pm.addPass(createPartition());

@@ -24,3 +24,9 @@ show "A run on 8 devices, compared with the unsharded program" \
 
 show "The comm actions: identity forward, all-reduce backward" \
   "mw-opt $program --mw-pipeline | grep -o 'mw.identity_fwd.*'"
+
+show "The backward pass, in which those actions have become collectives" \
+  "mw-opt $program --mw-pipeline=grad --mw-report -o /dev/null 2>&1"
+
+show "The loss and its gradients on 8 devices, compared with the unsharded program" \
+  "mw-run $program --grad --check"
