@@ -42,6 +42,12 @@ double mw::getMatmulFlops(Operation *op) {
   auto structured = dyn_cast<linalg::LinalgOp>(op);
   if (!structured || !isSumOfProducts(structured))
     return 0;
+  // A sum over an elementwise product, such as the gradient of a scale, does
+  // not count when it is written as two ops either.
+  SmallVector<AffineMap> maps = structured.getIndexingMapsArray();
+  if (isa<linalg::GenericOp>(op) && maps[0].isIdentity() &&
+      maps[1].isIdentity())
+    return 0;
   return 2 * getVolume(structured.getStaticLoopRanges());
 }
 
