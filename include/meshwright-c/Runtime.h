@@ -66,6 +66,14 @@ void mwrtCheck(int status);
 /// buffers are in use. Fails if the work cannot complete before the deadline.
 void mwrtWait(MwNcclStream stream);
 
+/// Returns a ticket for what has been enqueued on `stream` so far, like an
+/// event that is recorded there. Must be called outside any NCCL group.
+int64_t mwrtRecord(MwNcclStream stream);
+
+/// Like `mwrtWait`, but only for the work of `ticket`; later work stays in
+/// flight. Lowered code waits for each ticket exactly once.
+void mwrtWaitFor(MwNcclStream stream, int64_t ticket);
+
 /// Ends the run with `message`, which should name its own source location.
 __attribute__((noreturn)) void mwrtFail(const char *message);
 

@@ -199,6 +199,30 @@ TEST(CollectivesTest, WorkRunsInOrderAndOnlyAtTheWait) {
   EXPECT_THAT(values, Each(9));
 }
 
+TEST(CollectivesTest, ATicketCoversNoLaterWork) {
+  std::vector<int32_t> values = {1, 2}, inBetween(2);
+  Result<RunStatistics> run = runAll(2, [&](Rank r) {
+    int32_t *own = &values[r.id];
+    auto start = [&](int op) {
+      mwrtCheck(
+          host::allReduce(own, own, 1, MwNcclInt32, op, r.comm, r.stream));
+      return mwrtRecord(r.stream);
+    };
+    int64_t sum = start(MwNcclSum), product = start(MwNcclProd);
+    mwrtWaitFor(r.stream, sum);
+    inBetween[r.id] = *own;
+    mwrtWaitFor(r.stream, product);
+  });
+  ASSERT_EQ(getMessage(run), "ok");
+  EXPECT_THAT(inBetween, Each(3));
+  EXPECT_THAT(values, Each(9));
+}
+
+TEST(CollectivesTest, ATicketMustHaveBeenRecorded) {
+  EXPECT_THAT(getMessage(runAll(1, [](Rank r) { mwrtWaitFor(r.stream, 1); })),
+              HasSubstr("the ticket is not from mwrtRecord"));
+}
+
 TEST(CollectivesTest, AnEmptyCollectiveNeedsNoPartner) {
   Result<RunStatistics> run = runAll(2, [](Rank r) {
     if (r.id == 0)

@@ -189,14 +189,29 @@ void Device::check(int status) {
          std::to_string(status));
 }
 
-void Device::wait(MwNcclStream stream) {
+bool Device::mayUseStream(const char *name, MwNcclStream stream) {
   if (stream != getStream())
-    return fail("mwrtWait" + describeSite(site) +
-                ": the stream is not this device's");
-  if (groupDepth != 0)
-    return fail("mwrtWait" + describeSite(site) + " is inside a group");
-  for (const Step &step : std::exchange(steps, {}))
-    if (!world.execute(id, step))
+    fail(name + describeSite(site) + ": the stream is not this device's");
+  else if (groupDepth != 0)
+    fail(name + describeSite(site) + " is inside a group");
+  return stream == getStream() && groupDepth == 0;
+}
+
+int64_t Device::record(MwNcclStream stream) {
+  mayUseStream("mwrtRecord", stream);
+  return numCompleted + std::ssize(steps);
+}
+
+void Device::wait(MwNcclStream stream, std::optional<int64_t> ticket) {
+  if (!mayUseStream(ticket ? "mwrtWaitFor" : "mwrtWait", stream))
+    return;
+  int64_t numEnqueued = numCompleted + std::ssize(steps);
+  int64_t end = ticket.value_or(numEnqueued);
+  if (end < 0 || end > numEnqueued)
+    return fail("mwrtWaitFor" + describeSite(site) +
+                ": the ticket is not from mwrtRecord");
+  for (; numCompleted < end; ++numCompleted, steps.pop_front())
+    if (!world.execute(id, steps.front()))
       return;
 }
 

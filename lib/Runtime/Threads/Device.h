@@ -12,6 +12,8 @@
 #include "meshwright-c/Runtime.h"
 
 #include <csetjmp>
+#include <deque>
+#include <optional>
 
 namespace meshwright::runtime {
 
@@ -49,7 +51,9 @@ public:
   MwNcclStream getStream() { return &steps; }
   void setSite(const char *newSite) { site = newSite; }
   void check(int status);
-  void wait(MwNcclStream stream);
+  int64_t record(MwNcclStream stream);
+  /// Without a ticket, waits for everything.
+  void wait(MwNcclStream stream, std::optional<int64_t> ticket = std::nullopt);
   void *allocate(size_t size);
   void deallocate(void *pointer);
 
@@ -64,6 +68,8 @@ private:
   /// Calls that progress together.
   using Step = std::vector<Call>;
 
+  /// Checks that the runtime function `name` may use `stream` now.
+  bool mayUseStream(const char *name, MwNcclStream stream);
   int submitGroup();
   const Call *
   findPendingCall(const std::function<bool(const Call &)> &predicate) const;
@@ -80,8 +86,10 @@ private:
   int groupDepth = 0;
   /// The calls since the outermost `ncclGroupStart`.
   std::vector<Call> group;
-  /// The stream: work that is enqueued, and runs in order at the next wait.
-  std::vector<Step> steps;
+  /// The stream: work that is enqueued, and runs in order once waited for.
+  std::deque<Step> steps;
+  /// How many steps have left the stream. A ticket is a value of this count.
+  int64_t numCompleted = 0;
 
   std::map<void *, size_t> allocations;
   uint64_t allocatedBytes = 0;

@@ -54,6 +54,17 @@ void mwrtWait(MwNcclStream stream) {
   getDevice().unwindIfFailed();
 }
 
+int64_t mwrtRecord(MwNcclStream stream) {
+  int64_t ticket = getDevice().record(stream);
+  getDevice().unwindIfFailed();
+  return ticket;
+}
+
+void mwrtWaitFor(MwNcclStream stream, int64_t ticket) {
+  getDevice().wait(stream, ticket);
+  getDevice().unwindIfFailed();
+}
+
 void mwrtFail(const char *message) {
   getDevice().fail(message);
   getDevice().unwind();
@@ -159,6 +170,8 @@ std::span<const Symbol> runtime::getThreadsSymbols() {
       makeSymbol("mwrtSetSite", mwrtSetSite),
       makeSymbol("mwrtCheck", mwrtCheck),
       makeSymbol("mwrtWait", mwrtWait),
+      makeSymbol("mwrtRecord", mwrtRecord),
+      makeSymbol("mwrtWaitFor", mwrtWaitFor),
       makeSymbol<void(const char *)>("mwrtFail", mwrtFail),
       makeSymbol("mwrtAllocate", mwrtAllocate),
       makeSymbol("mwrtFree", mwrtFree),
