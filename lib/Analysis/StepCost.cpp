@@ -7,6 +7,7 @@
 
 #include "Analysis/StepCost.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/AsyncOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/CallInterfaces.h"
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
@@ -187,7 +188,10 @@ StepCost mw::estimateStep(FunctionOpInterface function,
       step.computeSeconds += activity.count * activity.seconds;
       continue;
     }
-    step.launches += activity.count;
+    // The collectives of one start are a single launch.
+    if (!isa<StartOp>(activity.op->getParentOp()) ||
+        !activity.op->getPrevNode())
+      step.launches += activity.count;
     step.commSeconds += activity.count * activity.seconds;
     if (!isa<PermuteOp>(activity.op))
       step.bytesSent += activity.count * activity.traffic->bytesSent;

@@ -8,8 +8,10 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "Utils/NcclForms.h"
 #include "meshwright/Conversion/Passes.h"
+#include "meshwright/Dialect/AsyncOps.h"
 #include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -68,12 +70,51 @@ static FailureOr<Value> allocate(OpBuilder &builder, Location loc,
                              sizes);
 }
 
+static void buildOnBuffers(OpBuilder &builder, Operation *collective,
+                           Value send, Value recv) {
+  llvm::TypeSwitch<Operation *>(collective)
+      .Case<AllReduceOp, AllGatherOp, ReduceScatterOp, AllToAllOp, BroadcastOp,
+            PermuteOp>(
+          [&](auto op) { buildOnBuffers(builder, op, send, recv); });
+}
+
+/// Appends to `buffers` the one from which `collective` sends `input`, and then
+/// the one into which it receives.
+static LogicalResult addBuffers(RewriterBase &rewriter, Operation *collective,
+                                Value input,
+                                const BufferizationOptions &options,
+                                BufferizationState &state,
+                                SmallVectorImpl<Value> &buffers) {
+  if (!hasNcclForm(cast<CollectiveOpInterface>(collective)))
+    return collective->emitOpError(
+        "is not in a form that NCCL has; run mw-legalize-comm first");
+  Location loc = collective->getLoc();
+  FailureOr<Value> send = getBuffer(rewriter, input, options, state);
+  if (failed(send))
+    return failure();
+
+  if (auto type = cast<MemRefType>(send->getType()); !isContiguous(type)) {
+    FailureOr<Value> copy =
+        allocate(rewriter, loc, type.getShape(), *send, options);
+    if (failed(copy) ||
+        failed(options.createMemCpy(rewriter, loc, *send, *copy)))
+      return failure();
+    send = copy;
+  }
+  auto resultType = cast<ShapedType>(collective->getResult(0).getType());
+  FailureOr<Value> recv =
+      allocate(rewriter, loc, resultType.getShape(), *send, options);
+  if (failed(recv))
+    return failure();
+  buffers.append({*send, *recv});
+  return success();
+}
+
 namespace {
-/// A collective reads its operand and writes a new buffer. In place, it would
-/// cost a copy whenever the operand is still needed.
-template <typename OpT>
-struct CollectiveModel
-    : BufferizableOpInterface::ExternalModel<CollectiveModel<OpT>, OpT> {
+/// Each result is a new buffer, made from the operand of its number. In place,
+/// it would cost a copy whenever the operand is still needed.
+template <typename ModelT, typename OpT>
+struct SendingModel : BufferizableOpInterface::ExternalModel<ModelT, OpT> {
   bool bufferizesToAllocation(Operation *, Value) const { return true; }
 
   bool bufferizesToMemoryRead(Operation *, OpOperand &,
@@ -91,46 +132,104 @@ struct CollectiveModel
     return {};
   }
 
-  FailureOr<BufferLikeType> getBufferType(Operation *op, Value,
+  FailureOr<BufferLikeType> getBufferType(Operation *op, Value result,
                                           const BufferizationOptions &options,
                                           const BufferizationState &state,
                                           SmallVector<Value> &stack) const {
-    FailureOr<BufferLikeType> input =
-        bufferization::getBufferType(op->getOperand(0), options, state, stack);
+    FailureOr<BufferLikeType> input = bufferization::getBufferType(
+        op->getOperand(cast<OpResult>(result).getResultNumber()), options,
+        state, stack);
     if (failed(input))
       return failure();
     return cast<BufferLikeType>(getMemRefTypeWithStaticIdentityLayout(
-        cast<OpT>(op).getType(), cast<MemRefType>(*input).getMemorySpace()));
+        cast<TensorType>(result.getType()),
+        cast<MemRefType>(*input).getMemorySpace()));
+  }
+};
+
+template <typename OpT>
+struct CollectiveModel : SendingModel<CollectiveModel<OpT>, OpT> {
+  /// A start bufferizes its body itself.
+  bool hasTensorSemantics(Operation *op) const {
+    return !isa<StartOp>(op->getParentOp());
+  }
+
+  /// There the analysis skips the op, and would leave its operand to be copied.
+  bool mustBufferizeInPlace(Operation *op, OpOperand &,
+                            const AnalysisState &) const {
+    return !hasTensorSemantics(op);
   }
 
   LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
                           const BufferizationOptions &options,
                           BufferizationState &state) const {
-    auto collective = cast<OpT>(op);
-    if (!hasNcclForm(collective))
-      return op->emitOpError(
-          "is not in a form that NCCL has; run mw-legalize-comm first");
-    Location loc = op->getLoc();
-    FailureOr<Value> send =
-        getBuffer(rewriter, collective.getInput(), options, state);
-    if (failed(send))
+    SmallVector<Value, 2> buffers;
+    if (failed(addBuffers(rewriter, op, op->getOperand(0), options, state,
+                          buffers)))
       return failure();
-
-    if (auto type = cast<MemRefType>(send->getType()); !isContiguous(type)) {
-      FailureOr<Value> copy =
-          allocate(rewriter, loc, type.getShape(), *send, options);
-      if (failed(copy) ||
-          failed(options.createMemCpy(rewriter, loc, *send, *copy)))
-        return failure();
-      send = copy;
-    }
-    FailureOr<Value> recv = allocate(
-        rewriter, loc, collective.getType().getShape(), *send, options);
-    if (failed(recv))
-      return failure();
-    buildOnBuffers(rewriter, collective, *send, *recv);
-    replaceOpWithBufferizedValues(rewriter, op, *recv);
+    buildOnBuffers(rewriter, op, buffers[0], buffers[1]);
+    replaceOpWithBufferizedValues(rewriter, op, buffers[1]);
     return success();
+  }
+};
+
+struct StartModel : SendingModel<StartModel, StartOp> {
+  /// Replaces the wait too, which has to name copies that only this knows of.
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const BufferizationOptions &options,
+                          BufferizationState &state) const {
+    auto start = cast<StartOp>(op);
+    SmallVector<Value> buffers, results;
+    for (auto [collective, input] :
+         llvm::zip_equal(start.getCollectives(), start.getInputs())) {
+      if (failed(addBuffers(rewriter, &collective, input, options, state,
+                            buffers)))
+        return failure();
+      results.push_back(buffers.back());
+    }
+    NcclGroupStartOp::create(rewriter, op->getLoc());
+    for (auto [index, collective] : llvm::enumerate(start.getCollectives()))
+      buildOnBuffers(rewriter, &collective, buffers[2 * index], results[index]);
+    Value ticket = NcclGroupEndOp::create(rewriter, op->getLoc());
+
+    WaitOp wait = start.getWait();
+    rewriter.setInsertionPoint(wait);
+    NcclWaitOp::create(rewriter, wait.getLoc(), ticket, buffers);
+    replaceOpWithBufferizedValues(rewriter, wait, results);
+    rewriter.eraseOp(start);
+    return success();
+  }
+};
+
+/// Reads what was sent, so that the analysis lets nothing overwrite it before.
+struct WaitModel : BufferizableOpInterface::ExternalModel<WaitModel, WaitOp> {
+  bool bufferizesToMemoryRead(Operation *, OpOperand &,
+                              const AnalysisState &) const {
+    return true;
+  }
+
+  bool bufferizesToMemoryWrite(Operation *, OpOperand &,
+                               const AnalysisState &) const {
+    return false;
+  }
+
+  bool mustBufferizeInPlace(Operation *op, OpOperand &operand,
+                            const AnalysisState &) const {
+    return operand.getOperandNumber() < op->getNumResults();
+  }
+
+  AliasingValueList getAliasingValues(Operation *op, OpOperand &operand,
+                                      const AnalysisState &) const {
+    unsigned index = operand.getOperandNumber();
+    if (index >= op->getNumResults())
+      return {};
+    return {{op->getResult(index), BufferRelation::Equivalent}};
+  }
+
+  LogicalResult bufferize(Operation *op, RewriterBase &,
+                          const BufferizationOptions &,
+                          BufferizationState &) const {
+    return op->emitOpError("cannot be bufferized without its mw.start");
   }
 };
 } // namespace
@@ -144,5 +243,7 @@ void mw::registerCollectiveBufferization(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, MWDialect *) {
     attachModels<AllReduceOp, AllGatherOp, ReduceScatterOp, AllToAllOp,
                  BroadcastOp, PermuteOp>(*context);
+    StartOp::attachInterface<StartModel>(*context);
+    WaitOp::attachInterface<WaitModel>(*context);
   });
 }

@@ -9,6 +9,7 @@
 #include "Utils/NcclForms.h"
 #include "Utils/Tensors.h"
 #include "meshwright/Conversion/Passes.h"
+#include "meshwright/Dialect/AsyncOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -54,6 +55,13 @@ static Value buildOwnIndex(OpBuilder &builder, Location loc, DeviceState &state,
       [&](const AxisRef &axis) { return mesh.getMesh().getStride(axis); });
 }
 
+static void callNccl(OpBuilder &builder, Location loc, RuntimeCalls &runtime,
+                     StringRef name, ValueRange arguments = {}) {
+  Value status =
+      runtime.call(builder, loc, name, builder.getI32Type(), arguments);
+  runtime.call(builder, loc, "mwrtCheck", Type(), status);
+}
+
 namespace {
 /// Builds the calls for one collective, just before it.
 class CollectiveLowering {
@@ -64,7 +72,8 @@ public:
         loc(op.getLoc()), mesh(MeshOp::lookup(op, op.getMeshAttr())),
         axes(mesh.resolve(op.getAxes())) {}
 
-  void lower();
+  /// Unless the op `isGrouped`, the calls end in a wait.
+  void lower(bool isGrouped);
 
 private:
   void lowerPermute(NcclPermuteOp permute, Value send, Value recv, Value type);
@@ -76,9 +85,7 @@ private:
   }
 
   void callChecked(StringRef name, ValueRange arguments) {
-    Value status =
-        runtime.call(builder, loc, name, builder.getI32Type(), arguments);
-    runtime.call(builder, loc, "mwrtCheck", Type(), status);
+    callNccl(builder, loc, runtime, name, arguments);
   }
   /// Calls an entry point that ends in a communicator and a stream.
   void enqueue(StringRef name, SmallVector<Value> arguments) {
@@ -175,7 +182,7 @@ void CollectiveLowering::lowerPermute(NcclPermuteOp permute, Value send,
   callChecked("ncclGroupEnd", {});
 }
 
-void CollectiveLowering::lower() {
+void CollectiveLowering::lower(bool isGrouped) {
   // Users know the op by the name that it had on tensors.
   StringRef name = op->getName().getStringRef().rsplit('.').second;
   runtime.call(
@@ -212,11 +219,30 @@ void CollectiveLowering::lower() {
       .Case([&](NcclPermuteOp permute) {
         lowerPermute(permute, send, recv, type);
       });
-  runtime.call(builder, loc, "mwrtWait", Type(), state.getStream());
+  if (!isGrouped)
+    runtime.call(builder, loc, "mwrtWait", Type(), state.getStream());
+}
+
+/// Lowers the ops that begin, end and wait for a group.
+static void lowerGroupOp(Operation *op, DeviceState &state,
+                         RuntimeCalls &runtime) {
+  OpBuilder builder(op);
+  Location loc = op->getLoc();
+  if (auto wait = dyn_cast<NcclWaitOp>(op)) {
+    runtime.call(builder, loc, "mwrtWaitFor", Type(),
+                 {state.getStream(), wait.getTicket()});
+  } else if (auto end = dyn_cast<NcclGroupEndOp>(op)) {
+    callNccl(builder, loc, runtime, "ncclGroupEnd");
+    end.replaceAllUsesWith(runtime.call(builder, loc, "mwrtRecord",
+                                        end.getType(), state.getStream()));
+  } else {
+    callNccl(builder, loc, runtime, "ncclGroupStart");
+  }
+  op->erase();
 }
 
 static LogicalResult lowerOp(Operation *op, DeviceState &state,
-                             RuntimeCalls &runtime) {
+                             RuntimeCalls &runtime, bool &isInGroup) {
   if (isa<CollectiveOpInterface>(op))
     return op->emitOpError("is still on tensors; run mw-bufferize first");
 
@@ -226,6 +252,9 @@ static LogicalResult lowerOp(Operation *op, DeviceState &state,
     index.replaceAllUsesWith(buildOwnIndex(builder, op->getLoc(), state, mesh,
                                            mesh.resolve(index.getAxes())));
     op->erase();
+  } else if (isa<NcclGroupStartOp, NcclGroupEndOp, NcclWaitOp>(op)) {
+    isInGroup = isa<NcclGroupStartOp>(op);
+    lowerGroupOp(op, state, runtime);
   } else if (auto collective = dyn_cast<NcclOpInterface>(op)) {
     Type type = collective.getSend().getType().getElementType();
     std::optional<NcclElement> element =
@@ -233,7 +262,7 @@ static LogicalResult lowerOp(Operation *op, DeviceState &state,
     if (!element)
       return op->emitOpError("is not one that NCCL has for elements of type ")
              << type;
-    CollectiveLowering(collective, *element, state, runtime).lower();
+    CollectiveLowering(collective, *element, state, runtime).lower(isInGroup);
     op->erase();
   }
   return success();
@@ -244,8 +273,9 @@ void LowerToNcclPass::runOnOperation() {
   MeshDescriptors meshes(runtime);
   for (auto &[function, groups] : findGroups(getOperation())) {
     DeviceState state(function, groups, runtime, meshes);
+    bool isInGroup = false;
     WalkResult result = function.walk([&](Operation *op) -> WalkResult {
-      return lowerOp(op, state, runtime);
+      return lowerOp(op, state, runtime, isInGroup);
     });
     if (result.wasInterrupted() || failed(runtime.getStatus()))
       return signalPassFailure();

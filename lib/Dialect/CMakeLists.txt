@@ -1,5 +1,6 @@
 add_meshwright_library(MeshwrightDialect USES_MLIR
   Annotations.cpp
+  AsyncOps.cpp
   Attributes.cpp
   Combiners.cpp
   DeviceOps.cpp

@@ -7,6 +7,7 @@
 
 #include "Dialect/Verification.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/AsyncOps.h"
 #include "meshwright/Dialect/Provenance.h"
 #include "meshwright/Dialect/ShardingInterfaces.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -33,6 +34,10 @@ void MWDialect::initialize() {
   addOperations<
 #define GET_OP_LIST
 #include "meshwright/Dialect/Ops.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "meshwright/Dialect/AsyncOps.cpp.inc"
       >();
   addInterfaces<MWInlinerInterface>();
 }

@@ -6,14 +6,17 @@
 //===----------------------------------------------------------------------===//
 
 #include "Report/Timeline.h"
+#include "meshwright/Dialect/AsyncOps.h"
 
 using namespace mlir;
 using namespace mlir::mw;
 using namespace mlir::mw::report;
 
-/// The op at which the device stops computing until `collective` is done. Every
-/// collective blocks, so that is the op itself.
-static Operation *getWaitingOp(Operation *collective) { return collective; }
+/// The op at which the device stops computing until `collective` is done.
+static Operation *getWaitingOp(Operation *collective) {
+  auto start = dyn_cast<StartOp>(collective->getParentOp());
+  return start ? start.getWait() : collective;
+}
 
 std::vector<Span> report::layOutTimeline(const Report &report) {
   std::vector<Span> spans;
@@ -33,7 +36,10 @@ std::vector<Span> report::layOutTimeline(const Report &report) {
       spans.push_back({&activity, start, lane, liveBytes});
       // Memory is known only for the function's own ops, so the rest of a loop
       // keeps the loop's figure.
-      if (op->getParentOp() == report.function)
+      Operation *parent = op->getParentOp();
+      if (isa<StartOp>(parent))
+        parent = parent->getParentOp();
+      if (parent == report.function)
         liveBytes = 0;
     }
     computeFree = std::max(computeFree, waits.lookup(op));

@@ -15,6 +15,10 @@ meshwright_tablegen(Ops.td
   Ops.h.inc -gen-op-decls
   Ops.cpp.inc -gen-op-defs
 )
+meshwright_tablegen(AsyncOps.td
+  AsyncOps.h.inc -gen-op-decls
+  AsyncOps.cpp.inc -gen-op-defs
+)
 meshwright_tablegen(CollectiveInterface.td
   CollectiveInterface.h.inc -gen-op-interface-decls
   CollectiveInterface.cpp.inc -gen-op-interface-defs
