@@ -14,6 +14,7 @@
 #include "meshwright/Target/Passes.h"
 #include "meshwright/Transforms/Grad.h"
 #include "meshwright/Transforms/LegalizeComm.h"
+#include "meshwright/Transforms/OptimizeComm.h"
 #include "meshwright/Transforms/Passes.h"
 #include "meshwright/Transforms/VerifySpmd.h"
 #include "mlir/InitAllDialects.h"
@@ -34,6 +35,7 @@ void mw::registerMeshwrightPasses() {
   registerShardingPasses();
   registerVerifySpmdPasses();
   registerShardingPipeline();
+  registerCommOptimizationPasses();
   registerCommLegalizationPasses();
   registerNcclLoweringPasses();
   registerNcclPipelines();

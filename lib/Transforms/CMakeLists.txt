@@ -17,6 +17,10 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   LegalizeComm/Packing.cpp
   LegalizeComm/WireFormat.cpp
   LimitGathers.cpp
+  OptimizeComm/Chains.cpp
+  OptimizeComm/OptimizeComm.cpp
+  OptimizeComm/Sink.cpp
+  OptimizeComm/Sums.cpp
   Partition/Partition.cpp
   Partition/Reshards.cpp
   Partition/Windows.cpp
@@ -38,6 +42,9 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   Propagate/Propagate.cpp
   Propagate/Refine.cpp
   Propagate/SplitTable.cpp
+  ScheduleComm/BlockGraph.cpp
+  ScheduleComm/Schedule.cpp
+  ScheduleComm/ScheduleComm.cpp
   VerifySpmd/Arithmetic.cpp
   VerifySpmd/AxisSets.cpp
   VerifySpmd/Checker.cpp

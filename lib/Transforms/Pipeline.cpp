@@ -35,9 +35,14 @@ void mw::buildShardingPipeline(OpPassManager &pm,
   pm.addPass(createInsertCommActions());
   pm.addPass(createPartition());
   buildGradientPipeline(pm, options);
+  pm.addPass(createOptimizeComm());
   pm.addPass(createLegalizeComm());
   if (options.gatherLimit != UINT64_MAX)
     pm.addPass(createLimitGathers({options.gatherLimit}));
+  // Last, so that it sees the buffers that NCCL will, and their packing.
+  if (options.schedule)
+    pm.addPass(createScheduleComm({.bucketBytes = options.bucketBytes,
+                                   .overlapBytes = options.overlapBytes}));
 }
 
 void mw::registerShardingPipeline() {

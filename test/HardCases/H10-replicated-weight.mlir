@@ -1,6 +1,6 @@
 // RUN: %tensor-files %t arg0:F32::5 arg1:F32:4:1,2,3,4
 // RUN: mw-run %s --grad --check --inputs %t --print | FileCheck %s
-// RUN: mw-opt %s --mw-pipeline=grad | FileCheck %s --check-prefix=IR --implicit-check-not=mw.all_
+// RUN: mw-opt %s --mw-pipeline="grad schedule=false" | FileCheck %s --check-prefix=IR --implicit-check-not=mw.all_
 
 // Every device gets the whole gradient, by one all-reduce after the loss's.
 // CHECK: result0: tensor<f32> = 50{{$}}

@@ -10,7 +10,7 @@
 
 // A split use has only a part of it.
 // RUN: mw-run %t/split.mlir --grad --check --inputs %t/in --print | FileCheck %s --check-prefix=SUMMED
-// RUN: mw-opt %t/split.mlir --mw-pipeline=grad | FileCheck %s --check-prefix=SUM
+// RUN: mw-opt %t/split.mlir --mw-pipeline="grad schedule=false" | FileCheck %s --check-prefix=SUM
 // SUMMED: result1: tensor<4xf32> = [2, 2, 2, 2]
 // SUM: %[[DV:.*]] = mw.reduce_scatter sum
 // SUM-NEXT: return %{{.*}}, %[[DV]]

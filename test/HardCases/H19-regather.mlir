@@ -1,5 +1,5 @@
 // RUN: mw-run %s --grad --regather --check
-// RUN: mw-opt %s --mw-pipeline="grad regather" --canonicalize --cse \
+// RUN: mw-opt %s --mw-pipeline="grad regather schedule=false" --canonicalize --cse \
 // RUN:   | FileCheck %s --implicit-check-not="tensor<8x8xf32>) outs" --implicit-check-not=mw.all_gather
 // RUN: mw-opt %s --mw-pipeline=grad | FileCheck %s --check-prefix=KEEP
 
@@ -39,6 +39,18 @@
 // CHECK-NEXT: %[[W:.*]] = mw.identity_fwd_allreduce_bwd hook %[[WHOLE]]
 // CHECK: ins(%{{.*}}, %[[W]] : {{.*}} outs
 // CHECK: mw.reduce_scatter sum {{.*}} -> tensor<2x8xf32>
+
+// Scheduling neither groups the gathers nor starts them early.
+// RUN: mw-opt %s --mw-pipeline="grad regather" --cse \
+// RUN:   | FileCheck %s --check-prefix=SCHEDULED --implicit-check-not=mw.all_gather
+// SCHEDULED: mw.all_gather %arg1
+// SCHEDULED: linalg.matmul
+// SCHEDULED-NEXT: mw.all_gather %arg2
+// SCHEDULED: linalg.matmul
+// SCHEDULED-NEXT: mw.all_gather %arg3
+// SCHEDULED: linalg.matmul
+// SCHEDULED-NEXT: mw.all_gather %arg4
+// SCHEDULED-COUNT-4: mw.all_gather %{{[0-9]+}}#0
 
 // KEEP-COUNT-4: mw.all_gather
 // KEEP-NOT: mw.all_gather

@@ -4,3 +4,5 @@ meshwright_tablegen(LegalizeComm.td
   LegalizeComm.h.inc "-gen-pass-decls -name=CommLegalization")
 meshwright_tablegen(VerifySpmd.td VerifySpmd.h.inc
   "-gen-pass-decls -name=VerifySpmd")
+meshwright_tablegen(OptimizeComm.td
+  OptimizeComm.h.inc "-gen-pass-decls -name=CommOptimization")

@@ -9,6 +9,7 @@
 #define MESHWRIGHT_TRANSFORMS_PASSES_H
 
 #include "meshwright/Sharding/Machine.h"
+#include "meshwright/Transforms/OptimizeComm.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassOptions.h"
 
@@ -37,6 +38,18 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
       *this, "gather-limit",
       llvm::cl::desc("Refuse to gather a whole tensor of more bytes than this"),
       llvm::cl::init(UINT64_MAX)};
+  Option<bool> schedule{
+      *this, "schedule",
+      llvm::cl::desc("Group collectives, and overlap them with computation"),
+      llvm::cl::init(true)};
+  Option<uint64_t> bucketBytes{
+      *this, "bucket-bytes",
+      llvm::cl::desc("The most that one launch of several collectives holds"),
+      llvm::cl::init(defaultBucketBytes)};
+  Option<uint64_t> overlapBytes{
+      *this, "overlap-bytes",
+      llvm::cl::desc("The memory that grouping and overlapping may take"),
+      llvm::cl::init(defaultOverlapBytes)};
 };
 
 /// From global functions to one device's program, still on tensors. `pm` runs
