@@ -4,6 +4,12 @@
 // RUN: mw-opt %s --mw-pipeline="grad bucket-bytes=0" | not grep ':[0-9] = mw.start'
 // RUN: mw-run %s --grad --check
 
+// A scheduled program can still be checked, and differentiated.
+// RUN: mw-opt %s --mw-pipeline=grad --mw-verify-spmd -o /dev/null
+// RUN: sed 's/= #columns})/= #rows})/; s/= #columns},/= #rows},/' %s | mw-opt --mw-pipeline -o %t
+// RUN: grep mw.start %t
+// RUN: mw-run %t --grad --check
+
 // Three column-parallel products share an input, whose gradient takes a single
 // all-reduce over "tp". The weights' gradients go into buckets.
 // BLOCKING: mw.all_reduce sum {{.*}} {"tp"} {{.*}}: tensor<4x8xf32>

@@ -10,6 +10,7 @@
 #include "Transforms/Prepare/Prepare.h"
 #include "Utils/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/AsyncOps.h"
 #include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"
 #include "mlir/Conversion/TosaToTensor/TosaToTensor.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -98,7 +99,22 @@ static void lowerToLinalg(FunctionOpInterface function) {
   }
 }
 
+/// A schedule is for the program as it was, so its collectives block again.
+static void removeSchedule(FunctionOpInterface function) {
+  SmallVector<StartOp> starts;
+  function->walk([&](StartOp start) { starts.push_back(start); });
+  IRRewriter rewriter(function.getContext());
+  for (StartOp start : starts) {
+    Operation *end = start.getBody().front().getTerminator();
+    rewriter.inlineBlockBefore(end->getBlock(), start, start.getInputs());
+    rewriter.replaceOp(start.getWait(), end->getOperands());
+    rewriter.eraseOp(end);
+    rewriter.eraseOp(start);
+  }
+}
+
 void mw::normalizeForGradients(FunctionOpInterface function) {
+  removeSchedule(function);
   lowerToLinalg(function);
   // These rewrites choose how ties are shared, so the unsharded program needs
   // them to agree with the sharded one.

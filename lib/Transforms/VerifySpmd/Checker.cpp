@@ -7,6 +7,7 @@
 
 #include "Transforms/VerifySpmd/Checker.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/AsyncOps.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -201,6 +202,13 @@ void SpmdChecker::visit(Operation *op) {
         set(stop, input);
       })
       .Case([&](BarrierOp) { forward(op->getOperands(), op->getResults()); })
+      .Case([&](StartOp start) {
+        Block &body = start.getBody().front();
+        forward(start.getInputs(), body.getArguments());
+        visit(body);
+        forward(body.getTerminator()->getOperands(), start.getPending());
+      })
+      .Case([&](WaitOp wait) { forward(wait.getPending(), wait.getOutputs()); })
       .Case<CustomGradientOp, RecomputeOp>(
           [&](Operation *) { visitGradientRegion(op); })
       .Case([&](RegionBranchOpInterface branch) { visitRegionBranch(branch); })

@@ -11,6 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/VerifySpmd/Checker.h"
+#include "meshwright/Dialect/AsyncOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -83,7 +84,13 @@ SmallVector<Value> SpmdChecker::getSources(Value value) {
                                  [](OpOperand *use) { return use->get(); });
     }
   }
-  if (isa<BarrierOp>(op))
+  if (auto start = dyn_cast<StartOp>(op)) {
+    if (argument)
+      return {start.getInputs()[argument.getArgNumber()]};
+    return {start.getBody().front().getTerminator()->getOperand(
+        cast<OpResult>(value).getResultNumber())};
+  }
+  if (isa<BarrierOp, WaitOp>(op))
     return {op->getOperand(cast<OpResult>(value).getResultNumber())};
   if (isa<CustomGradientOp, RecomputeOp>(op)) {
     if (argument)
