@@ -95,6 +95,9 @@ static TransitionAttr reverseTransition(CollectiveOpInterface op) {
 static LogicalResult transposeAction(CommActionOp op, ReverseSweep &sweep) {
   MeshOp mesh = getMesh(op);
   AxisList own = mesh.resolve(op.getAxes());
+  // No collective gathers an axis of size one, so the input's layout may still
+  // name it. There is nothing to sum along it either.
+  std::erase_if(own, [](const AxisRef &axis) { return axis.size == 1; });
   for (const CotangentTerm &term : sweep.takeTerms(op)) {
     Value partial = term.value;
     AxisList axes = own;
