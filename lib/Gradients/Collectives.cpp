@@ -129,8 +129,7 @@ static CotangentTerm splitTerm(AllGatherOp op, OpBuilder builder,
   AxisList pending = term.pending.axes, rest = pending;
   for (auto [slice, scatter] : llvm::zip_equal(sliced, scattered)) {
     AxisList others = subtractAxes(rest, slice);
-    if (getGroupSize(others) * getGroupSize(slice) == getGroupSize(rest) &&
-        !pending.empty())
+    if (!pending.empty() && coversAxes(rest, slice))
       std::swap(slice, scatter);
     rest = std::move(others);
   }

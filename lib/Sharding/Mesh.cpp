@@ -88,6 +88,14 @@ AxisList meshwright::subtractAxes(AxisSpan axes, AxisSpan removed) {
   return rest;
 }
 
+bool meshwright::coversAxes(AxisSpan axes, AxisSpan parts) {
+  AxisList whole = sortAxes(axes), pieces = refineAxes(whole, parts);
+  return std::ranges::all_of(
+      refineAxes(parts, whole), [&](const AxisRef &part) {
+        return part.size == 1 || std::ranges::count(pieces, part) != 0;
+      });
+}
+
 AxisList meshwright::getFreePrefix(AxisSpan axes, AxisSpan taken) {
   AxisList prefix;
   for (const AxisRef &axis : refineAxes(axes, taken)) {

@@ -41,6 +41,9 @@ TEST(Mesh, SubAxesConflictUnlessIndependent) {
   EXPECT_TRUE(major2.conflictsWith(whole));
   // Their ranges do not overlap, but no reshape of 6 has both as dimensions.
   EXPECT_TRUE(major2.conflictsWith(minor2));
+  EXPECT_FALSE(coversAxes(AxisList{major2}, AxisList{minor2}));
+  EXPECT_FALSE(coversAxes(AxisList{major2}, AxisList{whole}));
+  EXPECT_TRUE(coversAxes(AxisList{minor3, major2}, AxisList{minor2}));
   EXPECT_EQ(mergeSubAxes(AxisList{major2, minor3}), AxisList{whole});
   EXPECT_EQ(subtractAxes(AxisList{whole}, AxisList{major2}), AxisList{minor3});
   EXPECT_EQ(getFreePrefix(AxisList{whole}, AxisList{minor3}), AxisList{major2});

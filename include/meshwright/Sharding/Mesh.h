@@ -72,6 +72,11 @@ AxisList refineAxes(AxisSpan axes, AxisSpan cuts);
 /// The parts of `axes` that do not conflict with `removed`, in their order.
 AxisList subtractAxes(AxisSpan axes, AxisSpan removed);
 
+/// Whether all of `parts` lie within `axes`. Sizes cannot tell: of an axis of
+/// 6,
+/// `(1)2` and `(3)2` conflict and are equally large, yet group other devices.
+bool coversAxes(AxisSpan axes, AxisSpan parts);
+
 /// The longest prefix of `axes` that does not conflict with `taken`. Its last
 /// entry may be the major part of an axis.
 AxisList getFreePrefix(AxisSpan axes, AxisSpan taken);
