@@ -1,0 +1,99 @@
+"""The properties that every generated program must have."""
+
+import re
+import shlex
+import subprocess
+
+import differences
+import tensor_files
+from generator import generate
+
+# Only a guard against a hang; a run takes about a second.
+TIMEOUT_SECONDS = 300
+
+
+class Failure(Exception):
+    pass
+
+
+def _run(*command):
+    """Returns what the command printed, on both streams."""
+    command = list(map(str, command))
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise Failure(f"{shlex.join(command)}\ndid not end") from None
+    if done.returncode != 0:
+        # Dumps of the IR may come before the message.
+        message = re.sub(r"(?ms)^// -----// IR Dump.*?^}$", "", done.stderr + done.stdout).strip()
+        raise Failure(f"{shlex.join(command)}\nexited with {done.returncode}:\n{message[:3000]}")
+    return done.stdout + done.stderr
+
+
+def _write(folder, name, text, tensors):
+    """Returns the arguments that make mw-run run the program on the tensors."""
+    source, inputs = folder / f"{name}.mlir", folder / f"{name}.safetensors"
+    source.write_text(text)
+    tensor_files.write_arguments(inputs, tensors)
+    return source, "--inputs", inputs
+
+
+def _tensors(program):
+    return [(a.value.dtype, a.value.shape, a.elements) for a in program.arguments]
+
+
+def check_stages(source, options):
+    """Every op has a rule, and each stage's output verifies and round-trips."""
+    dumps = _run(
+        "mw-opt",
+        source,
+        f"--mw-pipeline={options}",
+        "--mlir-print-ir-after-all",
+        "--mlir-print-ir-module-scope",
+        "--mlir-disable-threading",
+        "-o",
+        source.with_name("partitioned.mlir"),
+    )
+    if fallback := re.search(".*has no sharding rule.*", dumps):
+        raise Failure(fallback[0])
+    stages = source.with_name("stages.mlir")
+    stages.write_text(
+        "// Each stage's output.\n" + re.sub(r"// (IR Dump.*) //-+ //", r"\n// \1", dumps)
+    )
+    _run("mw-opt", stages, "--split-input-file", "--verify-roundtrip")
+
+
+def check_forward(seed, folder, max_steps):
+    """The sharded program computes what the unsharded one does."""
+    program = generate(seed, max_steps=max_steps)
+    arguments = _write(folder, "program", program.text, _tensors(program))
+    check_stages(arguments[0], "")
+    _run("mw-run", *arguments, "--check", *["--rtol=0"] * program.is_exact)
+
+
+def check_gradients(seed, folder, max_steps):
+    """The sharded gradients agree with finite differences of the unsharded loss."""
+    program = generate(seed, differentiable=True, max_steps=max_steps)
+    arguments = _write(folder, "program", program.text, _tensors(program))
+    options = ["grad", "regather"] if seed % 4 == 0 else ["grad"]
+    check_stages(arguments[0], " ".join(options))
+    output = folder / "gradients.safetensors"
+    # A gradient that cancels to zero is all rounding, so it needs an absolute tolerance.
+    _run(
+        "mw-run",
+        *arguments,
+        *(f"--{option}" for option in options),
+        "--check",
+        "--atol=1e-9",
+        "--output",
+        output,
+    )
+    [loss], *gradients = tensor_files.read_results(output)
+
+    whole = generate(seed, differentiable=True, sharded=False, max_steps=max_steps)
+    probe = differences.Probe(whole, seed)
+    output = folder / "losses.safetensors"
+    arguments = _write(folder, "probe", probe.text, _tensors(whole) + probe.tensors)
+    _run("mw-run", *arguments, "--output", output)
+    if mismatch := probe.compare(loss, gradients, tensor_files.read_results(output)[0]):
+        raise Failure(mismatch)
