@@ -33,11 +33,6 @@ static bool areDisjoint(AxisSpan lhs, AxisSpan rhs) {
       lhs, [&](const AxisRef &axis) { return conflictsWithAny(axis, rhs); });
 }
 
-static bool isPartOf(const AxisRef &axis, AxisSpan axes) {
-  return getGroupSize(subtractAxes(axes, {&axis, 1})) * axis.size ==
-         getGroupSize(axes);
-}
-
 namespace {
 /// Builds collectives in a row that replace the pair `first` and `second`. They
 /// get layouts if both had them.
@@ -203,7 +198,7 @@ static LogicalResult scatterSlicedAllReduce(AllReduceOp op,
       return conflictsWithAny(axis, reduced);
     });
     auto end = std::find_if_not(begin, parts.end(), [&](const AxisRef &axis) {
-      return isPartOf(axis, reduced);
+      return coversAxes(reduced, {&axis, 1});
     });
     if (end == parts.begin())
       continue;
