@@ -211,7 +211,7 @@ static void copyPartlyWrittenInits(RewriterBase &rewriter,
   rewriter.setInsertionPoint(op);
   for (OpOperand &init : op.getDpsInitsMutable()) {
     auto type = dyn_cast<RankedTensorType>(init.get().getType());
-    if (type && !op.payloadUsesValueFromOperand(&init) &&
+    if (type && !readsOperand(op, &init) &&
         !isSurjective(op.getMatchingIndexingMap(&init), type.getShape()))
       init.set(bufferization::AllocTensorOp::create(
           rewriter, op.getLoc(), type, /*dynamicSizes=*/ValueRange(),

@@ -73,14 +73,30 @@ Value mw::buildCombine(OpBuilder &builder, Location loc, Combiner combiner,
   return complex::MulOp::create(builder, loc, lhs, rhs);
 }
 
+/// The float that never wins a maximum or minimum. The narrowest types lack
+/// infinities, and some NaN too.
+static APFloat getLosingFloat(Combiner combiner,
+                              const llvm::fltSemantics &semantics) {
+  bool nanLoses = combiner == Combiner::MaxNum || combiner == Combiner::MinNum;
+  if (nanLoses && APFloat::semanticsHasNaN(semantics))
+    return APFloat::getQNaN(semantics);
+  bool isNegative = combiner == Combiner::Max || combiner == Combiner::MaxNum;
+  if (isNegative && !APFloat::semanticsHasSignedRepr(semantics))
+    return APFloat::getSmallest(semantics);
+  return APFloat::semanticsHasInf(semantics)
+             ? APFloat::getInf(semantics, isNegative)
+             : APFloat::getLargest(semantics, isNegative);
+}
+
 TypedAttr mw::getNeutralElement(Combiner combiner, Type type) {
   OpBuilder builder(type.getContext());
   // Upstream asks the type for its width, which `index` does not have.
   Type sized = type.isIndex() ? builder.getI64Type() : type;
-  // NaN is what `maxnum` and `minnum` ignore; an infinity would beat a NaN.
-  if (combiner == Combiner::MaxNum || combiner == Combiner::MinNum)
+  if (type.isFloat() && combiner != Combiner::Sum &&
+      combiner != Combiner::Product)
     return builder.getFloatAttr(
-        type, APFloat::getQNaN(cast<FloatType>(type).getFloatSemantics()));
+        type,
+        getLosingFloat(combiner, cast<FloatType>(type).getFloatSemantics()));
   TypedAttr neutral = arith::getIdentityValueAttr(
       getArithKind(combiner, sized), sized, builder, builder.getUnknownLoc());
   if (type.isIndex())

@@ -159,7 +159,7 @@ void RuleBuilder::addOperandsAndResults() {
       rule.results.push_back({rule.operands.back().dims});
   }
   for (OperandRule &operand : rule.operands)
-    if (!op.payloadUsesValueFromOperand(operand.use) &&
+    if (!readsOperand(op, operand.use) &&
         (coversResults || op.isDpsInput(operand.use)))
       operand.role = OperandRole::Ignored;
 }
@@ -270,7 +270,10 @@ ShardingRule RuleBuilder::build() {
   if (hasCombiners)
     addIndexedFactors();
   rule.isContraction = accumulates && isSumOfProducts(op);
-  if (hasCombiners && !rule.isContraction)
+  bool onlySums = llvm::all_of(rule.results, [](const ResultRule &result) {
+    return result.combiner == Combiner::Sum;
+  });
+  if (hasCombiners && onlySums && !rule.isContraction)
     addLinearFactorIfAny(rule, op);
   return std::move(rule);
 }

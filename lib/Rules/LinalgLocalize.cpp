@@ -215,12 +215,13 @@ void Localizer::maskResults(Value keep) {
   auto mask = [&](OpOperand &use, Value neutral) {
     use.set(arith::SelectOp::create(rewriter, loc, keep, use.get(), neutral));
   };
+  // As in the rule, all results are reductions if any lacks a loop.
+  bool accumulates = llvm::any_of(rule.results, [&](const ResultRule &result) {
+    return llvm::count_if(result.dims, [](const DimRule &dim) {
+             return !dim.factors.empty();
+           }) < numLoops;
+  });
   for (OpOperand &yielded : op.getBlock()->getTerminator()->getOpOperands()) {
-    AffineMap map = op.getIndexingMapMatchingResult(
-        op->getResult(yielded.getOperandNumber()));
-    bool accumulates = !llvm::all_of(llvm::seq(numLoops), [&](unsigned loop) {
-      return map.isFunctionOfDim(loop);
-    });
     if (!accumulates) {
       rewriter.setInsertionPoint(yielded.getOwner());
       mask(yielded, buildLookupMiss(rewriter, loc, yielded.get().getType()));
@@ -229,8 +230,15 @@ void Localizer::maskResults(Value keep) {
     Reduction reduction = *matchReduction(op, yielded.getOperandNumber());
     // `keep` may be computed after the start of the chain, which nothing but
     // the terminator depends on.
-    for (Operation *link : reduction.chain)
+    for (Operation *link : reduction.chain) {
       rewriter.moveOpBefore(link, yielded.getOwner());
+      // The neutral element may be an infinity or NaN, which flags can rule
+      // out.
+      if (auto flagged = dyn_cast<arith::ArithFastMathInterface>(link))
+        link->setAttr(flagged.getFastMathAttrName(),
+                      arith::FastMathFlagsAttr::get(
+                          link->getContext(), arith::FastMathFlags::none));
+    }
     for (OpOperand *term : reduction.terms) {
       rewriter.setInsertionPoint(term->getOwner());
       mask(*term, buildNeutralElement(rewriter, loc, reduction.combiner,

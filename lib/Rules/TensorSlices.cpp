@@ -39,6 +39,15 @@ static bool takesWindow(OffsetSizeAndStrideOpInterface slice, unsigned dim,
          slice.getStaticSizes()[dim] > 1 && slice.getStaticStrides()[dim] > 0;
 }
 
+/// The local value may know other extents statically than the op's type does.
+static void replaceWithLocal(RewriterBase &rewriter, Operation *op,
+                             const OpPartition &partition, Value local) {
+  if (local.getType() != partition.getLocalType(0))
+    local = tensor::CastOp::create(rewriter, op->getLoc(),
+                                   partition.getLocalType(0), local);
+  rewriter.replaceOp(op, local);
+}
+
 static Value buildAnd(OpBuilder &builder, Location loc, Value lhs, Value rhs) {
   return lhs ? arith::AndIOp::create(builder, loc, lhs, rhs) : rhs;
 }
@@ -128,7 +137,7 @@ struct ExtractSliceModel
           rewriter, loc, result,
           buildPaddedDims(rewriter, loc, partition, rule.results[0].dims),
           buildZero(rewriter, loc, elementType));
-    rewriter.replaceOp(op, result);
+    replaceWithLocal(rewriter, op, partition, result);
   }
 };
 
@@ -173,8 +182,8 @@ struct InsertSliceModel : RuleModel<InsertSliceModel, tensor::InsertSliceOp> {
       if (!partition.isSplit(dim))
         continue;
       if (!sourceDim || sourceDim->factors.empty() || sourceDim->window) {
-        rewriter.replaceOp(op,
-                           buildMerge(rewriter, insert, partition, sourceDims));
+        replaceWithLocal(rewriter, op, partition,
+                         buildMerge(rewriter, insert, partition, sourceDims));
         return;
       }
       offsets[dim] = rewriter.getIndexAttr(0);
@@ -247,21 +256,22 @@ struct PadModel : RuleModel<PadModel, tensor::PadOp> {
       rewriter.moveOpBefore(fill.getDefiningOp(), op);
     Value padded = rewriter.createOrFold<tensor::PadOp>(
         loc, partition.getLocalType(0), pad.getSource(), lows, highs, fill);
-    rewriter.replaceOp(
-        op, buildMap(
-                rewriter, loc, fill.getType(), padded,
-                [&](OpBuilder &body, ValueRange in) {
-                  Value inside;
-                  for (auto [dim, offset] : windows)
-                    inside = buildAnd(
-                        body, loc, inside,
-                        buildIsInRange(
-                            body, loc, buildGlobalIndex(body, loc, dim, offset),
-                            pad.getStaticLow()[dim],
-                            rule.factors[dim].size - pad.getStaticHigh()[dim]));
-                  return arith::SelectOp::create(body, loc, inside, in.front(),
-                                                 fill);
-                }));
+    replaceWithLocal(
+        rewriter, op, partition,
+        buildMap(
+            rewriter, loc, fill.getType(), padded,
+            [&](OpBuilder &body, ValueRange in) {
+              Value inside;
+              for (auto [dim, offset] : windows)
+                inside = buildAnd(
+                    body, loc, inside,
+                    buildIsInRange(
+                        body, loc, buildGlobalIndex(body, loc, dim, offset),
+                        pad.getStaticLow()[dim],
+                        rule.factors[dim].size - pad.getStaticHigh()[dim]));
+              return arith::SelectOp::create(body, loc, inside, in.front(),
+                                             fill);
+            }));
   }
 };
 
@@ -306,9 +316,10 @@ struct ConcatModel : RuleModel<ConcatModel, tensor::ConcatOp> {
       }
       return chosen;
     };
-    rewriter.replaceOp(op, buildMap(rewriter, loc,
-                                    concat.getResultType().getElementType(),
-                                    concat.getInputs(), choose));
+    replaceWithLocal(rewriter, op, partition,
+                     buildMap(rewriter, loc,
+                              concat.getResultType().getElementType(),
+                              concat.getInputs(), choose));
   }
 };
 

@@ -28,6 +28,8 @@ std::optional<Reduction> mw::matchReduction(linalg::LinalgOp op,
                                             unsigned index) {
   Reduction reduction{};
   Value running = op.getRegionOutputArgs()[index];
+  if (isa<ShapedType>(running.getType()))
+    return std::nullopt;
   while (running.hasOneUse()) {
     OpOperand &use = *running.use_begin();
     Operation *user = use.getOwner();

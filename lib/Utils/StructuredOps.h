@@ -27,6 +27,12 @@ struct Reduction {
 /// Matches result `index` of `op` if nothing else reads its running value.
 std::optional<Reduction> matchReduction(linalg::LinalgOp op, unsigned index);
 
+/// Whether the body reads `operand`. Upstream's `payloadUsesValueFromOperand`
+/// denies this for the init of any `linalg.map`.
+inline bool readsOperand(linalg::LinalgOp op, OpOperand *operand) {
+  return !op.getBlock()->getArgument(operand->getOperandNumber()).use_empty();
+}
+
 /// Whether `op` sums products of its two inputs, so that zero in both is
 /// neutral. Unlike upstream's contractions, this takes in convolutions.
 bool isSumOfProducts(linalg::LinalgOp op);

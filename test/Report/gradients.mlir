@@ -13,9 +13,9 @@ func.func @main(%x: tensor<64x4xf32> {mw.sharding = #mw.sharding<@mesh, [{"dp"},
   %e = tensor.empty() : tensor<64x4xf32>
   %rows = linalg.broadcast ins(%b : tensor<4xf32>) outs(%e : tensor<64x4xf32>) dimensions = [0]
   %0 = arith.addf %x, %rows : tensor<64x4xf32>
-  %1 = math.tanh %0 : tensor<64x4xf32> loc("model.py":2:1)
+  %1 = math.tanh %0 {mw.sharding = #mw.sharding<@mesh, [{"dp"}, {}]>} : tensor<64x4xf32> loc("model.py":2:1)
   %zeros = arith.constant dense<0.0> : tensor<64x8xf32>
-  %2 = linalg.matmul ins(%1, %w : tensor<64x4xf32>, tensor<4x8xf32>) outs(%zeros : tensor<64x8xf32>) -> tensor<64x8xf32> loc("model.py":1:1)
+  %2 = linalg.matmul {mw.sharding = #mw.sharding<@mesh, [{"dp"}, {"tp"}]>} ins(%1, %w : tensor<64x4xf32>, tensor<4x8xf32>) outs(%zeros : tensor<64x8xf32>) -> tensor<64x8xf32> loc("model.py":1:1)
   %zero = arith.constant dense<0.0> : tensor<f32>
   %3 = linalg.reduce {arith.addf} ins(%2 : tensor<64x8xf32>) outs(%zero : tensor<f32>) dimensions = [0, 1]
   return %3 : tensor<f32>

@@ -52,7 +52,8 @@ func.func @each_use_has_its_own_constant(%t: tensor<4xf32>) -> tensor<4xf32> {
 // CHECK: arith.minnumf
 // CHECK: linalg.index 0
 // CHECK: arith.minsi
-func.func @argmin_by_compare_and_select(%t: tensor<6xf32>, %v: tensor<f32>, %i: tensor<i64>) -> tensor<i64> {
+func.func @argmin_by_compare_and_select(%t: tensor<6xf32>, %i: tensor<i64>) -> tensor<i64> {
+  %v = arith.constant dense<0x7F800000> : tensor<f32>
   %0:2 = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> ()>, affine_map<(i) -> ()>], iterator_types = ["reduction"]}
       ins(%t : tensor<6xf32>) outs(%i, %v : tensor<i64>, tensor<f32>) {
   ^bb0(%in: f32, %at: i64, %best: f32):

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Common/Functions.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Interfaces/CallInterfaces.h"
 
@@ -97,6 +98,8 @@ static SmallVector<Candidate, 1> findCandidates(ModuleOp module) {
     updateShardings(function, addMesh, [&](Operation *op) {
       if (isa<CollectiveOpInterface, AxisIndexOp>(op))
         candidate.deviceOps.push_back(op);
+      else if (auto address = dyn_cast<func::ConstantOp>(op))
+        calls.try_emplace(address.getValueAttr().getAttr(), op);
       else if (auto call = dyn_cast<CallOpInterface>(op))
         if (auto callee = dyn_cast<SymbolRefAttr>(call.getCallableForCallee()))
           calls.try_emplace(callee.getRootReference(), call);
@@ -143,11 +146,12 @@ static FailureOr<MeshOp> findMesh(ModuleOp module, Candidate &candidate) {
 static LogicalResult checkIsGlobal(const Candidate &candidate, MeshOp mesh) {
   FunctionOpInterface function = candidate.function;
   if (candidate.call) {
-    InFlightDiagnostic error = emitError(candidate.call->getLoc())
-                               << "@" << function.getName()
-                               << " has shardings, so calls to it must be "
-                                  "inlined; mw-prepare does that "
-                                  "unless they are recursive";
+    InFlightDiagnostic error =
+        emitError(candidate.call->getLoc())
+        << "@" << function.getName()
+        << " has shardings, so calls to it must be "
+           "inlined; mw-prepare does that "
+           "unless they are recursive, indirect or not legal there";
     error.attachNote(function.getLoc()) << "it is defined here";
     return error;
   }
@@ -172,6 +176,12 @@ static LogicalResult checkIsGlobal(const Candidate &candidate, MeshOp mesh) {
 LogicalResult mw::forEachFunctionToShard(
     ModuleOp module,
     function_ref<LogicalResult(FunctionOpInterface, MeshOp)> transform) {
+  for (ModuleOp nested : module.getOps<ModuleOp>())
+    if (!nested.getOps<MeshOp>().empty())
+      return emitError(
+          nested.getLoc(),
+          "this nested module has a mesh; run the passes on it, as in "
+          "--pass-pipeline='builtin.module(builtin.module(mw-pipeline))'");
   for (Candidate &candidate : findCandidates(module)) {
     FailureOr<MeshOp> mesh = findMesh(module, candidate);
     if (failed(mesh) || failed(checkIsGlobal(candidate, *mesh)) ||

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Common/Sites.h"
+#include "Utils/StructuredOps.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -40,7 +41,7 @@ bool mw::isScratch(Value value) {
     return false;
   OpOperand *use = &*value.use_begin();
   auto user = dyn_cast<linalg::LinalgOp>(use->getOwner());
-  return user && user.isDpsInit(use) && !user.payloadUsesValueFromOperand(use);
+  return user && user.isDpsInit(use) && !readsOperand(user, use);
 }
 
 namespace {

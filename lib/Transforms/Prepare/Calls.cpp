@@ -58,10 +58,28 @@ static void inlineSingleBlock(CallOpInterface call, Block &body) {
     result.replaceAllUsesWith(mapping.lookup(returned));
 }
 
+/// An op whose dialect has no opinion is taken to be at home anywhere.
+static bool canInline(InlinerInterface &interface, CallOpInterface call,
+                      Region &body) {
+  if (body.hasOneBlock()
+          ? !body.front().getTerminator()->hasTrait<OpTrait::ReturnLike>()
+          : call->getParentOp()->hasTrait<OpTrait::SingleBlock>())
+    return false;
+  IRMapping mapping;
+  return llvm::all_of(body.getOps(), [&](Operation &op) {
+    return op.hasTrait<OpTrait::IsTerminator>() ||
+           !interface.getInterfaceFor(&op) ||
+           interface.isLegalToInline(&op, call->getParentRegion(),
+                                     /*wouldBeCloned=*/true, mapping);
+  });
+}
+
 static LogicalResult inlineOneCall(CallOpInterface call,
                                    FunctionOpInterface callee) {
-  constrainCall(call, callee);
   InlinerInterface interface(call.getContext());
+  if (!canInline(interface, call, callee.getFunctionBody()))
+    return failure();
+  constrainCall(call, callee);
   InlinerConfig config;
   if (callee.getFunctionBody().hasOneBlock())
     inlineSingleBlock(call, callee.front());

@@ -7,6 +7,7 @@
 
 #include "Transforms/Prepare/Prepare.h"
 #include "Transforms/Common/Functions.h"
+#include "Utils/StructuredOps.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Transforms/Passes.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -14,6 +15,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_PREPARE
@@ -80,7 +82,7 @@ static void replaceUnreadInits(RewriterBase &rewriter, linalg::LinalgOp op) {
   for (OpOperand &init : op.getDpsInitsMutable()) {
     auto type = dyn_cast<RankedTensorType>(init.get().getType());
     if (!type || init.get().getDefiningOp<tensor::EmptyOp>() ||
-        type.getEncoding() || op.payloadUsesValueFromOperand(&init) ||
+        type.getEncoding() || readsOperand(op, &init) ||
         !op.getMatchingIndexingMap(&init).isPermutation())
       continue;
     init.set(tensor::EmptyOp::create(
@@ -174,11 +176,24 @@ static WalkResult checkEmptyDims(linalg::LinalgOp op) {
 
 void mw::expandIdioms(Region &body) {
   IRRewriter rewriter(body.getContext());
+  // An op in such a block may use its own result.
+  (void)eraseUnreachableBlocks(rewriter, body);
   foldScalars(rewriter, body);
   for (Operation *op : collectOps<Operation *>(body))
     expandIdiom(rewriter, op);
   // Dead code would hide that a reduction's running value has a single use.
   eraseDeadOps(body);
+}
+
+/// Reports what upstream's verifiers let through but cannot be computed.
+static WalkResult checkOp(Operation *op) {
+  if (auto structured = dyn_cast<linalg::LinalgOp>(op))
+    return checkEmptyDims(structured);
+  auto softmax = dyn_cast<linalg::SoftmaxOp>(op);
+  if (softmax && !softmax.getInputOperandType().getElementType().isFloat())
+    return emitError(op->getLoc(),
+                     "'linalg.softmax' needs floating-point elements");
+  return WalkResult::advance();
 }
 
 void mw::prepareBody(Region &body) {
@@ -207,7 +222,7 @@ struct PreparePass : mw::impl::PrepareBase<PreparePass> {
     inlineCalls(getOperation());
     for (FunctionOpInterface function : getFunctionsToShard(getOperation())) {
       if (failed(unifyMeshes(function)) ||
-          function->walk<WalkOrder::PreOrder>(checkEmptyDims).wasInterrupted())
+          function->walk<WalkOrder::PreOrder>(checkOp).wasInterrupted())
         return signalPassFailure();
       prepareBody(function.getFunctionBody());
     }

@@ -106,7 +106,8 @@ static bool beats(Combiner combiner, double lhs, double rhs) {
 
 /// Whether the body does what `selection` says, in every order of its inputs.
 /// Front ends disagree about the index of a NaN, so that is not compared.
-static bool holds(const Selection &selection, bool indexIsPosition) {
+static bool holds(const Selection &selection, bool indexIsPosition,
+                  bool startsWithNumber) {
   const Track &value = selection.value;
   Type type = value.next.getType();
   SmallVector<double> numbers = {-1, 1, 2};
@@ -122,7 +123,7 @@ static bool holds(const Selection &selection, bool indexIsPosition) {
 
   for (double next : numbers) {
     for (double running : numbers) {
-      if (nanLoses && std::isnan(running))
+      if (nanLoses && startsWithNumber && std::isnan(running))
         continue;
       for (auto [nextIndex, runningIndex] : indexPairs) {
         DenseMap<Value, Attribute> known = {
@@ -157,11 +158,21 @@ static bool holds(const Selection &selection, bool indexIsPosition) {
 /// The loop of `op` whose position the scalar `value` of its body is.
 static std::optional<unsigned> findCountedLoop(linalg::LinalgOp op,
                                                Value value) {
-  while (isa_and_nonnull<arith::IndexCastOp, arith::IndexCastUIOp,
-                         arith::ExtSIOp, arith::ExtUIOp>(value.getDefiningOp()))
+  unsigned narrowest = 64;
+  while (
+      isa_and_nonnull<arith::IndexCastOp, arith::IndexCastUIOp, arith::ExtSIOp,
+                      arith::ExtUIOp>(value.getDefiningOp())) {
+    if (value.getType().isInteger())
+      narrowest = std::min(narrowest, value.getType().getIntOrFloatBitWidth());
     value = value.getDefiningOp()->getOperand(0);
-  if (auto index = value.getDefiningOp<linalg::IndexOp>())
-    return index.getDim();
+  }
+  if (auto index = value.getDefiningOp<linalg::IndexOp>()) {
+    // Positions that wrap round are no longer in order.
+    int64_t extent = op.getStaticLoopRanges()[index.getDim()];
+    bool fits = ShapedType::isDynamic(extent) ? narrowest >= 32
+                                              : llvm::isIntN(narrowest, extent);
+    return fits ? std::optional<unsigned>(index.getDim()) : std::nullopt;
+  }
 
   // An input counts too if it is an iota.
   auto argument = dyn_cast<BlockArgument>(value);
@@ -198,6 +209,9 @@ static bool findMeaning(linalg::LinalgOp op, Selection &selection) {
   bool indexIsPosition =
       selection.index && reduced.size() == 1 &&
       findCountedLoop(op, selection.index->next) == reduced.front();
+  auto start = dyn_cast_or_null<FloatAttr>(
+      getSplatValue(op.getDpsInits()[selection.value.result]));
+  bool startsWithNumber = start && !start.getValue().isNaN();
   bool isFloat = selection.value.next.getType().isFloat();
   for (Combiner combiner :
        {Combiner::Max, Combiner::Min,
@@ -208,7 +222,7 @@ static bool findMeaning(linalg::LinalgOp op, Selection &selection) {
       selection.tie = tie;
       bool goesByOrder = tie == Tie::First || tie == Tie::Last;
       if ((!goesByOrder || indexIsPosition) &&
-          holds(selection, indexIsPosition))
+          holds(selection, indexIsPosition, startsWithNumber))
         return true;
     }
   }

@@ -97,7 +97,10 @@ void Propagator::decide(Step &step) {
   Tensor &target = *step.results.front();
   if (!target.layout)
     target.layout = chooser.chooseTarget(step);
-  step.split = step.rule.project(step.rule.operands.front(), *target.layout);
+  step.split =
+      step.operands.empty()
+          ? step.rule.project(step.rule.results.front().dims, *target.layout)
+          : step.rule.project(step.rule.operands.front(), *target.layout);
 }
 
 void Propagator::setResultLayouts(const Step &step) {
