@@ -34,6 +34,7 @@ def MW_Dialect : Dialect {
     | `mw.name` | function arguments | The argument's key in input files. |
     | `mw.param` | function arguments | Marks a trainable parameter. |
     | `mw.partitioned` | functions | The function is one device's program on the named mesh. |
+    | `mw.machine` | modules | The machine that propagation was given, if not the default. |
     | `mw.global_type` | arguments and results of such functions | The type of the whole tensor. Without it, the split is even. |
     | `mw.valid_extents` | ops in such functions | A `#mw.valid_extent` for each loop that ends in padding. |
   }];
