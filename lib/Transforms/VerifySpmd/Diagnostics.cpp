@@ -11,6 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/VerifySpmd/Checker.h"
+#include "Utils/StructuredOps.h"
 #include "meshwright/Dialect/AsyncOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -56,7 +57,7 @@ static SmallVector<Value> getInputs(Operation *op) {
   SmallVector<Value> inputs;
   auto structured = dyn_cast<linalg::LinalgOp>(op);
   for (OpOperand &use : op->getOpOperands())
-    if (!structured || structured.payloadUsesValueFromOperand(&use))
+    if (!structured || readsOperand(structured, &use))
       inputs.push_back(use.get());
   visitUsedValuesDefinedAbove(
       op->getRegions(), [&](OpOperand *use) { inputs.push_back(use->get()); });
