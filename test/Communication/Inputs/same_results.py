@@ -34,11 +34,15 @@ def main(path, *arguments):
         dims = "{" + axes + "}" + ", {}" * (match[0].count("x") - 1)
         return f"{match[0]} {{mw.sharding = #mw.sharding<@mesh, [{dims}]>}}"
 
-    functions = re.findall(r"^func.func @(\w+)(.*?) -> \(?(.*?)\)? \{\n(.*?^\})", source, re.M | re.S)
+    functions = re.findall(
+        r"^func.func @(\w+)(.*?) -> \(?(.*?)\)? \{\n(.*?^\})", source, re.M | re.S
+    )
     assert len(functions) == source.count("\nfunc.func")
     for name, inputs, results, body in functions:
         signature = re.sub(r"tensor<.*?>", split_everywhere, f"{inputs} -> ({results})")
-        before = f"{preamble}func.func @main{signature} attributes {{mw.partitioned = @mesh}} {{\n{body}"
+        before = (
+            f"{preamble}func.func @main{signature} attributes {{mw.partitioned = @mesh}} {{\n{body}"
+        )
         after = subprocess.check_output(["mw-opt", *arguments], input=before, text=True)
         (expected, budget), (got, sent) = run(before), run(after)
         tolerance = 1e-5 * max(map(abs, expected))
