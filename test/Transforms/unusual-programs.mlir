@@ -1,5 +1,6 @@
 // Valid programs of unusual kinds match the unsharded run, or at least compile.
 // RUN: split-file %s %t
+// RUN: mw-run %t/argument-sliced-twice.mlir --check
 // RUN: mw-run %t/product-of-pending-sum.mlir --check
 // RUN: mw-run %t/map-that-reads-its-init.mlir --check
 // RUN: mw-run %t/lookup-with-mixed-results.mlir --check
@@ -166,3 +167,11 @@ return %r : tensor<4xf32> }
 mw.mesh @m = <["x"=2]>
 module @inner { mw.mesh @m = <["x"=2]>
 func.func @main(%a: tensor<4xf32> {mw.sharding = #mw.sharding<@m, [{"x"}]>}) -> (tensor<4xf32> {mw.sharding = #mw.sharding<@m, [{}]>}) { return %a : tensor<4xf32> } }
+
+//--- argument-sliced-twice.mlir
+mw.mesh @mesh = <["x"=2]>
+func.func @main(%t: tensor<4x8xf32> {mw.sharding = #mw.sharding<@mesh, [{}, {"x"}]>}) -> (tensor<8xf32>, tensor<4x5xf32>) {
+  %0 = tensor.extract_slice %t[1, 0] [1, 8] [1, 1] : tensor<4x8xf32> to tensor<8xf32>
+  %1 = tensor.extract_slice %t[0, 2] [4, 5] [1, 1] : tensor<4x8xf32> to tensor<4x5xf32>
+  return %0, %1 : tensor<8xf32>, tensor<4x5xf32>
+}

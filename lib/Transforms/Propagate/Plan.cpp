@@ -66,8 +66,8 @@ static WindowsByStep findWindows(const Graph &graph) {
                             {*dimRule.window},
                             tensor->type.getDimSize(dim)};
         const Step *maker = tensor->steps.front();
-        if (tensor->steps.size() == 2 && maker != &step &&
-            maker->rule.makesAnyRange) {
+        if (tensor->steps.size() == 2 && maker->rule.makesAnyRange &&
+            maker->results.front() == tensor) {
           const DimRule &made = maker->rule.results.front().dims[dim];
           llvm::erase_if(windows[maker], [&](const PricedWindow &inner) {
             if (inner.operand != 0 ||
