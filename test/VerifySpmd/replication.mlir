@@ -137,3 +137,17 @@ func.func @halves_summed_over_thirds(
   // expected-error @below {{declared replicated along {"x":(3)2}}}
   return %0 : tensor<3xf32>
 }
+
+// -----
+
+// Six blocks land on y and the thirds of x, however else x is cut.
+mw.mesh @mesh = <["x"=6, "y"=2]>
+
+func.func @permute_onto_thirds(
+    %v: tensor<1xf32> {mw.sharding = #mw.sharding<@mesh, [{"x"}]>},
+    %halves: tensor<1xf32> {mw.sharding = #mw.sharding<@mesh, [{"x":(1)2}]>})
+    -> (tensor<1xf32> {mw.sharding = #mw.sharding<@mesh, [{"y", "x":(1)3}]>})
+    attributes {mw.partitioned = @mesh} {
+  %0 = mw.permute %v @mesh {"x", "y"} to {"y", "x"} : tensor<1xf32>
+  return %0 : tensor<1xf32>
+}

@@ -166,5 +166,7 @@ AxisSet AxisPieces::permute(AxisSet set, AxisSpan from, AxisSpan to) const {
     std::optional<AxisRef> digit = findDigit(piece, to);
     return digit && conflictsWithAny(*digit, digits);
   });
+  // On a tangled axis, one way of cutting may show a piece to be spared.
+  moved &= ~getOverlapping(group & ~moved);
   return (set & ~getOverlapping(group)) | moved;
 }
