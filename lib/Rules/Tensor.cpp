@@ -113,6 +113,6 @@ void mw::registerTensorRules(DialectRegistry &registry) {
     ElementwiseModel::attachTo<tensor::BitcastOp, tensor::CastOp,
                                tensor::EmptyOp, tensor::SplatOp>(context);
     WholeModel::attachTo<tensor::ExtractOp, tensor::FromElementsOp,
-                         tensor::RankOp>(context);
+                         tensor::InsertOp, tensor::RankOp>(context);
   });
 }
