@@ -1,4 +1,17 @@
 cmake_minimum_required(VERSION 3.20)
+
+# Unless told otherwise, use the Clang that belongs to MLIR 22: it is the fastest
+# at compiling MLIR's headers.
+if(NOT CMAKE_C_COMPILER AND NOT CMAKE_CXX_COMPILER AND NOT CMAKE_TOOLCHAIN_FILE
+    AND "$ENV{CC}$ENV{CXX}" STREQUAL "")
+  find_program(clang_22 clang-22)
+  find_program(clangxx_22 clang++-22)
+  if(clang_22 AND clangxx_22)
+    set(CMAKE_C_COMPILER ${clang_22})
+    set(CMAKE_CXX_COMPILER ${clangxx_22})
+  endif()
+endif()
+
 # LLVM's package configuration runs C checks, so C must be enabled too.
 project(Meshwright VERSION 0.1.0 LANGUAGES C CXX)
 
@@ -24,6 +37,7 @@ include(AddMeshwright)
 add_subdirectory(include/meshwright)
 add_subdirectory(lib)
 add_subdirectory(tools)
+include(InstallMeshwright)
 if(MESHWRIGHT_BUILD_TESTS)
   add_subdirectory(unittests)
   add_subdirectory(test)

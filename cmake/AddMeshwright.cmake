@@ -13,7 +13,8 @@ endif()
 # What every target that includes MLIR's headers is compiled and linked with.
 add_library(MeshwrightMLIR INTERFACE)
 target_include_directories(MeshwrightMLIR SYSTEM INTERFACE
-  ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include)
+  ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS}
+  $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
 target_link_libraries(MeshwrightMLIR INTERFACE MLIR LLVM)
 
 # Parsing MLIR's headers is most of a file's compile time, so all targets share
@@ -30,7 +31,7 @@ target_compile_options(MeshwrightPrecompiled PRIVATE -fno-exceptions
 function(_meshwright_configure_target name uses_mlir)
   # Public headers come from include/, internal ones from lib/.
   target_include_directories(${name}
-    PUBLIC ${PROJECT_SOURCE_DIR}/include
+    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
     PRIVATE ${PROJECT_SOURCE_DIR}/lib)
   if(uses_mlir)
     target_link_libraries(${name} PUBLIC MeshwrightMLIR)
@@ -42,11 +43,27 @@ function(_meshwright_configure_target name uses_mlir)
   endif()
 endfunction()
 
-# add_meshwright_library(name [USES_MLIR] sources... [LINK libraries...])
+# add_meshwright_library(name [SHARED|MODULE] [USES_MLIR] sources...
+#                        [LINK libraries...])
+# A library is static by default. Any other contains the libraries that it links.
 function(add_meshwright_library name)
-  cmake_parse_arguments(ARG "USES_MLIR" "" "LINK" ${ARGN})
-  add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
-  target_link_libraries(${name} PUBLIC ${ARG_LINK})
+  cmake_parse_arguments(ARG "SHARED;MODULE;USES_MLIR" "" "LINK" ${ARGN})
+  if(ARG_SHARED)
+    set(kind SHARED)
+  elseif(ARG_MODULE)
+    set(kind MODULE)
+  else()
+    set(kind STATIC)
+  endif()
+  add_library(${name} ${kind} ${ARG_UNPARSED_ARGUMENTS})
+  if(kind STREQUAL STATIC)
+    target_link_libraries(${name} PUBLIC ${ARG_LINK})
+  else()
+    target_link_libraries(${name} PRIVATE ${ARG_LINK})
+    # CMake's default definition would keep the precompiled header from matching.
+    set_target_properties(${name} PROPERTIES DEFINE_SYMBOL ""
+      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  endif()
   _meshwright_configure_target(${name} ${ARG_USES_MLIR})
 endfunction()
 

@@ -1,4 +1,16 @@
-find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+# require_package(name what debian_packages find_package_arguments...)
+macro(require_package name what debian_packages)
+  find_package(${name} ${ARGN} QUIET)
+  if(NOT ${name}_FOUND)
+    message(FATAL_ERROR "Meshwright needs ${what}. On Debian 12, as root:\n"
+      "  apt-get install ${debian_packages}\n"
+      "Elsewhere, set ${name}_DIR to the folder of its ${name}Config.cmake.")
+  endif()
+endmacro()
+
+require_package(MLIR "MLIR 22, with its headers and mlir-tblgen"
+  "libmlir-22-dev mlir-22-tools llvm-22-dev clang-22"
+  CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 if(NOT LLVM_VERSION_MAJOR EQUAL 22)
   message(FATAL_ERROR
     "Meshwright needs MLIR 22, but ${MLIR_DIR} holds ${LLVM_PACKAGE_VERSION}. "
@@ -14,14 +26,16 @@ include(TableGen)
 include(AddLLVM)
 include(AddMLIR)
 
-find_package(nlohmann_json 3.10 REQUIRED)
+require_package(nlohmann_json "nlohmann/json 3.10 or later" nlohmann-json3-dev
+  3.10 CONFIG)
 find_package(Threads REQUIRED)
 
-find_package(OpenBLAS REQUIRED CONFIG)
-add_library(Meshwright::OpenBLAS INTERFACE IMPORTED)
-target_include_directories(Meshwright::OpenBLAS
-  INTERFACE ${OpenBLAS_INCLUDE_DIRS})
-target_link_libraries(Meshwright::OpenBLAS INTERFACE ${OpenBLAS_LIBRARIES})
+require_package(OpenBLAS OpenBLAS libopenblas-dev CONFIG)
+add_library(MeshwrightOpenBLAS INTERFACE)
+add_library(Meshwright::OpenBLAS ALIAS MeshwrightOpenBLAS)
+target_include_directories(MeshwrightOpenBLAS
+  SYSTEM INTERFACE ${OpenBLAS_INCLUDE_DIRS})
+target_link_libraries(MeshwrightOpenBLAS INTERFACE ${OpenBLAS_LIBRARIES})
 
 # NCCL is optional: only tests use it. Its header includes CUDA's.
 set(cuda_hints ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda)
