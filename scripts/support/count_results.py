@@ -1,22 +1,29 @@
-"""Prints the totals of lit's xUnit report, and fails unless tests ran and none failed."""
+"""Prints the totals of xUnit reports, and fails unless tests ran and none failed."""
 
 import sys
+from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
 
-def main(report: Path) -> int:
-    if report.exists():
-        suites = ElementTree.parse(report)
-        failed = len(suites.findall(".//testcase[failure]"))
-        skipped = len(suites.findall(".//testcase[skipped]"))
-        passed = len(suites.findall(".//testcase")) - failed - skipped
-    else:
-        print("No test ran, because the build or lit failed.")
-        passed, failed, skipped = 0, 1, 0
-    print(f"{passed} passed, {failed} failed, {skipped} skipped")
-    return 0 if passed and not failed else 1
+def get_outcome(case: ElementTree.Element) -> str:
+    tags = {child.tag for child in case}
+    if tags & {"failure", "error"}:
+        return "failed"
+    return "skipped" if "skipped" in tags else "passed"
+
+
+def main(reports: list[Path]) -> int:
+    totals: Counter[str] = Counter()
+    for report in reports:
+        if report.exists():
+            totals.update(map(get_outcome, ElementTree.parse(report).iter("testcase")))
+        else:
+            print(f"There is no {report.name}, because the build or the test runner failed.")
+            totals["failed"] += 1
+    print(f"{totals['passed']} passed, {totals['failed']} failed, {totals['skipped']} skipped")
+    return 0 if totals["passed"] and not totals["failed"] else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    sys.exit(main([Path(argument) for argument in sys.argv[1:]]))

@@ -44,6 +44,17 @@ install_packages() {
     die "could not install the packages; $advice"
 }
 
+# install_python_packages NAME: puts scripts/support/NAME-requirements.txt into .venv.
+install_python_packages() {
+  local pins=$root/scripts/support/$1-requirements.txt venv=$root/.venv
+  cmp -s "$pins" "$venv/${pins##*/}" && return
+  install_packages python3-venv
+  { python3 -m venv "$venv" &&
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$pins"; } ||
+    die "could not install $pins; this needs Python 3.11 or later with venv"
+  cp "$pins" "$venv"
+}
+
 explain_requirements() {
   cat >&2 <<'TEXT'
 
@@ -52,7 +63,7 @@ Meshwright installs its dependencies on Debian 12 only. Elsewhere, install:
     MLIR_DIR to the installation's lib/cmake/mlir
   - a C++20 compiler, CMake 3.20 or later, and Ninja
   - nlohmann/json 3.10 or later, and OpenBLAS
-  - for the tests: GoogleTest with GoogleMock, Python 3, lit and FileCheck
+  - for the tests: GoogleTest with GoogleMock, Python 3.11 with venv, lit and FileCheck
 TEXT
 }
 
