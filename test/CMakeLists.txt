@@ -9,7 +9,7 @@ add_meshwright_executable(check-broadcasts USES_MLIR
   Conformance/check-broadcasts.cpp LINK MeshwrightDriver)
 
 add_custom_target(meshwright-test-depends
-  DEPENDS mw-opt mw-run mw-lsp-server MeshwrightUnitTests check-broadcasts)
+  DEPENDS mw-opt mw-run mw-topology mw-lsp-server MeshwrightUnitTests check-broadcasts)
 
 add_custom_target(check-meshwright
   COMMAND ${MESHWRIGHT_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}

@@ -2,3 +2,5 @@ add_meshwright_executable(mw-opt USES_MLIR mw-opt.cpp LINK MeshwrightDriver)
 add_meshwright_executable(mw-lsp-server USES_MLIR mw-lsp-server.cpp
   LINK MeshwrightDriver)
 add_meshwright_executable(mw-run USES_MLIR mw-run.cpp LINK MeshwrightRun)
+add_meshwright_executable(mw-topology mw-topology.cpp
+  LINK MeshwrightSharding nlohmann_json::nlohmann_json)

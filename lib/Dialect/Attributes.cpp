@@ -7,6 +7,7 @@
 
 #include "meshwright/Dialect/Dialect.h"
 #include "meshwright/Dialect/Provenance.h"
+#include "meshwright/Sharding/Topology.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -66,8 +67,53 @@ static void printList(AsmPrinter &printer, StringRef open, ArrayRef<AttrT> list,
 // MeshAttr
 //===----------------------------------------------------------------------===//
 
-Attribute MeshAttr::parse(AsmParser &parser, Type) {
+/// Parses `dp=2, tp=4`.
+static FailureOr<Mesh> parseTopology(AsmParser &parser) {
   SMLoc loc = parser.getCurrentLocation();
+  meshwright::TopologySizes sizes;
+  auto parseSize = [&]() -> ParseResult {
+    SMLoc nameLoc = parser.getCurrentLocation();
+    StringRef name;
+    int64_t size = 0;
+    if (parser.parseKeyword(&name) || parser.parseEqual() ||
+        parser.parseInteger(size))
+      return failure();
+    if (meshwright::Status status = sizes.set(name, size); !status)
+      return parser.emitError(nameLoc, status.getError().message);
+    return success();
+  };
+  if (parser.parseCommaSeparatedList(parseSize))
+    return failure();
+  auto topology = meshwright::Topology::create(sizes);
+  if (!topology)
+    return parser.emitError(loc, topology.getError().message);
+  return topology->getMesh();
+}
+
+/// Parses `"name"={"x", "y"}` into `mesh`.
+static ParseResult parseGroup(AsmParser &parser, Mesh &mesh) {
+  SMLoc loc = parser.getCurrentLocation();
+  meshwright::MeshGroup group;
+  AxisListAttr list;
+  if (parser.parseString(&group.name) || parser.parseEqual() ||
+      parseBare(parser, list))
+    return failure();
+  for (AxisRefAttr axis : list.getAxes()) {
+    std::optional<AxisRef> whole = mesh.findAxis(axis.getName());
+    if (!whole)
+      return parser.emitError(loc, "group \"")
+             << group.name << "\" uses the unknown axis \"" << axis.getName()
+             << "\"";
+    group.axes.push_back(
+        {whole->axis, axis.getPreSize(), axis.getSize().value_or(whole->size)});
+  }
+  if (meshwright::Status status = mesh.addGroup(std::move(group)); !status)
+    return parser.emitError(loc, status.getError().message);
+  return success();
+}
+
+/// Parses the axes, and then the device order and the groups, if given.
+static FailureOr<Mesh> parseGrid(AsmParser &parser, SMLoc loc) {
   std::vector<meshwright::MeshAxis> axes;
   std::vector<int64_t> deviceIds;
   auto parseAxis = [&] {
@@ -76,23 +122,38 @@ Attribute MeshAttr::parse(AsmParser &parser, Type) {
                    parser.parseInteger(axis.size));
   };
   auto parseId = [&] { return parser.parseInteger(deviceIds.emplace_back()); };
-  if (parser.parseLess() ||
-      parser.parseCommaSeparatedList(Delimiter::Square, parseAxis))
-    return {};
-  if (succeeded(parser.parseOptionalComma()) &&
-      (parser.parseKeyword("device_ids") || parser.parseEqual() ||
-       parser.parseLSquare() || parser.parseCommaSeparatedList(parseId) ||
-       parser.parseRSquare()))
-    return {};
-  if (parser.parseGreater())
-    return {};
+  if (parser.parseCommaSeparatedList(Delimiter::Square, parseAxis))
+    return failure();
+  bool hasMore = succeeded(parser.parseOptionalComma());
+  if (hasMore && succeeded(parser.parseOptionalKeyword("device_ids"))) {
+    if (parser.parseEqual() || parser.parseLSquare() ||
+        parser.parseCommaSeparatedList(parseId) || parser.parseRSquare())
+      return failure();
+    hasMore = succeeded(parser.parseOptionalComma());
+  }
 
   meshwright::Result<Mesh> mesh =
       Mesh::create(std::move(axes), std::move(deviceIds));
-  if (!mesh) {
-    parser.emitError(loc, mesh.getError().message);
+  if (!mesh)
+    return parser.emitError(loc, mesh.getError().message);
+  if (hasMore && (parser.parseKeyword("groups", " or 'device_ids'") ||
+                  parser.parseEqual() ||
+                  parser.parseCommaSeparatedList(Delimiter::Braces, [&] {
+                    return parseGroup(parser, *mesh);
+                  })))
+    return failure();
+  return std::move(*mesh);
+}
+
+Attribute MeshAttr::parse(AsmParser &parser, Type) {
+  SMLoc loc = parser.getCurrentLocation();
+  if (parser.parseLess())
     return {};
-  }
+  FailureOr<Mesh> mesh = succeeded(parser.parseOptionalKeyword("topology"))
+                             ? parseTopology(parser)
+                             : parseGrid(parser, loc);
+  if (failed(mesh) || parser.parseGreater())
+    return {};
   return get(parser.getContext(), std::move(*mesh));
 }
 
@@ -106,6 +167,22 @@ void MeshAttr::print(AsmPrinter &printer) const {
   printer << "]";
   if (!getValue().getDeviceIds().empty())
     printer << ", device_ids=[" << ArrayRef(getValue().getDeviceIds()) << "]";
+  if (!getValue().getNamedGroups().empty()) {
+    printer << ", groups={";
+    llvm::interleaveComma(
+        getValue().getNamedGroups(), printer,
+        [&](const meshwright::MeshGroup &group) {
+          printer.printString(group.name);
+          printer << "={";
+          llvm::interleaveComma(group.axes, printer, [&](const AxisRef &axis) {
+            printer.printString(getValue().getAxes()[axis.axis].name);
+            if (!getValue().isWholeAxis(axis))
+              printer << ":(" << axis.preSize << ")" << axis.size;
+          });
+          printer << "}";
+        });
+    printer << "}";
+  }
   printer << ">";
 }
 

@@ -5,12 +5,15 @@ add_meshwright_library(MeshwrightDialect USES_MLIR
   Combiners.cpp
   DeviceOps.cpp
   Dialect.cpp
+  ExpertOps.cpp
   GlobalOps.cpp
   GradientInterface.cpp
   GradientOps.cpp
+  ManualOps.cpp
   NcclOps.cpp
   Ops.cpp
   Provenance.cpp
+  RaggedOps.cpp
   ShardingInterfaces.cpp
   ShardingRule.cpp
   Verification.cpp

@@ -8,7 +8,10 @@
 #include "Dialect/Verification.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/AsyncOps.h"
+#include "meshwright/Dialect/ExpertOps.h"
+#include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Dialect/Provenance.h"
+#include "meshwright/Dialect/RaggedOps.h"
 #include "meshwright/Dialect/ShardingInterfaces.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
@@ -31,6 +34,7 @@ struct MWInlinerInterface : DialectInlinerInterface {
 
 void MWDialect::initialize() {
   registerAttributes();
+  registerTypes();
   addOperations<
 #define GET_OP_LIST
 #include "meshwright/Dialect/Ops.cpp.inc"
@@ -38,6 +42,18 @@ void MWDialect::initialize() {
   addOperations<
 #define GET_OP_LIST
 #include "meshwright/Dialect/AsyncOps.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "meshwright/Dialect/ManualOps.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "meshwright/Dialect/RaggedOps.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "meshwright/Dialect/ExpertOps.cpp.inc"
       >();
   addInterfaces<MWInlinerInterface>();
 }
@@ -47,7 +63,9 @@ void MWDialect::initialize() {
 //===----------------------------------------------------------------------===//
 
 static LogicalResult verifyResultShardings(Operation *op, Attribute attr) {
-  if (isa<ShardingConstraintOp, ReshardOp, CollectiveOpInterface>(op))
+  // In a manual region, a collective is split along the other axes.
+  if (isa<ShardingConstraintOp, ReshardOp, CommActionOp>(op) ||
+      (isa<CollectiveOpInterface>(op) && !op->getParentOfType<ManualOp>()))
     return op->emitOpError("has a sharding of its own, and takes no '")
            << MWDialect::shardingAttrName << "'";
 
@@ -105,6 +123,21 @@ static LogicalResult verifyPartitioned(Operation *op, Attribute attr) {
   return verifyMeshExists(op, mesh, emitError);
 }
 
+static LogicalResult verifyManualAxes(Operation *op, Attribute attr) {
+  auto emitError = [&] {
+    return mlir::emitError(op->getLoc(), "'")
+           << MWDialect::manualAxesAttrName << "' ";
+  };
+  auto axes = dyn_cast<AxisListAttr>(attr);
+  auto name =
+      op->getAttrOfType<FlatSymbolRefAttr>(MWDialect::partitionedAttrName);
+  if (!axes || !name)
+    return emitError() << "must list axes, and be on a partitioned function";
+  FailureOr<MeshOp> mesh = verifyMeshExists(op, name, emitError);
+  return failure(failed(mesh) ||
+                 failed(verifyAxes(*mesh, axes.getAxes(), emitError)));
+}
+
 LogicalResult MWDialect::verifyOperationAttribute(Operation *op,
                                                   NamedAttribute attr) {
   if (attr.getName() == shardingAttrName)
@@ -113,6 +146,8 @@ LogicalResult MWDialect::verifyOperationAttribute(Operation *op,
     return verifyValidExtents(op, attr.getValue());
   if (attr.getName() == partitionedAttrName)
     return verifyPartitioned(op, attr.getValue());
+  if (attr.getName() == manualAxesAttrName)
+    return verifyManualAxes(op, attr.getValue());
   if (attr.getName() == machineAttrName) {
     if (isa<ModuleOp>(op) && isa<StringAttr>(attr.getValue()))
       return success();

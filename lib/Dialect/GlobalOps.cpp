@@ -18,17 +18,20 @@ MeshOp MeshOp::lookup(Operation *user, FlatSymbolRefAttr name) {
   return SymbolTable::lookupNearestSymbolFrom<MeshOp>(user, name);
 }
 
-AxisRef MeshOp::resolve(AxisRefAttr axis) {
-  std::optional<AxisRef> whole = getMesh().findAxis(axis.getName());
-  assert(whole && "the verifier rejects unknown axes");
-  return {whole->axis, axis.getPreSize(), axis.getSize().value_or(whole->size)};
-}
-
 AxisList MeshOp::resolve(ArrayRef<AxisRefAttr> axes) {
+  const Mesh &mesh = getMesh();
   AxisList resolved;
   resolved.reserve(axes.size());
-  for (AxisRefAttr axis : axes)
-    resolved.push_back(resolve(axis));
+  for (AxisRefAttr axis : axes) {
+    if (std::optional<AxisRef> whole = mesh.findAxis(axis.getName())) {
+      resolved.push_back({whole->axis, axis.getPreSize(),
+                          axis.getSize().value_or(whole->size)});
+      continue;
+    }
+    std::optional<AxisList> group = mesh.findAxes(axis.getName());
+    assert(group && "the verifier rejects unknown axes");
+    llvm::append_range(resolved, *group);
+  }
   return resolved;
 }
 

@@ -126,7 +126,8 @@ FactorAxes ShardingRule::project(ArrayRef<DimRule> dims,
   for (auto [dim, dimAxes] : llvm::zip_equal(dims, layout.dims)) {
     if (dimAxes.empty())
       continue;
-    AxisList rest = dimAxes;
+    AxisList rest =
+        reservedAxes.empty() ? dimAxes : subtractAxes(dimAxes, reservedAxes);
     for (unsigned index : dim.factors) {
       const Factor &factor = factors[index];
       if (factor.kind == FactorKind::Unsplittable)
@@ -152,6 +153,10 @@ FactorAxes ShardingRule::project(const OperandRule &operand,
 }
 
 void ShardingRule::legalize(FactorAxes &axes) const {
+  if (!reservedAxes.empty())
+    for (AxisList &list : axes)
+      list = subtractAxes(list, reservedAxes);
+
   // A minor factor can be split only once those before it are used up, or a
   // device's elements would not be consecutive in the merged dimension.
   auto legalizeDim = [&](const DimRule &dim) {
@@ -181,38 +186,56 @@ void ShardingRule::legalize(FactorAxes &axes) const {
   }
 }
 
-static Layout getDimsLayout(ArrayRef<DimRule> dims, const FactorAxes &axes) {
+/// Appends `more` to `axes`, without those that `rule` reserves.
+static void appendFree(const ShardingRule &rule, AxisList &axes,
+                       AxisSpan more) {
+  for (const AxisRef &axis : more) {
+    if (!conflictsWithAny(axis, rule.reservedAxes)) {
+      appendMerged(axes, axis);
+      continue;
+    }
+    for (const AxisRef &part : subtractAxes(AxisList{axis}, rule.reservedAxes))
+      appendMerged(axes, part);
+  }
+}
+
+static Layout getDimsLayout(const ShardingRule &rule, ArrayRef<DimRule> dims,
+                            const FactorAxes &axes) {
   Layout layout = Layout::getReplicated(dims.size());
-  for (auto [dim, dimAxes] : llvm::zip_equal(dims, layout.dims))
+  for (auto [dim, dimAxes] : llvm::zip_equal(dims, layout.dims)) {
+    dimAxes = dim.fixedAxes;
     for (unsigned factor : dim.factors)
-      for (const AxisRef &axis : axes[factor])
-        appendMerged(dimAxes, axis);
+      appendFree(rule, dimAxes, axes[factor]);
+  }
   return layout;
 }
 
-static AxisList getUnreducedAxes(ArrayRef<Factor> factors,
+static AxisList getUnreducedAxes(const ShardingRule &rule,
                                  const FactorAxes &axes) {
   AxisList unreduced;
-  for (auto [factor, factorAxes] : llvm::zip_equal(factors, axes))
+  for (auto [factor, factorAxes] : llvm::zip_equal(rule.factors, axes))
     if (factor.leavesUnreduced())
-      llvm::append_range(unreduced, factorAxes);
+      appendFree(rule, unreduced, factorAxes);
   return unreduced;
 }
 
 Layout ShardingRule::getLayout(const OperandRule &operand,
                                const FactorAxes &axes) const {
-  Layout layout = getDimsLayout(operand.dims, axes);
+  Layout layout = getDimsLayout(*this, operand.dims, axes);
   if (operand.role == OperandRole::Accumulator)
-    layout.setUnreduced(getUnreducedAxes(factors, axes), operand.combiner);
-  if (operand.role == OperandRole::Linear)
-    layout.setUnreduced(axes.back(), Combiner::Sum);
+    layout.setUnreduced(getUnreducedAxes(*this, axes), operand.combiner);
+  if (operand.role == OperandRole::Linear) {
+    AxisList pending;
+    appendFree(*this, pending, axes.back());
+    layout.setUnreduced(pending, Combiner::Sum);
+  }
   return layout;
 }
 
 Layout ShardingRule::getLayout(const ResultRule &result,
                                const FactorAxes &axes) const {
-  Layout layout = getDimsLayout(result.dims, axes);
-  layout.setUnreduced(getUnreducedAxes(factors, axes), result.combiner);
+  Layout layout = getDimsLayout(*this, result.dims, axes);
+  layout.setUnreduced(getUnreducedAxes(*this, axes), result.combiner);
   return layout;
 }
 

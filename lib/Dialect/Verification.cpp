@@ -25,13 +25,23 @@ static LogicalResult verifyAxis(MeshOp meshOp, AxisRefAttr axis,
                                 EmitErrorFn emitError) {
   const Mesh &mesh = meshOp.getMesh();
   std::optional<AxisRef> whole = mesh.findAxis(axis.getName());
+  if (!whole && mesh.findAxes(axis.getName())) {
+    if (!axis.getSize())
+      return success();
+    return emitError() << "takes a sub-axis of \"" << axis.getName()
+                       << "\", which is a group and not an axis";
+  }
   if (!whole) {
     AxisList known;
     for (unsigned i = 0; i < mesh.getAxes().size(); ++i)
       known.push_back(mesh.getAxis(i));
+    std::string groups;
+    for (const meshwright::MeshGroup &group : mesh.getNamedGroups())
+      groups +=
+          (groups.empty() ? " and the groups \"" : ", \"") + group.name + '"';
     return emitError() << "uses the unknown axis \"" << axis.getName()
                        << "\"; mesh " << meshOp.getSymbolRef() << " has "
-                       << mesh.toString(known);
+                       << mesh.toString(known) << groups;
   }
   std::optional<int64_t> size = axis.getSize();
   if (size && (whole->size % axis.getPreSize() != 0 ||
@@ -46,11 +56,11 @@ static LogicalResult verifyAxis(MeshOp meshOp, AxisRefAttr axis,
 LogicalResult mw::verifyAxes(MeshOp meshOp, ArrayRef<AxisRefAttr> axes,
                              EmitErrorFn emitError) {
   const Mesh &mesh = meshOp.getMesh();
-  SmallVector<AxisRef> seen;
-  for (AxisRefAttr attr : axes) {
+  for (AxisRefAttr attr : axes)
     if (failed(verifyAxis(meshOp, attr, emitError)))
       return failure();
-    AxisRef axis = meshOp.resolve(attr);
+  SmallVector<AxisRef> seen;
+  for (const AxisRef &axis : meshOp.resolve(axes)) {
     for (const AxisRef &earlier : seen) {
       if (earlier == axis)
         return emitError() << "uses the axis " << mesh.toString(axis)

@@ -16,6 +16,7 @@ add_meshwright_library(MeshwrightSharding
   Mesh.cpp
   Reshard.cpp
   ReshardStep.cpp
+  Topology.cpp
 )
 target_include_directories(MeshwrightSharding PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(MeshwrightSharding PRIVATE nlohmann_json::nlohmann_json)

@@ -178,6 +178,63 @@ Result<Mesh> Mesh::create(std::vector<MeshAxis> axes,
   return mesh;
 }
 
+Status Mesh::addGroup(MeshGroup group) {
+  std::string subject = "group \"" + group.name + "\"";
+  if (group.name.empty())
+    return Error{"a group has an empty name"};
+  if (findAxes(group.name))
+    return Error{subject + " has the name of an axis or of another group"};
+  AxisList seen;
+  for (const AxisRef &ref : group.axes) {
+    if (ref.axis >= axes.size() || ref.preSize < 1 || ref.size < 1 ||
+        axes[ref.axis].size % ref.preSize != 0 ||
+        axes[ref.axis].size / ref.preSize % ref.size != 0)
+      return Error{subject + " has a sub-axis that does not divide its axis"};
+    if (conflictsWithAny(ref, seen))
+      return Error{subject + " has axes that overlap"};
+    seen.push_back(ref);
+  }
+  groups.push_back(std::move(group));
+  return ok();
+}
+
+Mesh Mesh::joinAxesFor(std::span<const int64_t> strides) const {
+  Mesh joined;
+  joined.deviceIds = deviceIds;
+  bool continues = false;
+  for (unsigned index = 0; index < axes.size(); ++index) {
+    if (continues) {
+      MeshAxis &last = joined.axes.back();
+      last.size *= axes[index].size;
+      last.name += '_' + axes[index].name;
+      while (findAxes(last.name))
+        last.name += '_';
+    } else {
+      joined.axes.push_back(axes[index]);
+    }
+    int64_t own = getStride(getAxis(index));
+    continues = std::ranges::any_of(strides, [&](int64_t stride) {
+      return own % stride != 0 && stride % own != 0;
+    });
+  }
+
+  auto keepName = [&](const std::string &name, AxisSpan refs) {
+    if (joined.findAxis(name))
+      return;
+    AxisList parts;
+    for (const AxisRef &ref : refs)
+      for (const AxisRef &part :
+           joined.translate(ref, *this).value_or(AxisList()))
+        appendMerged(parts, part);
+    joined.groups.push_back({name, std::move(parts)});
+  };
+  for (unsigned index = 0; index < axes.size(); ++index)
+    keepName(axes[index].name, AxisList{getAxis(index)});
+  for (const MeshGroup &group : groups)
+    keepName(group.name, group.axes);
+  return joined;
+}
+
 int64_t Mesh::getNumDevices() const {
   int64_t count = 1;
   for (const MeshAxis &axis : axes)
@@ -190,6 +247,15 @@ std::optional<AxisRef> Mesh::findAxis(std::string_view name) const {
   if (found == axes.end())
     return std::nullopt;
   return getAxis(found - axes.begin());
+}
+
+std::optional<AxisList> Mesh::findAxes(std::string_view name) const {
+  if (std::optional<AxisRef> axis = findAxis(name))
+    return AxisList{*axis};
+  auto found = std::ranges::find(groups, name, &MeshGroup::name);
+  if (found == groups.end())
+    return std::nullopt;
+  return found->axes;
 }
 
 int64_t Mesh::getStride(const AxisRef &ref) const {
@@ -216,11 +282,11 @@ std::vector<std::vector<int64_t>> Mesh::getGroups(AxisSpan refs) const {
     group.resize(getGroupSize(refs));
     group[getIndexInGroup(position, refs)] = getDeviceId(position);
   }
-  std::vector<std::vector<int64_t>> groups;
-  groups.reserve(byFirstMember.size());
+  std::vector<std::vector<int64_t>> all;
+  all.reserve(byFirstMember.size());
   for (auto &[first, group] : byFirstMember)
-    groups.push_back(std::move(group));
-  return groups;
+    all.push_back(std::move(group));
+  return all;
 }
 
 std::optional<AxisList> Mesh::translate(const AxisRef &ref,

@@ -25,12 +25,19 @@ def MW_MeshAttr : MW_Attr<"Mesh", "mesh"> {
     ```mlir
     <["dp"=2, "tp"=4]>
     <["x"=2, "y"=2], device_ids=[0, 2, 1, 3]>
+    <["dp"=2, "tp"=4], groups={"ep"={"tp":(2)2}, "world"={"dp", "tp"}}>
+    <topology dp=2, tp=4, ep=2>
     ```
+
+    The name of a group stands for its axes wherever axes are listed. The last
+    form builds the axes and groups from the sizes `dp`, `tp`, `ep`, `cp`,
+    `ulysses` and `world`, and prints as what it has built.
 
     Constraints:
     - Names are distinct and not empty, and sizes are positive.
     - There are fewer than 2^31 devices.
     - `device_ids` is a permutation of the positions.
+    - The axes of a group do not overlap.
   }];
   let parameters = (ins
     AttrParameter<"::meshwright::Mesh", "the axes and device order",
@@ -41,7 +48,8 @@ def MW_MeshAttr : MW_Attr<"Mesh", "mesh"> {
 def MW_AxisRefAttr : MW_Attr<"AxisRef", "axis"> {
   let summary = "a mesh axis or a part of one";
   let description = [{
-    `"x"` is a whole axis. The sub-axis `"x":(m)k` is the middle dimension of
+    `"x"` is a whole axis, or all axes of the group with that name.
+    The sub-axis `"x":(m)k` is the middle dimension of
     `"x"` reshaped to `[m, k, rest]`, so an axis of 8 devices is `"x":(1)2`
     followed by `"x":(2)4`.
 

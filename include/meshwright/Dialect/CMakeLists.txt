@@ -19,6 +19,24 @@ meshwright_tablegen(AsyncOps.td
   AsyncOps.h.inc -gen-op-decls
   AsyncOps.cpp.inc -gen-op-defs
 )
+meshwright_tablegen(ManualOps.td
+  ManualOps.h.inc -gen-op-decls
+  ManualOps.cpp.inc -gen-op-defs
+)
+meshwright_tablegen(RaggedOps.td
+  RaggedOps.h.inc -gen-op-decls
+  RaggedOps.cpp.inc -gen-op-defs
+)
+meshwright_tablegen(ExpertOps.td
+  ExpertOps.h.inc -gen-op-decls
+  ExpertOps.cpp.inc -gen-op-defs
+  ExpertTypes.h.inc -gen-typedef-decls
+  ExpertTypes.cpp.inc -gen-typedef-defs
+)
+meshwright_tablegen(ExpertEnums.td
+  ExpertEnums.h.inc -gen-enum-decls
+  ExpertEnums.cpp.inc -gen-enum-defs
+)
 meshwright_tablegen(CollectiveInterface.td
   CollectiveInterface.h.inc -gen-op-interface-decls
   CollectiveInterface.cpp.inc -gen-op-interface-defs

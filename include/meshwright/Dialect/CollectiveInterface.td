@@ -14,8 +14,8 @@ def MW_CollectiveOpInterface : OpInterface<"CollectiveOpInterface"> {
   let cppNamespace = "::mlir::mw";
   let description = [{
     An op of one device's program that changes how a value lies on a group of
-    devices. It has one operand and one result. Some, such as `mw.local_slice`,
-    communicate only when differentiated.
+    devices. Its first operand is that value, and it has one result. Some, such
+    as `mw.local_slice`, communicate only when differentiated.
   }];
   let methods = [
     InterfaceMethod<"The name of the mesh.",

@@ -34,6 +34,7 @@ def MW_Dialect : Dialect {
     | `mw.name` | function arguments | The argument's key in input files. |
     | `mw.param` | function arguments | Marks a trainable parameter. |
     | `mw.partitioned` | functions | The function is one device's program on the named mesh. |
+    | `mw.manual_axes` | such functions | The axes over which it had manual regions. Along them, its values are not shards or partial results of anything. |
     | `mw.machine` | modules | The machine that propagation was given, if not the default. |
     | `mw.global_type` | arguments and results of such functions | The type of the whole tensor. Without it, the split is even. |
     | `mw.valid_extents` | ops in such functions | A `#mw.valid_extent` for each loop that ends in padding. |
@@ -42,6 +43,7 @@ def MW_Dialect : Dialect {
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::complex::ComplexDialect"];
   let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
   let hasRegionResultAttrVerify = 1;
@@ -51,11 +53,13 @@ def MW_Dialect : Dialect {
     static constexpr StringLiteral nameAttrName = "mw.name";
     static constexpr StringLiteral paramAttrName = "mw.param";
     static constexpr StringLiteral partitionedAttrName = "mw.partitioned";
+    static constexpr StringLiteral manualAxesAttrName = "mw.manual_axes";
     static constexpr StringLiteral globalTypeAttrName = "mw.global_type";
     static constexpr StringLiteral validExtentsAttrName = "mw.valid_extents";
 
   private:
     void registerAttributes();
+    void registerTypes();
 
   public:
   }];

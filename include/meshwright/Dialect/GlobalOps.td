@@ -21,7 +21,8 @@ def MW_MeshOp : MW_Op<"mesh", [Symbol]> {
     ```
 
     One function may use several meshes if they have the same devices in the
-    same order, and `mw-prepare` can spell the axes of all with those of one.
+    same order, and `mw-prepare` spells the axes of all with those of one. If
+    none will do, as for 2 x 3 and 3 x 2 devices, it declares another.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, MW_MeshAttr:$grid);
   let assemblyFormat = "$sym_name `=` $grid attr-dict";
@@ -34,8 +35,8 @@ def MW_MeshOp : MW_Op<"mesh", [Symbol]> {
       return FlatSymbolRefAttr::get(getSymNameAttr());
     }
 
-    /// From verified attributes to the values that the algebra works on.
-    AxisRef resolve(AxisRefAttr axis);
+    /// From verified attributes to the values that the algebra works on. The
+    /// name of a group gives its axes.
     AxisList resolve(ArrayRef<AxisRefAttr> axes);
     AxisList resolve(AxisListAttr axes) { return resolve(axes.getAxes()); }
     std::vector<AxisList> resolve(AxesPerDimAttr dims);

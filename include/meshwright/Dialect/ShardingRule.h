@@ -77,6 +77,9 @@ struct DimRule {
   SmallVector<unsigned, 2> factors;
   /// Only for an operand's dimension with one factor.
   std::optional<Window> window;
+  /// Axes that always split the dimension, ahead of its factors, whose sizes
+  /// are then those of one block. They must be among the rule's reserved axes.
+  AxisList fixedAxes;
 
   DimRule() = default;
   DimRule(unsigned factor, std::optional<Window> window = std::nullopt)
@@ -136,6 +139,9 @@ struct ShardingRule {
   /// The op only moves elements, and `localize` makes whichever `DeviceRange`
   /// of its result it is asked for. It can then make a user's window directly.
   bool makesAnyRange = false;
+  /// Axes that no factor may take, because the op is in a manual region over
+  /// them. `legalize` and `getLayout` leave them out.
+  AxisList reservedAxes;
 
   /// Returns the new factor's index. A dynamic size makes it unsplittable.
   unsigned addFactor(int64_t size, FactorKind kind = FactorKind::Parallel);

@@ -94,6 +94,14 @@ struct MeshAxis {
   bool operator==(const MeshAxis &) const = default;
 };
 
+/// A name for a list of a mesh's axes or sub-axes, which may be empty.
+struct MeshGroup {
+  std::string name;
+  AxisList axes;
+
+  bool operator==(const MeshGroup &) const = default;
+};
+
 /// A grid of devices with named axes. A *position* numbers the grid in
 /// row-major order; `deviceIds`, when present, names the device at each one.
 class Mesh {
@@ -109,13 +117,25 @@ public:
   static Result<Mesh> create(std::vector<MeshAxis> axes,
                              std::vector<int64_t> deviceIds = {});
 
+  /// Fails if the name is empty or taken, or if the axes are not this mesh's or
+  /// overlap.
+  Status addGroup(MeshGroup group);
+
+  /// The same devices, on axes of which any that begins and ends at one of
+  /// `strides` is made. Axes that do not allow that are joined, and keep their
+  /// names as groups. Each stride must divide the number of devices.
+  Mesh joinAxesFor(std::span<const int64_t> strides) const;
+
   const std::vector<MeshAxis> &getAxes() const { return axes; }
+  const std::vector<MeshGroup> &getNamedGroups() const { return groups; }
   /// Empty when every device's id is its position.
   const std::vector<int64_t> &getDeviceIds() const { return deviceIds; }
   int64_t getNumDevices() const;
 
   AxisRef getAxis(unsigned index) const { return {index, 1, axes[index].size}; }
   std::optional<AxisRef> findAxis(std::string_view name) const;
+  /// What the name of an axis or of a group stands for.
+  std::optional<AxisList> findAxes(std::string_view name) const;
   bool isWholeAxis(const AxisRef &ref) const {
     return ref == getAxis(ref.axis);
   }
@@ -148,6 +168,7 @@ public:
 private:
   std::vector<MeshAxis> axes;
   std::vector<int64_t> deviceIds;
+  std::vector<MeshGroup> groups;
 };
 
 } // namespace meshwright
