@@ -1,6 +1,7 @@
 add_subdirectory(Sharding)
 add_subdirectory(Solver)
 add_subdirectory(Runtime)
+add_subdirectory(Checkpoint)
 add_subdirectory(Execution)
 add_subdirectory(Dialect)
 add_subdirectory(Utils)

@@ -6,6 +6,7 @@ add_meshwright_library(MeshwrightRuntime
   HostTensor.cpp
   OutputFile.cpp
   Safetensors.cpp
+  SafetensorsHeader.cpp
   Shards.cpp
   Threads/Device.cpp
   Threads/EntryPoints.cpp

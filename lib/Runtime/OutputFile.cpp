@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Runtime/OutputFile.h"
+#include "Runtime/Streams.h"
 
 #include <atomic>
 #include <charconv>
@@ -17,6 +18,7 @@
 #include <unistd.h>
 
 using namespace meshwright;
+using namespace meshwright::runtime;
 namespace fs = std::filesystem;
 
 using Pieces = std::span<const std::span<const std::byte>>;
@@ -48,7 +50,7 @@ private:
 };
 } // namespace
 
-static std::error_code writeAll(int fd, Pieces pieces) {
+std::error_code runtime::writeAll(int fd, Pieces pieces) {
   WriteSignalGuard guard;
   for (std::span<const std::byte> piece : pieces) {
     while (!piece.empty()) {

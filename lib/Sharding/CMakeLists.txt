@@ -17,6 +17,7 @@ add_meshwright_library(MeshwrightSharding
   Reshard.cpp
   ReshardStep.cpp
   Topology.cpp
+  Slices.cpp
 )
 target_include_directories(MeshwrightSharding PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(MeshwrightSharding PRIVATE nlohmann_json::nlohmann_json)

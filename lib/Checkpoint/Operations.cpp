@@ -1,0 +1,188 @@
+//===- Operations.cpp - Verifying, merging and splitting ------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "meshwright/Checkpoint/Operations.h"
+#include "Checkpoint/Read.h"
+#include "Checkpoint/Rewrite.h"
+#include "Checkpoint/SliceText.h"
+#include "Checkpoint/StagedOutput.h"
+#include "Checkpoint/TorchFiles.h"
+#include "Checkpoint/Write.h"
+
+#include <fcntl.h>
+#include <set>
+
+using namespace meshwright;
+using namespace meshwright::checkpoint;
+
+namespace {
+/// Counts what is read of a checkpoint.
+class Progress {
+public:
+  Progress(const Checkpoint &source, const OperationOptions &options)
+      : callback(options.onProgress) {
+    for (const auto &[name, tensor] : source.tensors)
+      if (isKept(tensor, options))
+        total += tensor.getByteSize();
+  }
+
+  TileReader getReader(const StoredTensor &tensor) {
+    return
+        [this, &tensor](const Tile &tile, std::byte *data, ArrayOrigin origin) {
+          Status status = tensor.read(tile, data, origin);
+          done += *tensor.type.getByteSize(tile.extents);
+          return status && callback ? callback(done, total) : status;
+        };
+  }
+
+private:
+  const ProgressCallback &callback;
+  uint64_t done = 0, total = 0;
+};
+} // namespace
+
+Status checkpoint::verify(const Checkpoint &checkpoint,
+                          const OperationOptions &options) {
+  if (!options.weightsOnly)
+    if (Status status = checkTorchFiles(checkpoint); !status)
+      return status;
+  Progress progress(checkpoint, options);
+  std::vector<std::byte> buffer;
+  for (const auto &[name, tensor] : checkpoint.tensors) {
+    if (!isKept(tensor, options))
+      continue;
+    TileReader read = progress.getReader(tensor);
+    Shape zeros(tensor.shape.size());
+    Status status = forEachBlock(tensor.shape, tensor.type.getByteWidth(),
+                                 [&](const Tile &block, size_t size) {
+                                   buffer.resize(size);
+                                   return read(block, buffer.data(),
+                                               {block.extents, zeros});
+                                 });
+    if (!status)
+      return status;
+  }
+  return ok();
+}
+
+Status checkpoint::merge(const Checkpoint &source, const std::string &path,
+                         const OperationOptions &options) {
+  // The transformers library refuses a file that names no framework.
+  runtime::SafetensorsHeader header{{}, {{"format", "pt"}}};
+  for (const auto &[name, tensor] : source.tensors)
+    if (isKept(tensor, options))
+      header.entries.push_back({name, tensor.type, tensor.shape});
+  Result<std::string> text = header.encode();
+  if (!text)
+    return Error{path + ": " + text.getError().message};
+
+  auto output =
+      StagedOutput::begin(path, StagedOutput::Kind::File, options.overwrite);
+  if (!output)
+    return output.getError();
+  Result<File> file = File::open((*output)->getPath(), O_WRONLY);
+  Status status = file ? file->append(*text) : file.getError();
+  Progress progress(source, options);
+  for (const runtime::SafetensorsHeader::Entry &entry : header.entries)
+    if (status)
+      status = appendSlices(*file, getWholeSlices(entry.shape),
+                            entry.type.getByteWidth(),
+                            progress.getReader(*source.find(entry.name)));
+  if (status)
+    status = file->close();
+  if (status)
+    status = syncPath((*output)->getPath());
+  if (status)
+    status = (*output)->commit();
+  if (status && !options.weightsOnly && !source.torchFiles.empty())
+    warn(options, "the optimizer and scheduler state of " + source.path +
+                      " is in torch.save files, and not in " + path);
+  return status;
+}
+
+static Status copyOtherFiles(const Checkpoint &source,
+                             const fs::path &directory) {
+  for (const std::string &name : source.otherFiles) {
+    fs::path from = fs::path(source.path) / name, to = directory / name;
+    Result<File> input = File::openRegular(from);
+    Result<File> output = input ? File::create(to) : input.getError();
+    if (!output)
+      return output.getError();
+    // A file is a tensor of bytes that is its own only shard.
+    Shape shape = {input->getIdentity().size};
+    ShardSlices slices = getWholeSlices(shape);
+    StoredTensor bytes{ObjectType::Model,
+                       name,
+                       runtime::ElementType::U8,
+                       shape,
+                       {{from, std::nullopt, slices, 0, input->getIdentity()}},
+                       {{0, slices.pairs.front()}}};
+    Status status = appendSlices(*output, slices, 1,
+                                 std::bind_front(&StoredTensor::read, &bytes));
+    if (!status || !(status = output->close()))
+      return status;
+  }
+  return ok();
+}
+
+Result<CheckpointWriter> checkpoint::rewrite(const Checkpoint &source,
+                                             const std::string &path,
+                                             const Mesh &mesh,
+                                             std::span<const TensorSpec> specs,
+                                             const OperationOptions &options) {
+  for (const TensorSpec &spec : specs) {
+    Result<const StoredTensor *> tensor = findMatching(source, spec);
+    if (!tensor)
+      return tensor.getError();
+    if (Status status = checkSpec(spec); !status)
+      return Error{(*tensor)->shards.front().path + ": " +
+                   status.getError().message};
+  }
+  Result<CheckpointWriter> writer =
+      CheckpointWriter::begin(path, options.overwrite);
+  if (!writer)
+    return writer;
+
+  Progress progress(source, options);
+  for (const TensorSpec &spec : specs) {
+    TileReader read = progress.getReader(*source.find(spec.name));
+    for (int64_t position = 0; position < mesh.getNumDevices(); ++position)
+      if (std::optional<ShardPlan> plan = planShard(spec, mesh, position))
+        if (Status status = writeShard(writer->getDirectory(), spec, *plan,
+                                       source.version, read);
+            !status)
+          return status.getError();
+  }
+  if (Status status = copyOtherFiles(source, writer->getDirectory()); !status)
+    return status.getError();
+  return writer;
+}
+
+Status checkpoint::split(const Checkpoint &source, const std::string &path,
+                         const Mesh &mesh, std::span<const TensorSpec> specs,
+                         const OperationOptions &options) {
+  if (!source.torchFiles.empty() && !options.weightsOnly)
+    return Error{source.path +
+                 " has optimizer or scheduler state in torch.save files, which "
+                 "follows no program's "
+                 "shardings; pass --weights-only to leave it behind"};
+  std::vector<TensorSpec> all;
+  std::set<std::string_view> described;
+  for (const TensorSpec &spec : specs) {
+    described.insert(spec.name);
+    if (!options.weightsOnly || spec.object == ObjectType::Model)
+      all.push_back(spec);
+  }
+  for (const auto &[name, tensor] : source.tensors)
+    if (!described.contains(name) && isKept(tensor, options))
+      all.push_back({tensor.object, name, tensor.type, tensor.shape,
+                     Layout::getReplicated(tensor.shape.size())});
+  Result<CheckpointWriter> writer = rewrite(source, path, mesh, all, options);
+  if (!writer)
+    return writer.getError();
+  return writer->commit({all, getParallelism(mesh, all), 0, &source});
+}

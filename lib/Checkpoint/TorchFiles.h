@@ -1,0 +1,24 @@
+//===- TorchFiles.h - nanotron's optimizer and scheduler files --*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_CHECKPOINT_TORCHFILES_H
+#define MESHWRIGHT_LIB_CHECKPOINT_TORCHFILES_H
+
+#include "meshwright/Checkpoint/Checkpoint.h"
+
+namespace meshwright::checkpoint {
+
+/// Whether `path`, relative to a checkpoint, belongs to that state.
+bool isTorchFile(std::string_view path);
+
+/// Checks, without reading the state, that every rank's file is there and ends
+/// as an archive does.
+Status checkTorchFiles(const Checkpoint &checkpoint);
+
+} // namespace meshwright::checkpoint
+
+#endif // MESHWRIGHT_LIB_CHECKPOINT_TORCHFILES_H
