@@ -122,7 +122,9 @@ static Status addFile(Checkpoint &checkpoint, const std::string &path) {
 
 static Status finishTensors(Checkpoint &checkpoint) {
   for (auto &[name, tensor] : checkpoint.tensors) {
-    std::ranges::stable_sort(tensor.shards, {}, &StoredShard::ranks);
+    std::ranges::sort(tensor.shards, {}, [](const StoredShard &shard) {
+      return std::tie(shard.ranks, shard.path);
+    });
     if (Status status = findPieces(tensor); !status)
       return status;
     for (const StoredShard &shard : tensor.shards) {

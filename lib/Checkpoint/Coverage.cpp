@@ -109,7 +109,9 @@ static Status sweep(StoredTensor &tensor, Tile cell, size_t dim,
   auto getEnd = [&](const Piece *piece) {
     return getBegin(piece) + piece->slice.global.extents[dim];
   };
-  std::ranges::stable_sort(slices, {}, getBegin);
+  std::ranges::sort(slices, {}, [&](const Piece *piece) {
+    return std::pair(getBegin(piece), piece);
+  });
 
   std::vector<const Piece *> active;
   auto next = slices.begin();

@@ -51,9 +51,11 @@ static Ranks getRanks(const TensorSpec &spec, const Mesh &mesh,
     };
   };
   std::vector<AxisList> dims = spec.layout.dims;
-  std::ranges::stable_partition(dims, [&](const AxisList &axes) {
-    return std::ranges::none_of(axes, isNamed("tp"));
+  auto tpDim = std::ranges::find_if(dims, [&](const AxisList &axes) {
+    return std::ranges::any_of(axes, isNamed("tp"));
   });
+  if (tpDim != dims.end())
+    std::rotate(tpDim, std::next(tpDim), dims.end());
   AxisList expertAxes, otherAxes;
   for (const AxisRef &ref : flattenAxes(dims))
     (isNamed("ep")(ref) ? expertAxes : otherAxes).push_back(ref);

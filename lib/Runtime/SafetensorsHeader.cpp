@@ -240,8 +240,9 @@ Result<SafetensorsHeader> SafetensorsHeader::read(FILE *file) {
 Result<std::string> SafetensorsHeader::encode() {
   // With the widest types first, every tensor is aligned for a reader that maps
   // the file.
-  std::ranges::stable_sort(entries, std::greater(), [](const Entry &entry) {
-    return entry.type.getByteWidth();
+  std::ranges::sort(entries, {}, [](const Entry &entry) {
+    return std::pair(-static_cast<int>(entry.type.getByteWidth()),
+                     std::string_view(entry.name));
   });
 
   json root = json::object();
