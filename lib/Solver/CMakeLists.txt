@@ -1,1 +1,12 @@
-add_meshwright_library(MeshwrightSolver BinaryEnergy.cpp)
+add_meshwright_library(MeshwrightSolver
+  BinaryEnergy.cpp
+  Crossover.cpp
+  Elimination.cpp
+  MessagePassing.cpp
+  Network.cpp
+  Prices.cpp
+  Problem.cpp
+  Relaxation.cpp
+  Repeats.cpp
+  Solver.cpp
+)

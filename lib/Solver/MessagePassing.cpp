@@ -1,0 +1,148 @@
+//===- MessagePassing.cpp - Lower bounds on a network ---------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Solver/MessagePassing.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+using namespace meshwright::solver;
+
+MessagePassing::MessagePassing(const Network &network, Work &work)
+    : network(network), work(work), neighbours(network.unary.size()),
+      regrets(network.unary) {
+  for (const Network::Edge &edge : network.edges) {
+    neighbours[edge.first].after.push_back(messages.size());
+    neighbours[edge.second].before.push_back(messages.size());
+    messages.push_back({std::vector<double>(network.getSize(edge.first)),
+                        std::vector<double>(network.getSize(edge.second))});
+  }
+}
+
+/// Subtracts the least of `costs` from all, and returns it.
+static double normalize(std::span<double> costs) {
+  double least = costs[findCheapest(costs)];
+  if (least < forbidden)
+    for (double &cost : costs)
+      cost -= least;
+  return least;
+}
+
+static void addTo(std::span<double> sum, std::span<const double> term) {
+  for (size_t index = 0; index < sum.size(); ++index)
+    sum[index] += term[index];
+}
+
+/// The least sum of an offset and its entry of `row`.
+static double findLeastSum(std::span<const double> offsets, const double *row) {
+  // A compiler will not reorder a single minimum of floats to vectorise it.
+  std::array<double, 8> lanes;
+  lanes.fill(forbidden);
+  size_t index = 0;
+  for (; index + lanes.size() <= offsets.size(); index += lanes.size())
+    for (size_t lane = 0; lane < lanes.size(); ++lane)
+      lanes[lane] =
+          std::min(lanes[lane], offsets[index + lane] + row[index + lane]);
+  double least = std::ranges::min(lanes);
+  for (; index < offsets.size(); ++index)
+    least = std::min(least, offsets[index] + row[index]);
+  return least;
+}
+
+double MessagePassing::send(size_t index, bool isForward,
+                            std::span<const double> regret, double share) {
+  const Network::Edge &edge = network.edges[index];
+  auto &[toFirst, toSecond] = messages[index];
+  const std::vector<double> &incoming = isForward ? toFirst : toSecond;
+  offsets.resize(regret.size());
+  for (size_t choice = 0; choice < regret.size(); ++choice)
+    offsets[choice] = regret[choice] < forbidden
+                          ? share * regret[choice] - incoming[choice]
+                          : forbidden;
+
+  work += tableOverhead;
+  if (isForward)
+    std::ranges::fill(toSecond, forbidden);
+  for (size_t row = 0; row < toFirst.size(); ++row) {
+    if (regrets[edge.first][row] == forbidden) {
+      toFirst[row] = forbidden;
+      continue;
+    }
+    const double *costs = &edge.costs[row * toSecond.size()];
+    work += toSecond.size();
+    if (isForward)
+      relaxRow(toSecond, costs, offsets[row]);
+    else
+      toFirst[row] = findLeastSum(offsets, costs);
+  }
+  return normalize(isForward ? toSecond : toFirst);
+}
+
+double MessagePassing::sweep(bool isForward, double maxRegret) {
+  double bound = network.constant;
+  for (Variable step = 0; step < regrets.size(); ++step) {
+    Variable variable = isForward ? step : regrets.size() - 1 - step;
+    const auto &[before, after] = neighbours[variable];
+    std::vector<double> &regret = regrets[variable];
+    work += tableOverhead / 2;
+    for (size_t choice = 0; choice < regret.size(); ++choice)
+      if (regret[choice] < forbidden)
+        regret[choice] = network.unary[variable][choice];
+    for (size_t edge : before)
+      addTo(regret, messages[edge].toSecond);
+    for (size_t edge : after)
+      addTo(regret, messages[edge].toFirst);
+    bound += normalize(regret);
+    if (bound == forbidden)
+      return bound;
+    for (double &value : regret)
+      if (value > maxRegret)
+        value = forbidden;
+
+    auto numChains = static_cast<double>(std::max(before.size(), after.size()));
+    for (size_t edge : isForward ? after : before)
+      bound += send(edge, isForward, regret, 1 / numChains);
+  }
+  return bound;
+}
+
+double MessagePassing::run(double cutoff, unsigned maxRounds) {
+  constexpr double stalled = 1e-5;
+  // A choice is judged against the bound of the sweep before.
+  double bound = -forbidden;
+  for (unsigned round = 0; round < maxRounds; ++round) {
+    double previous = bound;
+    for (bool isForward : {true, false}) {
+      bound = std::max(bound, sweep(isForward, cutoff - bound));
+      if (bound >= cutoff)
+        return bound;
+    }
+    if (bound - previous <= stalled * std::abs(bound))
+      break;
+  }
+  return bound;
+}
+
+Assignment MessagePassing::decode() const {
+  Assignment choices(regrets.size());
+  std::vector<double> costs;
+  for (Variable variable = 0; variable < regrets.size(); ++variable) {
+    costs = regrets[variable];
+    for (size_t index : neighbours[variable].before) {
+      const Network::Edge &edge = network.edges[index];
+      const double *row = &edge.costs[choices[edge.first] * costs.size()];
+      for (size_t choice = 0; choice < costs.size(); ++choice)
+        if (costs[choice] < forbidden)
+          costs[choice] += row[choice] - messages[index].toSecond[choice];
+    }
+    Choice best = findCheapest(costs);
+    choices[variable] =
+        costs[best] < forbidden ? best : findCheapest(regrets[variable]);
+  }
+  return choices;
+}
