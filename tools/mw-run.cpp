@@ -45,6 +45,11 @@ struct Flags {
       cl::desc(
           "With --grad, gather split weights again instead of keeping them"),
       in};
+  cl::opt<bool> autoShard{
+      "auto", cl::desc("Choose the missing shardings by search"), in};
+  cl::opt<uint64_t> memoryLimit{
+      "memory-limit", cl::value_desc("bytes"), cl::init(mw::noMemoryLimit),
+      cl::desc("The most that a device may hold at once"), in};
   cl::opt<int64_t> steps{
       "steps", cl::value_desc("count"),
       cl::desc("Train: alternate the gradients of @main with @update"), in};
@@ -112,6 +117,8 @@ int main(int argc, char **argv) {
   mw::PipelineOptions pipeline;
   pipeline.grad = flags.grad || flags.steps > 0;
   pipeline.regather = flags.regather.getValue();
+  pipeline.autoShard = flags.autoShard.getValue();
+  pipeline.memoryLimit = flags.memoryLimit.getValue();
   pipeline.verify = !flags.noVerify;
   if (!flags.machine.empty())
     pipeline.machine = flags.machine.getValue();

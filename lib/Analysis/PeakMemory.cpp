@@ -15,8 +15,7 @@
 using namespace mlir;
 using namespace mlir::mw;
 
-/// The operand whose memory `result` shares without writing it, or null.
-static Value getViewed(OpResult result) {
+Value mw::getViewed(OpResult result) {
   Operation *op = result.getOwner();
   if (isa<tensor::BitcastOp, tensor::CastOp, tensor::CollapseShapeOp,
           tensor::ExpandShapeOp, tensor::ExtractSliceOp, tensor::ReshapeOp,
@@ -145,8 +144,11 @@ double BlockMemory::findPeak(function_ref<void(Operation *, double)> visit) {
 
 MemoryUse mw::estimateMemory(FunctionOpInterface function) {
   MemoryUse use;
-  for (Type type : function.getArgumentTypes())
+  for (auto [index, type] : llvm::enumerate(function.getArgumentTypes())) {
     use.argumentBytes += getTensorBytes(type);
+    if (function.getArgAttr(index, MWDialect::paramAttrName))
+      use.parameterBytes += getTensorBytes(type);
+  }
   for (Block &block : function.getFunctionBody()) {
     BlockMemory(block).findPeak([&](Operation *op, double bytes) {
       bytes += use.argumentBytes;

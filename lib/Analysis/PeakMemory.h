@@ -15,12 +15,22 @@ namespace mlir::mw {
 struct MemoryUse {
   /// The caller owns the arguments, so they are live throughout.
   double argumentBytes = 0;
+  /// Those of them that are parameters.
+  double parameterBytes = 0;
   double peakBytes = 0;
   /// The first op of the function's body during which the peak is reached.
   Operation *peakOp = nullptr;
   /// What is live during each op of the function's body.
   DenseMap<Operation *, double> bytesDuring;
+
+  /// The peak beside an optimizer's state of `factor` times the parameters.
+  double getBytesWithOptimizer(double factor) const {
+    return peakBytes + factor * parameterBytes;
+  }
 };
+
+/// The operand whose memory `result` shares without writing it, or null.
+Value getViewed(OpResult result);
 
 /// Follows the tensors of `function` in program order. A tensor lives from the
 /// op that writes it to the last use of it or of a view of it. A result takes

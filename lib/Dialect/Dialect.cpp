@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/SearchSummary.h"
 #include "Dialect/Verification.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/AsyncOps.h"
@@ -148,6 +149,14 @@ LogicalResult MWDialect::verifyOperationAttribute(Operation *op,
     return verifyPartitioned(op, attr.getValue());
   if (attr.getName() == manualAxesAttrName)
     return verifyManualAxes(op, attr.getValue());
+  if (attr.getName() == SearchSummary::attrName) {
+    if (isa<FunctionOpInterface>(op) && SearchSummary::read(attr.getValue()))
+      return success();
+    return mlir::emitError(op->getLoc())
+           << attr.getName()
+           << " must be on a function, and have the floats 'estimate_s' and "
+              "'bound_s'";
+  }
   if (attr.getName() == machineAttrName) {
     if (isa<ModuleOp>(op) && isa<StringAttr>(attr.getValue()))
       return success();

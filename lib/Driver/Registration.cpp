@@ -12,6 +12,7 @@
 #include "meshwright/Report/Passes.h"
 #include "meshwright/Rules/Rules.h"
 #include "meshwright/Target/Passes.h"
+#include "meshwright/Transforms/AutoShard.h"
 #include "meshwright/Transforms/Grad.h"
 #include "meshwright/Transforms/LegalizeComm.h"
 #include "meshwright/Transforms/OptimizeComm.h"
@@ -30,6 +31,7 @@ void mw::registerMeshwright(DialectRegistry &registry) {
 }
 
 void mw::registerMeshwrightPasses() {
+  registerAutoShardingPasses();
   registerGradientPasses();
   registerReportingPasses();
   registerShardingPasses();

@@ -72,6 +72,12 @@ void JsonWriter::writeTotals() {
   number("communication_s", report.step.commSeconds);
   number("argument_bytes", report.memory.argumentBytes);
   text("peak_location", describePlace(report.memory.peakOp->getLoc()));
+  if (const std::optional<SearchSummary> &search = report.search) {
+    number("search_estimate_s", search->estimateSeconds);
+    number("search_bound_s", search->boundSeconds);
+    number("search_gap", search->getGap());
+    json.attribute("search_ties_layers", search->tiesLayers);
+  }
 }
 
 void JsonWriter::writeCollective(const Collective &collective) {
@@ -130,6 +136,12 @@ void JsonWriter::write() {
     objects("assumptions", report.step.assumptions, [&](const auto &entry) {
       text("location", describePlace(entry.op->getLoc()));
       text("text", entry.text);
+    });
+    objects("parameters", report.parameters, [&](const Parameter &parameter) {
+      text("name", parameter.name);
+      ir("type", parameter.whole.type);
+      text("sharding", parameter.whole.layout.toString(report.mesh));
+      number("bytes", parameter.bytes);
     });
     objects("collectives", report.collectives,
             [&](const auto &entry) { writeCollective(entry); });

@@ -79,13 +79,28 @@ static std::vector<ShardedValue> collectValues(FunctionOpInterface function,
   return values;
 }
 
+static std::vector<Parameter> collectParameters(FunctionOpInterface function) {
+  std::vector<Parameter> parameters;
+  for (auto [index, type] : llvm::enumerate(function.getArgumentTypes())) {
+    if (!function.getArgAttr(index, MWDialect::paramAttrName))
+      continue;
+    auto name =
+        function.getArgAttrOfType<StringAttr>(index, MWDialect::nameAttrName);
+    parameters.push_back({name ? name.str() : "arg" + std::to_string(index),
+                          getGlobalArgument(function, index),
+                          getTensorBytes(type)});
+  }
+  return parameters;
+}
+
 Report::Report(FunctionOpInterface function, std::string machineName,
                meshwright::Machine machine)
     : function(function), functionName(function.getName()),
       mesh(getPartitionMesh(function).getMesh()),
       machineName(std::move(machineName)), machine(std::move(machine)),
       step(estimateStep(function, this->machine)),
-      memory(estimateMemory(function)) {
+      memory(estimateMemory(function)), parameters(collectParameters(function)),
+      search(SearchSummary::read(function->getAttr(SearchSummary::attrName))) {
   MeshOp meshOp = getPartitionMesh(function);
   for (const Activity &activity : step.activities)
     if (activity.traffic)

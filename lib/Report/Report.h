@@ -11,6 +11,8 @@
 #include "Analysis/Explanations.h"
 #include "Analysis/PeakMemory.h"
 #include "Analysis/StepCost.h"
+#include "Dialect/SearchSummary.h"
+#include "meshwright/Dialect/Annotations.h"
 
 namespace mlir::mw::report {
 
@@ -40,6 +42,13 @@ struct ShardedValue {
   std::string place;
 };
 
+struct Parameter {
+  std::string name;
+  GlobalValue whole;
+  /// What one device stores of it.
+  double bytes;
+};
+
 struct Report {
   Report(FunctionOpInterface function, std::string machineName,
          meshwright::Machine machine);
@@ -54,6 +63,9 @@ struct Report {
   /// One for each activity of `step` that has traffic.
   std::vector<Collective> collectives;
   std::vector<ShardedValue> values;
+  std::vector<Parameter> parameters;
+  /// If a search chose the shardings.
+  std::optional<SearchSummary> search;
 };
 
 void printTable(const Report &report, raw_ostream &os);

@@ -54,6 +54,12 @@ static void printTotals(const Report &report, raw_ostream &os) {
       formatAmount(step.getSeconds(), "s"),
       formatAmount(step.computeSeconds, "s"),
       formatAmount(step.commSeconds, "s"));
+  if (const std::optional<SearchSummary> &search = report.search)
+    os << llvm::formatv(
+        "  search        estimated {0}; no plan{1} is over {2:p2} faster\n",
+        formatAmount(search->estimateSeconds, "s"),
+        search->tiesLayers ? " that shards repeated layers alike" : "",
+        search->getGap());
   for (const Assumption &assumption : step.assumptions)
     os << "  assumed at " << describePlace(assumption.op->getLoc()) << ": "
        << assumption.text << "\n";
@@ -98,10 +104,39 @@ static void printCollectives(const Report &report, raw_ostream &os) {
     printRows(rows, report.mesh, os);
 }
 
+/// Parameters that differ only in the numbers within their names share a row.
+static void printParameters(const Report &report, raw_ostream &os) {
+  using Key = std::tuple<std::string, const void *, Layout>;
+  llvm::MapVector<Key, SmallVector<const Parameter *, 1>,
+                  std::map<Key, unsigned>>
+      groups;
+  constexpr size_t maxUngrouped = 30;
+  for (const Parameter &parameter : report.parameters) {
+    std::string name = parameter.name;
+    if (report.parameters.size() > maxUngrouped)
+      llvm::erase_if(name, llvm::isDigit);
+    groups[{name, parameter.whole.type.getAsOpaquePointer(),
+            parameter.whole.layout}]
+        .push_back(&parameter);
+  }
+
+  os << "\n   stored  count  parameter\n";
+  for (ArrayRef<const Parameter *> rows : groups.values()) {
+    const Parameter &first = *rows.front();
+    os << llvm::formatv(
+        "{0,9} {1,6}  {2}: {3} as {4}\n",
+        formatAmount(first.bytes * static_cast<double>(rows.size()), "B"),
+        rows.size(), first.name, first.whole.type,
+        first.whole.layout.toString(report.mesh));
+  }
+}
+
 void report::printTable(const Report &report, raw_ostream &os) {
   std::string text;
   llvm::raw_string_ostream buffer(text);
   printTotals(report, buffer);
+  if (report.search && !report.parameters.empty())
+    printParameters(report, buffer);
   if (!report.collectives.empty())
     printCollectives(report, buffer);
   // A name in the IR must not send commands to the terminal.

@@ -1,4 +1,13 @@
 add_meshwright_library(MeshwrightTransforms USES_MLIR
+  AutoShard/AutoShard.cpp
+  AutoShard/Backward.cpp
+  AutoShard/Candidates.cpp
+  AutoShard/LimitMemory.cpp
+  AutoShard/Objective.cpp
+  AutoShard/Program.cpp
+  AutoShard/ReshardTimes.cpp
+  AutoShard/Search.cpp
+  AutoShard/Space.cpp
   Common/Causes.cpp
   Common/FactorAxes.cpp
   Common/Functions.cpp
@@ -39,6 +48,7 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   Propagate/Hints.cpp
   Propagate/Origins.cpp
   Propagate/Plan.cpp
+  Propagate/Pricing.cpp
   Propagate/Propagate.cpp
   Propagate/Refine.cpp
   Propagate/SplitTable.cpp

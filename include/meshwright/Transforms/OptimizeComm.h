@@ -16,6 +16,7 @@ namespace mlir::mw {
 constexpr uint64_t defaultBucketBytes = uint64_t(512) << 20;
 /// Room for a few buckets in flight, and 5% of an 80 GiB device.
 constexpr uint64_t defaultOverlapBytes = uint64_t(4) << 30;
+constexpr uint64_t noMemoryLimit = UINT64_MAX;
 
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION

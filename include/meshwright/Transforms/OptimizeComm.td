@@ -8,7 +8,7 @@
 #ifndef MESHWRIGHT_TRANSFORMS_OPTIMIZECOMM_TD
 #define MESHWRIGHT_TRANSFORMS_OPTIMIZECOMM_TD
 
-include "mlir/Pass/PassBase.td"
+include "meshwright/Transforms/MemoryOptions.td"
 
 def OptimizeComm : Pass<"mw-optimize-comm"> {
   let summary = "Rewrites collectives so that they send less";
@@ -49,6 +49,9 @@ def ScheduleComm : Pass<"mw-schedule-comm"> {
     are sent. A tensor that a `mw.barrier` takes is to be computed from again
     rather than kept, so collectives on it never start early. A block that
     gathers behind a barrier gets no more memory than its largest such gather.
+
+    A function that meets `memory-limit` beforehand still does afterwards, with
+    as much less overlap as that takes.
   }];
   let options = [
     Option<"bucketBytes", "bucket-bytes", "uint64_t", "defaultBucketBytes",
@@ -57,7 +60,7 @@ def ScheduleComm : Pass<"mw-schedule-comm"> {
     Option<"overlapBytes", "overlap-bytes", "uint64_t", "defaultOverlapBytes",
            "The most memory in buffers of collectives that start early or "
            "complete late">,
-  ];
+  ] # memoryOptions;
 }
 
 #endif // MESHWRIGHT_TRANSFORMS_OPTIMIZECOMM_TD

@@ -34,6 +34,22 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
   Option<std::string> machine{
       *this, "machine", llvm::cl::desc("A machine preset, or a machine file"),
       llvm::cl::init(std::string(meshwright::Machine::defaultPreset))};
+  Option<bool> autoShard{
+      *this, "auto", llvm::cl::desc("Choose the missing shardings by search")};
+  Option<int64_t> devices{
+      *this, "devices",
+      llvm::cl::desc("Choose a mesh of this many devices too; implies auto")};
+  Option<double> effort{
+      *this, "effort", llvm::cl::desc("Scales the work that the search may do"),
+      llvm::cl::init(1)};
+  Option<uint64_t> memoryLimit{
+      *this, "memory-limit",
+      llvm::cl::desc("The most bytes that a device may hold at once"),
+      llvm::cl::init(noMemoryLimit)};
+  Option<double> optimizerState{
+      *this, "optimizer-state",
+      llvm::cl::desc(
+          "The optimizer's state, as a multiple of the parameters' bytes")};
   Option<uint64_t> gatherLimit{
       *this, "gather-limit",
       llvm::cl::desc("Refuse to gather a whole tensor of more bytes than this"),

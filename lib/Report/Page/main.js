@@ -21,6 +21,9 @@ function showTotals() {
     card("Peak memory", bytes(report.peak_bytes),
       `${bytes(report.argument_bytes)} in arguments; ${fits ? "fits in" : "exceeds"} ${bytes(deviceMemory)}`,
       fits ? "muted" : "warning"));
+  if ("search_gap" in report)
+    byId("totals").append(card("Search gap", `${(100 * report.search_gap).toFixed(2)}%`,
+      `estimated ${seconds(report.search_estimate_s)}` + (report.search_ties_layers ? ", with repeated layers sharded alike" : "")));
 
   byId("assumptions").hidden = report.assumptions.length === 0;
   for (const { location, text } of report.assumptions)

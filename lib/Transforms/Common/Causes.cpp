@@ -78,6 +78,11 @@ static CauseKind classifyUser(Operation *site) {
 }
 
 Location mw::getReshardLoc(OpOperand &use) {
+  // A reshard that a pass has planned knows its cause.
+  if (isa<ReshardOp>(use.getOwner()))
+    if (auto cause =
+            use.getOwner()->getLoc()->findInstanceOf<FusedLocWith<CauseAttr>>())
+      return cause;
   return getCauseLoc(classifyUser(getSite(use)), use);
 }
 

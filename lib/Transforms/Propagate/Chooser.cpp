@@ -13,16 +13,6 @@ using namespace mlir::mw;
 using namespace mlir::mw::propagation;
 using meshwright::CommCost;
 
-double propagation::getLocalWork(const ShardingRule &rule,
-                                 const FactorAxes &axes) {
-  double work = 1;
-  for (auto [factor, list] : llvm::zip_equal(rule.factors, axes))
-    if (factor.size > 0 && factor.kind != FactorKind::Indexed)
-      work *= static_cast<double>(
-          meshwright::getBlockExtent(factor.size, getGroupSize(list)));
-  return work;
-}
-
 double propagation::getSpeedup(const ShardingRule &rule,
                                const FactorAxes &axes) {
   auto devices =

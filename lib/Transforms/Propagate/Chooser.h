@@ -8,13 +8,9 @@
 #ifndef MESHWRIGHT_LIB_TRANSFORMS_PROPAGATE_CHOOSER_H
 #define MESHWRIGHT_LIB_TRANSFORMS_PROPAGATE_CHOOSER_H
 
-#include "Transforms/Propagate/Graph.h"
-#include "meshwright/Sharding/CostModel.h"
+#include "Transforms/Propagate/Pricing.h"
 
 namespace mlir::mw::propagation {
-
-/// The iterations of a rule's loops that one device runs, padding included.
-double getLocalWork(const ShardingRule &rule, const FactorAxes &axes);
 
 /// How many times less work a device has than the whole op. A little padding is
 /// overlooked, so that it does not outweigh any amount of traffic.

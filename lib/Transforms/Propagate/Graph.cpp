@@ -99,6 +99,38 @@ std::set<int64_t> Graph::getPriorities() const {
   return priorities;
 }
 
+void Graph::annotate(function_ref<ShardingAttr(const Tensor &)> getSharding,
+                     const IRMapping &copies) const {
+  auto target =
+      cast<FunctionOpInterface>(copies.lookupOrDefault<Operation *>(function));
+  // Each change to an argument's attributes would copy those of all the others.
+  SmallVector<DictionaryAttr> argumentAttrs, resultAttrs;
+  target.getAllArgAttrs(argumentAttrs);
+  target.getAllResultAttrs(resultAttrs);
+  auto setIn = [&](DictionaryAttr &dictionary, ShardingAttr sharding) {
+    NamedAttrList list(dictionary);
+    list.set(MWDialect::shardingAttrName, sharding);
+    dictionary = list.getDictionary(target.getContext());
+  };
+
+  for (const Tensor &tensor : tensors) {
+    ShardingAttr sharding = tensor.value ? getSharding(tensor) : nullptr;
+    if (!sharding)
+      continue;
+    if (tensor.origin == Tensor::Origin::Argument)
+      setIn(argumentAttrs[cast<BlockArgument>(tensor.value).getArgNumber()],
+            sharding);
+    else
+      setSharding(copies.lookupOrDefault(tensor.value), sharding);
+  }
+  for (auto [dictionary, tensor] :
+       llvm::zip_equal(resultAttrs, functionResults))
+    if (tensor)
+      setIn(dictionary, getSharding(*tensor));
+  target.setAllArgAttrs(argumentAttrs);
+  target.setAllResultAttrs(resultAttrs);
+}
+
 Tensor &Graph::addTensor(RankedTensorType type, ShardingAttr annotation) {
   Tensor &tensor = tensors.emplace_back();
   tensor.type = type;

@@ -9,6 +9,7 @@
 #define MESHWRIGHT_LIB_TRANSFORMS_PROPAGATE_GRAPH_H
 
 #include "Transforms/Common/Sites.h"
+#include "mlir/IR/IRMapping.h"
 
 #include <deque>
 #include <set>
@@ -97,6 +98,11 @@ public:
 
   /// The priorities in use, in order. Zero is always one.
   std::set<int64_t> getPriorities() const;
+
+  /// Records each sharding that is not null in the function, or in its copy if
+  /// `copies` has one.
+  void annotate(function_ref<ShardingAttr(const Tensor &)> getSharding,
+                const IRMapping &copies) const;
 
   std::deque<Tensor> tensors;
   /// In program order.

@@ -6,24 +6,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Propagate/Plan.h"
-#include "mlir/Interfaces/LoopLikeInterface.h"
 
 using namespace mlir;
 using namespace mlir::mw;
 using namespace mlir::mw::propagation;
-
-/// How many times `block` runs. A loop of unknown length counts twice: enough
-/// to move a reshard out of it, but not to gather all that it reads piecemeal.
-static double getWeight(Block *block) {
-  double weight = 1;
-  for (Operation *op = block->getParentOp(); !isa<FunctionOpInterface>(op);
-       op = op->getParentOp())
-    if (auto loop = dyn_cast<LoopLikeOpInterface>(op)) {
-      std::optional<APInt> trips = loop.getStaticTripCount();
-      weight *= trips ? std::max(trips->roundToDouble(), 1.0) : 2;
-    }
-  return weight;
-}
 
 /// The float tensors that depend on a parameter.
 static DenseSet<const Tensor *> findTensorsWithGradients(const Graph &graph) {
@@ -47,43 +33,6 @@ static DenseSet<const Tensor *> findTensorsWithGradients(const Graph &graph) {
     for (const Step *step : worklist.pop_back_val()->steps)
       llvm::for_each(step->results, add);
   return found;
-}
-
-using WindowsByStep = DenseMap<const Step *, SmallVector<PricedWindow, 0>>;
-
-/// Follows partitioning, in which an op that only moves elements makes its one
-/// user's window directly, and so hands that user its own.
-static WindowsByStep findWindows(const Graph &graph) {
-  WindowsByStep windows;
-  for (const Step &step : graph.steps) {
-    for (auto [index, tensor, operand] :
-         llvm::enumerate(step.operands, step.rule.operands)) {
-      for (auto [dim, dimRule] : llvm::enumerate(operand.dims)) {
-        if (!dimRule.window)
-          continue;
-        PricedWindow priced{static_cast<unsigned>(index),
-                            static_cast<unsigned>(dim),
-                            {*dimRule.window},
-                            tensor->type.getDimSize(dim)};
-        const Step *maker = tensor->steps.front();
-        if (tensor->steps.size() == 2 && maker->rule.makesAnyRange &&
-            maker->results.front() == tensor) {
-          const DimRule &made = maker->rule.results.front().dims[dim];
-          llvm::erase_if(windows[maker], [&](const PricedWindow &inner) {
-            if (inner.operand != 0 ||
-                maker->rule.operands.front().dims[inner.dim].factors !=
-                    made.factors)
-              return false;
-            llvm::append_range(priced.chain, inner.chain);
-            priced.sourceExtent = inner.sourceExtent;
-            return true;
-          });
-        }
-        windows[&step].push_back(priced);
-      }
-    }
-  }
-  return windows;
 }
 
 static bool isFixed(const Step &step) {
@@ -115,7 +64,7 @@ Plan::Plan(Graph &graph, meshwright::CostModel &costs, bool withGradients)
     Node &node = nodes.emplace_back(
         Node{&step, table.getSplit(step, windows.lookup(&step))});
     node.isFixed = isFixed(step);
-    node.weight = getWeight(step.op->getBlock());
+    node.weight = getRunCount(step.op->getBlock());
     for (const Tensor *result : step.results) {
       Edge *edge = edgeOf.lookup(result);
       if (edge && !node.isFixed)
@@ -130,7 +79,7 @@ Plan::Plan(Graph &graph, meshwright::CostModel &costs, bool withGradients)
       Edge *edge = edgeOf.lookup(tensor);
       // Of a reshard before a loop and as many bytes in pieces inside it, the
       // pieces hold less.
-      double weight = getWeight(operand.use->get().getParentBlock());
+      double weight = getRunCount(operand.use->get().getParentBlock());
       if (weight < node.weight)
         weight *= 1.001;
       if (edge)

@@ -140,42 +140,23 @@ ShardingAttr Propagator::getAttr(const Layout &layout) {
 }
 
 void Propagator::writeShardings() {
-  // Each change to an argument's attributes would copy those of all the others.
-  SmallVector<DictionaryAttr> argumentAttrs, resultAttrs;
-  function.getAllArgAttrs(argumentAttrs);
-  function.getAllResultAttrs(resultAttrs);
-  auto setIn = [&](DictionaryAttr &dictionary, const Tensor &tensor) {
-    NamedAttrList list(dictionary);
-    list.set(MWDialect::shardingAttrName, getAttr(*tensor.layout));
-    dictionary = list.getDictionary(function.getContext());
-  };
-
+  graph.annotate(
+      [&](const Tensor &tensor) {
+        auto made = madeOtherwise.find(&tensor);
+        return getAttr(made == madeOtherwise.end() ? *tensor.layout
+                                                   : made->second);
+      },
+      IRMapping());
   for (const Tensor &tensor : graph.tensors) {
+    if (!madeOtherwise.contains(&tensor))
+      continue;
     Value value = tensor.value;
-    if (!value)
-      continue;
-    if (tensor.origin == Tensor::Origin::Argument) {
-      setIn(argumentAttrs[cast<BlockArgument>(value).getArgNumber()], tensor);
-      continue;
-    }
-    auto made = madeOtherwise.find(&tensor);
-    if (made == madeOtherwise.end()) {
-      setSharding(value, getAttr(*tensor.layout));
-      continue;
-    }
-    setSharding(value, getAttr(made->second));
     OpBuilder builder(function.getContext());
     builder.setInsertionPointAfterValue(value);
     auto reshard = ReshardOp::create(builder, value.getLoc(), value,
                                      getAttr(*tensor.layout));
     value.replaceAllUsesExcept(reshard, reshard);
   }
-  for (auto [dictionary, tensor] :
-       llvm::zip_equal(resultAttrs, graph.functionResults))
-    if (tensor)
-      setIn(dictionary, *tensor);
-  function.setAllArgAttrs(argumentAttrs);
-  function.setAllResultAttrs(resultAttrs);
 }
 
 void Propagator::run(bool withGradients) {

@@ -6,9 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Propagate/SplitTable.h"
-#include "Analysis/OpCosts.h"
 #include "Transforms/Common/FactorAxes.h"
-#include "Transforms/Common/Halo.h"
 #include "Transforms/Propagate/Chooser.h"
 
 using namespace mlir;
@@ -19,76 +17,15 @@ using namespace mlir::mw::propagation;
 /// same. For that, a rough speed of an elementwise op on a GPU will do.
 static constexpr double secondsPerIteration = 4e-12;
 
-/// Everything that the costs of a step depend on.
-static SmallVector<int64_t, 64> describe(const Step &step,
-                                         ArrayRef<PricedWindow> windows) {
-  SmallVector<int64_t, 64> words = {
-      std::ssize(step.rule.factors), std::ssize(step.results),
-      std::ssize(step.operands), step.rule.isContraction};
-  for (const Factor &factor : step.rule.factors)
-    words.append(
-        {factor.size, llvm::to_underlying(factor.kind), factor.evenOnly});
-  auto addTensor = [&](const Tensor *tensor, ArrayRef<DimRule> dims,
-                       Combiner combiner) {
-    words.append(
-        {tensor ? reinterpret_cast<intptr_t>(tensor->type.getAsOpaquePointer())
-                : 0,
-         llvm::to_underlying(combiner)});
-    for (const DimRule &dim : dims) {
-      words.push_back(std::ssize(dim.factors));
-      llvm::append_range(words, dim.factors);
-    }
-  };
-  for (auto [tensor, result] : llvm::zip_equal(step.results, step.rule.results))
-    addTensor(tensor, result.dims, result.combiner);
-  for (auto [tensor, operand] :
-       llvm::zip_equal(step.operands, step.rule.operands)) {
-    addTensor(tensor, operand.dims, operand.combiner);
-    words.push_back(llvm::to_underlying(operand.role));
-  }
-  for (const auto &[operand, dim, chain, extent] : windows)
-    for (const Window &window : chain)
-      words.append({operand, dim, window.stride, window.offset, window.span,
-                    window.dilation, extent});
-  return words;
-}
-
 const Split *SplitTable::getSplit(const Step &step,
                                   ArrayRef<PricedWindow> windows) {
-  SmallVector<int64_t, 64> words = describe(step, windows);
+  SmallVector<int64_t, 64> words = describeStep(step, windows);
   StringRef key(reinterpret_cast<const char *>(words.data()),
                 words.size_in_bytes());
   auto [entry, isNew] = kinds.try_emplace(key);
   if (isNew)
     entry->second = {&step, llvm::to_vector<0>(windows), {}};
   return getSplit(entry->second, step.split);
-}
-
-static double getHaloBytes(const Step &step, const PricedWindow &priced,
-                           const FactorAxes &axes) {
-  const OperandRule &operand = step.rule.operands[priced.operand];
-  unsigned factor = operand.dims[priced.dim].factors.front();
-  int64_t numDevices = getGroupSize(axes[factor]);
-  int64_t block =
-      meshwright::getBlockExtent(step.rule.factors[factor].size, numDevices);
-  if (numDevices == 1 || block == 0)
-    return 0;
-  DeviceRange range{0, block, block};
-  for (const Window &window : priced.chain)
-    range = range.through(window, numDevices);
-  std::optional<Halo> halo = planHalo(priced.sourceExtent, numDevices, range);
-
-  RankedTensorType type = step.operands[priced.operand]->type;
-  meshwright::Shape sent =
-      step.rule.getLayout(operand, axes).getLocalShape(type.getShape());
-  sent[priced.dim] =
-      halo ? halo->elementsSent
-           : (numDevices - 1) *
-                 meshwright::getBlockExtent(priced.sourceExtent, numDevices);
-  double bytes = getElementBytes(type.getElementType());
-  for (int64_t extent : sent)
-    bytes *= ShapedType::isDynamic(extent) ? 1 : static_cast<double>(extent);
-  return bytes;
 }
 
 const Split *SplitTable::getSplit(StepKind &kind, const FactorAxes &axes) {
@@ -113,8 +50,8 @@ const Split *SplitTable::getSplit(StepKind &kind, const FactorAxes &axes) {
     split.gradientLayouts.push_back(layouts.get(layout));
   }
   for (const PricedWindow &window : kind.windows)
-    split.ownCost +=
-        getHaloBytes(*kind.example, window, axes) * (withGradients ? 2 : 1);
+    split.ownCost += getHaloCost(costs, *kind.example, window, axes).bytes *
+                     (withGradients ? 2 : 1);
   return &split;
 }
 

@@ -13,40 +13,10 @@
 #ifndef MESHWRIGHT_LIB_TRANSFORMS_PROPAGATE_SPLITTABLE_H
 #define MESHWRIGHT_LIB_TRANSFORMS_PROPAGATE_SPLITTABLE_H
 
-#include "Transforms/Propagate/Graph.h"
-#include "meshwright/Sharding/CostModel.h"
+#include "Transforms/Propagate/Pricing.h"
 #include "llvm/ADT/StringMap.h"
 
 namespace mlir::mw::propagation {
-
-/// Numbers distinct values from zero on.
-template <typename T>
-class Numbering {
-public:
-  unsigned get(const T &value) {
-    auto [entry, isNew] = numbers.try_emplace(value, values.size());
-    if (isNew)
-      values.push_back(&entry->first);
-    return entry->second;
-  }
-  const T &operator[](unsigned number) const { return *values[number]; }
-
-private:
-  std::map<T, unsigned> numbers;
-  std::vector<const T *> values;
-};
-
-using LayoutId = unsigned;
-using AxesId = unsigned;
-
-/// Where a step's window really reads from, past the ops that would make it.
-struct PricedWindow {
-  unsigned operand, dim;
-  /// The step's own first.
-  SmallVector<Window, 1> chain;
-
-  int64_t sourceExtent;
-};
 
 struct StepKind;
 

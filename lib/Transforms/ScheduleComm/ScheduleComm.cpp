@@ -5,11 +5,14 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Analysis/PeakMemory.h"
 #include "Transforms/ScheduleComm/Schedule.h"
 #include "Utils/NcclForms.h"
 #include "meshwright/Dialect/AsyncOps.h"
 #include "meshwright/Transforms/OptimizeComm.h"
 #include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/RegionKindInterface.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -78,16 +81,11 @@ static void applySchedule(Block &block, const BlockGraph &graph,
   }
 }
 
-namespace {
-struct ScheduleCommPass : mw::impl::ScheduleCommBase<ScheduleCommPass> {
-  using Base::Base;
-  void runOnOperation() override;
-};
-} // namespace
-
-void ScheduleCommPass::runOnOperation() {
+/// Schedules every block within `root`. Returns whether any has changed.
+static bool scheduleBlocks(Operation *root, double bucketBytes,
+                           double overlapBytes) {
   SetVector<Block *> blocks;
-  getOperation()->walk([&](Operation *op) {
+  root->walk([&](Operation *op) {
     if (sendsData(op) && !isa<StartOp>(op->getParentOp()) &&
         mayHaveSSADominance(*op->getParentRegion()) &&
         op->getBlock()->mightHaveTerminator())
@@ -99,15 +97,61 @@ void ScheduleCommPass::runOnOperation() {
     BlockGraph graph(*block);
     // Whoever gathers weights twice to save memory does not want it spent on
     // buckets of their gradients.
-    auto memory = static_cast<double>(overlapBytes);
+    double memory = overlapBytes;
     if (graph.regatherBytes > 0)
       memory = std::min(memory, graph.regatherBytes);
-    Schedule schedule =
-        findSchedule(graph, static_cast<double>(bucketBytes), memory);
+    Schedule schedule = findSchedule(graph, bucketBytes, memory);
     if (llvm::none_of(schedule.launches, needsStart))
       continue;
     applySchedule(*block, graph, schedule);
     hasChanged = true;
+  }
+  return hasChanged;
+}
+
+namespace {
+struct ScheduleCommPass : mw::impl::ScheduleCommBase<ScheduleCommPass> {
+  using Base::Base;
+  void runOnOperation() override;
+
+private:
+  bool schedule(Operation *root);
+};
+} // namespace
+
+bool ScheduleCommPass::schedule(Operation *root) {
+  auto bucket = static_cast<double>(bucketBytes);
+  auto overlap = static_cast<double>(overlapBytes);
+  auto function = dyn_cast<FunctionOpInterface>(root);
+  auto getRoom = [&] {
+    return static_cast<double>(memoryLimit) -
+           estimateMemory(function).getBytesWithOptimizer(optimizerState);
+  };
+  double room = function && memoryLimit != noMemoryLimit ? getRoom() : -1;
+  if (room < 0)
+    return scheduleBlocks(root, bucket, overlap);
+
+  // The allowance bounds only the collectives' own buffers, and those need not
+  // add to the peak, so each is tried.
+  for (double allowance : {overlap, room, room / 4}) {
+    Region original;
+    IRMapping unused;
+    function.getFunctionBody().cloneInto(&original, unused);
+    if (!scheduleBlocks(root, bucket, std::min(allowance, overlap)) ||
+        getRoom() >= 0)
+      break;
+    function.getFunctionBody().takeBody(original);
+  }
+  return true;
+}
+
+void ScheduleCommPass::runOnOperation() {
+  bool hasChanged = false;
+  if (auto module = dyn_cast<ModuleOp>(getOperation())) {
+    for (Operation &op : module.getOps())
+      hasChanged |= op.getNumRegions() > 0 && schedule(&op);
+  } else {
+    hasChanged = schedule(getOperation());
   }
   if (!hasChanged)
     markAllAnalysesPreserved();

@@ -1,0 +1,22 @@
+//===- AutoShard.h - Choosing shardings by search ---------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_TRANSFORMS_AUTOSHARD_H
+#define MESHWRIGHT_TRANSFORMS_AUTOSHARD_H
+
+#include "meshwright/Transforms/OptimizeComm.h"
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::mw {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "meshwright/Transforms/AutoShard.h.inc"
+
+} // namespace mlir::mw
+
+#endif // MESHWRIGHT_TRANSFORMS_AUTOSHARD_H

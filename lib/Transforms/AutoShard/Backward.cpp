@@ -1,0 +1,141 @@
+//===- Backward.cpp - What the backward pass will need --------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/AutoShard/Backward.h"
+#include "Analysis/OpCosts.h"
+#include "Transforms/Common/Functions.h"
+#include "Transforms/Grad/Activity.h"
+#include "meshwright/Dialect/Ops.h"
+#include "meshwright/Transforms/Grad.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Pass/PassManager.h"
+
+using namespace mlir;
+using namespace mlir::mw;
+using namespace mlir::mw::search;
+
+/// Marks the ops of the forward pass, and the copies that repeat them.
+static constexpr StringLiteral forwardMark = "forward";
+
+Backward::Backward(const Graph &graph) {
+  for (const Step &step : graph.steps)
+    steps.emplace_back().savedSlots.resize(step.results.size() +
+                                           step.operands.size());
+}
+
+/// The step that `loc` was tagged with. Rules give what they build the location
+/// of their op.
+static const Step *getStep(Location loc) {
+  auto tag = loc->findInstanceOf<OpaqueLoc>();
+  return tag ? OpaqueLoc::getUnderlyingLocationOrNull<const Step *>(tag)
+             : nullptr;
+}
+
+/// Names a value in a way that outlasts the rewriting of its op.
+using ValueName = std::pair<const Step *, unsigned>;
+
+static std::optional<ValueName> getName(Value value) {
+  if (auto argument = dyn_cast<BlockArgument>(value)) {
+    if (isa<FunctionOpInterface>(argument.getOwner()->getParentOp()))
+      return ValueName(nullptr, argument.getArgNumber());
+    return std::nullopt;
+  }
+  if (const Step *step = getStep(value.getLoc()))
+    return ValueName(step, cast<OpResult>(value).getResultNumber());
+  return std::nullopt;
+}
+
+/// Tags the copy of each step's op, and returns the names of each step's slots.
+static std::vector<SmallVector<std::optional<ValueName>>>
+tagSteps(const Graph &graph, const IRMapping &copies) {
+  SmallVector<Operation *> forwarders;
+  for (const Step &step : graph.steps) {
+    Operation *copy = copies.lookup(step.op);
+    if (isa<ShardingConstraintOp, ReshardOp>(copy)) {
+      forwarders.push_back(copy);
+    } else if (!step.isTransfer) {
+      copy->setLoc(OpaqueLoc::get<const Step *>(&step, copy->getLoc()));
+      copy->setDiscardableAttr(forwardMark, UnitAttr::get(copy->getContext()));
+    }
+  }
+  for (Operation *op : forwarders)
+    op->replaceAllUsesWith(op->getOperands());
+
+  std::vector<SmallVector<std::optional<ValueName>>> names(graph.steps.size());
+  for (const Step &step : graph.steps) {
+    if (step.isTransfer)
+      continue;
+    for (Value result : copies.lookup(step.op)->getResults())
+      names[step.index].push_back(getName(result));
+    for (const OperandRule &operand : step.rule.operands)
+      names[step.index].push_back(
+          getName(copies.lookup(operand.use->getOwner())
+                      ->getOperand(operand.use->getOperandNumber())));
+  }
+  for (Operation *op : forwarders)
+    op->erase();
+  return names;
+}
+
+static DenseSet<const Tensor *>
+findTensorsWithGradients(const Graph &graph, FunctionOpInterface function) {
+  SmallVector<Value> parameters;
+  for (BlockArgument argument : function.getArguments())
+    if (function.getArgAttr(argument.getArgNumber(), MWDialect::paramAttrName))
+      parameters.push_back(argument);
+  Block &body = function.front();
+  DenseSet<Value> active = Dependencies(body).findActive(
+      parameters, body.getTerminator()->getOperand(0));
+
+  DenseSet<const Tensor *> tensors;
+  for (const Tensor &tensor : graph.tensors)
+    if (!tensor.value || active.contains(tensor.value))
+      tensors.insert(&tensor);
+  return tensors;
+}
+
+LogicalResult Backward::analyze(const Graph &graph,
+                                FunctionOpInterface function) {
+  IRMapping copies;
+  OwningOpRef<Operation *> module = function->getParentOp()->clone(copies);
+  auto names = tagSteps(graph, copies);
+  auto pm = PassManager::on<ModuleOp>(function.getContext());
+  pm.enableVerifier(false);
+  pm.addPass(createGrad({.functionName = function.getName().str()}));
+  if (failed(pm.run(*module)))
+    return failure();
+  withGradient = findTensorsWithGradients(graph, function);
+
+  // The backward pass is all that follows the loss.
+  Block &body =
+      cast<FunctionOpInterface>(copies.lookup(function.getOperation())).front();
+  Operation *loss = body.getTerminator()->getOperand(0).getDefiningOp();
+  auto isBackward = [&](Operation *op) {
+    return op &&
+           (!loss || loss->isBeforeInBlock(body.findAncestorOpInBlock(*op)));
+  };
+  walkTensorOps(body.getParentOp(), [&](Operation *op) {
+    const Step *step = getStep(op->getLoc());
+    if (!step || !isBackward(op))
+      return;
+    OfStep &backward = steps[step->index];
+    backward.flops += getMatmulFlops(op);
+    backward.repeatsStep |= op->hasAttr(forwardMark);
+    for (Value operand : op->getOperands()) {
+      if (auto barrier = operand.getDefiningOp<BarrierOp>())
+        operand =
+            barrier->getOperand(cast<OpResult>(operand).getResultNumber());
+      std::optional<ValueName> name = getName(operand);
+      if (!name || isBackward(operand.getDefiningOp()))
+        continue;
+      for (auto [slot, slotName] : llvm::enumerate(names[step->index]))
+        if (slotName == name)
+          backward.savedSlots.set(slot);
+    }
+  });
+  return success();
+}

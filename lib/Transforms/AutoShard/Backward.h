@@ -1,0 +1,44 @@
+//===- Backward.h - What the backward pass will need ------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_BACKWARD_H
+#define MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_BACKWARD_H
+
+#include "Transforms/Propagate/Graph.h"
+#include "llvm/ADT/SmallBitVector.h"
+
+namespace mlir::mw::search {
+
+using propagation::Graph;
+using propagation::Step;
+using propagation::Tensor;
+
+/// The backward pass of a graph, before it exists.
+struct Backward {
+  struct OfStep {
+    /// On whole tensors, for one run of the step.
+    double flops = 0;
+    /// The results, then the operands, that it reads from the forward pass.
+    llvm::SmallBitVector savedSlots;
+    /// Whether it runs the step again, and so the step's reshards.
+    bool repeatsStep = false;
+  };
+
+  /// No backward pass at all.
+  explicit Backward(const Graph &graph);
+
+  /// Differentiates a copy of `function`, so that the gradient rules themselves
+  /// tell what they save and multiply. Reports ops that have no gradient.
+  LogicalResult analyze(const Graph &graph, FunctionOpInterface function);
+
+  std::vector<OfStep> steps;
+  DenseSet<const Tensor *> withGradient;
+};
+
+} // namespace mlir::mw::search
+
+#endif // MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_BACKWARD_H

@@ -1,0 +1,54 @@
+//===- Candidates.h - The splits that rules allow ---------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_CANDIDATES_H
+#define MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_CANDIDATES_H
+
+#include "Transforms/AutoShard/Program.h"
+
+namespace mlir::mw::search {
+
+/// The axes that a search hands out, each as a whole: those of the mesh, cut
+/// wherever an annotation cuts them. With `followShapes`, also where a reshape
+/// would, as it does for fewer heads than devices.
+AxisList findAtoms(const Program &program, bool followShapes);
+
+/// About how many table entries a search of `numAtoms` axes at once takes.
+double estimateTableEntries(const Program &program, size_t numAtoms);
+
+/// Lists of atoms: for each factor of a rule, or else for each dimension of a
+/// tensor and then for its pending sum, to follow those of its annotation.
+using Arrangement = FactorAxes;
+
+struct SplitCandidate {
+  Arrangement arrangement;
+  FactorAxes axes;
+};
+
+/// Every legal split of `rule` that differs from `base`, which may be empty,
+/// only in where the `free` atoms are. None has more blocks than elements.
+std::vector<SplitCandidate> findSplits(const ShardingRule &rule,
+                                       const Arrangement &base, AxisSpan free);
+
+struct LayoutCandidate {
+  Arrangement arrangement;
+  Layout layout;
+};
+
+/// The same for the layouts that the annotation of `tensor` allows.
+std::vector<LayoutCandidate> findLayouts(const Tensor &tensor,
+                                         bool mayBePending,
+                                         const Arrangement &base,
+                                         AxisSpan free);
+
+/// Whether an op that makes `layout` honours `wish`, at once or when its
+/// pending reduction is complete.
+bool honours(const Layout &layout, ShardingAttr wish, MeshOp mesh);
+
+} // namespace mlir::mw::search
+
+#endif // MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_CANDIDATES_H

@@ -1,0 +1,39 @@
+//===- LimitMemory.cpp - Refuses too large programs -----------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Analysis/PeakMemory.h"
+#include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Transforms/AutoShard.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace mlir::mw {
+#define GEN_PASS_DEF_LIMITMEMORY
+#include "meshwright/Transforms/AutoShard.h.inc"
+
+namespace {
+struct LimitMemoryPass : impl::LimitMemoryBase<LimitMemoryPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    markAllAnalysesPreserved();
+    for (auto function : getOperation().getOps<FunctionOpInterface>()) {
+      if (function.isExternal() || !getPartitionMesh(function))
+        continue;
+      MemoryUse use = estimateMemory(function);
+      double needed = use.getBytesWithOptimizer(optimizerState);
+      if (needed <= static_cast<double>(memoryLimit))
+        continue;
+      emitError(use.peakOp->getLoc()) << llvm::formatv(
+          "@{0} needs {1:f0} bytes on each device here, which exceeds the "
+          "memory limit of {2}",
+          function.getName(), needed, memoryLimit.getValue());
+      signalPassFailure();
+    }
+  }
+};
+} // namespace
+} // namespace mlir::mw

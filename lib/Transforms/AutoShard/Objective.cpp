@@ -1,0 +1,326 @@
+//===- Objective.cpp - The time and memory of each choice -----------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+// Time is what `mw-report` counts: contractions and collectives. Memory follows
+// the lives of the tensors, their resharded copies and their gradients. It
+// leaves out the temporaries of collectives and gradient rules, so a plan is
+// compiled before it is taken to fit.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/AutoShard/Objective.h"
+#include "Analysis/OpCosts.h"
+
+#include "mlir/Interfaces/LoopLikeInterface.h"
+
+using namespace mlir;
+using namespace mlir::mw;
+using namespace mlir::mw::search;
+using namespace meshwright::solver;
+using propagation::getRunCount;
+
+/// Too little to outweigh anything, but of equally fast plans it picks the one
+/// that splits more.
+static constexpr double secondsPerByteHeld = 1e-18;
+
+namespace {
+class ProblemBuilder {
+public:
+  ProblemBuilder(Space &space, const meshwright::Machine &machine,
+                 const AutoShardOptions &options)
+      : space(space), program(space.program), machine(machine),
+        options(options) {}
+
+  Problem build() &&;
+
+private:
+  void addWork(const Step &step);
+  void addSource(const Tensor &tensor);
+  void addFlow(const Flow &flow);
+  void addReshard(const Flow &flow, Port from, Port to, Time sourceEnd,
+                  const Use &use);
+
+  Term getBytes(RankedTensorType type, Port port);
+  /// The bytes of `to` wherever it differs from `from`.
+  Term getCopyBytes(RankedTensorType type, Port from, Port to);
+  Term getSeconds(RankedTensorType type, Port from, Port to, bool isBackward);
+  void addCost(Term term, double scale);
+  void addUsage(Term term, Time begin, Time end, double scale = 1);
+
+  enum class Quantity : uint8_t { Bytes, CopyBytes, Forward, Backward };
+  /// Calls `getEntry` on each holding, or pair, unless the table is known.
+  Term getTerm(Quantity quantity, RankedTensorType type, Port first,
+               std::optional<Port> second,
+               function_ref<double(Holding, Holding, size_t column)> getEntry);
+
+  Space &space;
+  const Program &program;
+  const meshwright::Machine &machine;
+  const AutoShardOptions &options;
+  Problem problem;
+  DenseMap<std::tuple<Quantity, Type, const Column *, const Column *>, Table>
+      tables;
+  DenseMap<std::tuple<const void *, const void *, int>, Table> workTables;
+  /// Tied layers add to the same terms.
+  DenseMap<std::tuple<Variable, Variable, const void *>, size_t> costNumbers;
+  DenseMap<std::tuple<Variable, Variable, const void *, uint64_t>, size_t>
+      usageNumbers;
+  /// Until when each tensor lives in the layout in which it was made.
+  DenseMap<const Tensor *, Time> sourceEnds;
+  /// When each tensor's gradient first exists.
+  DenseMap<const Tensor *, Time> gradientBegins;
+};
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// Terms
+//===----------------------------------------------------------------------===//
+
+Term ProblemBuilder::getTerm(
+    Quantity quantity, RankedTensorType type, Port first,
+    std::optional<Port> second,
+    function_ref<double(Holding, Holding, size_t)> getEntry) {
+  Table &table =
+      tables[{quantity, type, first.column, second ? second->column : nullptr}];
+  if (!table) {
+    std::vector<double> values;
+    const Column single(1);
+    for (Holding row : *first.column)
+      for (auto [index, column] :
+           llvm::enumerate(second ? *second->column : single))
+        values.push_back(getEntry(row, column, index));
+    table = makeTable(std::move(values));
+  }
+  return {first.variable, second ? second->variable : Term::none, table};
+}
+
+Term ProblemBuilder::getBytes(RankedTensorType type, Port port) {
+  return getTerm(Quantity::Bytes, type, port, std::nullopt,
+                 [&](Holding holding, Holding, size_t) {
+                   return getTensorBytes(
+                       type.clone(space.times.getLayout(holding.layout)
+                                      .getLocalShape(type.getShape())));
+                 });
+}
+
+Term ProblemBuilder::getCopyBytes(RankedTensorType type, Port from, Port to) {
+  Table bytes = getBytes(type, to).table;
+  return getTerm(Quantity::CopyBytes, type, from, to,
+                 [&](Holding source, Holding target, size_t column) {
+                   return source.layout == target.layout ? 0 : (*bytes)[column];
+                 });
+}
+
+Term ProblemBuilder::getSeconds(RankedTensorType type, Port from, Port to,
+                                bool isBackward) {
+  ReshardTimes::ForType &times = space.times.getFor(type);
+  return getTerm(isBackward ? Quantity::Backward : Quantity::Forward, type,
+                 from, to, [&](Holding source, Holding target, size_t) {
+                   if (!isBackward)
+                     return times.getSeconds(source.layout, target.layout);
+                   // The gradient of a pending sum is the same for each of its
+                   // terms.
+                   return source.gradient == target.gradient
+                              ? 0
+                              : times.getSeconds(
+                                    target.gradient,
+                                    space.times.getReduced(source.layout));
+                 });
+}
+
+void ProblemBuilder::addCost(Term term, double scale) {
+  auto [number, isNew] = costNumbers.try_emplace(
+      {term.first, term.second, term.table.get()}, problem.costs.size());
+  if (isNew)
+    problem.costs.emplace_back(std::move(term)).scale = 0;
+  problem.costs[number->second].scale += scale;
+}
+
+void ProblemBuilder::addUsage(Term term, Time begin, Time end, double scale) {
+  if (begin >= end || scale == 0)
+    return;
+  term.scale = scale;
+  auto [number, isNew] =
+      usageNumbers.try_emplace({term.first, term.second, term.table.get(),
+                                llvm::bit_cast<uint64_t>(scale)},
+                               problem.usages.size());
+  if (isNew)
+    problem.usages.push_back({std::move(term), {}});
+  problem.usages[number->second].intervals.push_back({begin, end});
+}
+
+//===----------------------------------------------------------------------===//
+// The program
+//===----------------------------------------------------------------------===//
+
+/// What a step takes apart from reshards: its flops, halos and counts of ties.
+void ProblemBuilder::addWork(const Step &step) {
+  const ShardingRule &rule = step.rule;
+
+  const Tensor *result = step.results.empty() ? nullptr : step.results.front();
+  bool hasGradient = program.backward.withGradient.contains(result);
+  double runs = getRunCount(step.op->getBlock());
+  const Step *original = program.originals.lookup(&step);
+  auto add = [&](const void *what, double scale, auto getEntry) {
+    Table &table = workTables[{original, what, hasGradient}];
+    if (!table) {
+      auto entries = llvm::map_range(space.getSplits(step), getEntry);
+      table = makeTable({entries.begin(), entries.end()});
+    }
+    addCost({space.getVariable(step), Term::none, table}, scale);
+  };
+
+  if (double flops = program.getFlops(step); flops > 0) {
+    double whole =
+        propagation::getLocalWork(rule, FactorAxes(rule.factors.size()));
+    add(&machine, flops / machine.flops, [&](const FactorAxes &axes) {
+      return propagation::getLocalWork(rule, axes) / whole;
+    });
+  }
+
+  auto windows = program.windows.lookup(&step);
+  bool countsTies =
+      hasGradient && rule.results.front().combiner != Combiner::Sum;
+  if (windows.empty() && !countsTies)
+    return;
+  add(nullptr, runs, [&](const FactorAxes &axes) {
+    double seconds = 0;
+    for (const propagation::PricedWindow &window : windows) {
+      bool returns =
+          program.backward.withGradient.contains(step.operands[window.operand]);
+      seconds += (returns ? 2 : 1) *
+                 propagation::getHaloCost(space.times.costs, step, window, axes)
+                     .seconds;
+    }
+    if (countsTies) {
+      LayoutId pending =
+          space.times.getId(rule.getLayout(rule.results.front(), axes));
+      seconds += space.times.getFor(result->type)
+                     .getSeconds(pending, space.times.getReduced(pending));
+    }
+    return seconds;
+  });
+}
+
+/// Until `sourceEnd`, the tensor of `from` is there for `to` to share.
+void ProblemBuilder::addReshard(const Flow &flow, Port from, Port to,
+                                Time sourceEnd, const Use &use) {
+  RankedTensorType type = flow.tensor->type;
+  Time begin = Program::getReshardTime(*use.step);
+  bool isRegathered = options.regather && use.end > program.getEnd() / 2 &&
+                      program.weights.contains(flow.tensor);
+  Block *block = Value(flow.value).getParentBlock();
+  bool isRepeated = program.backward.steps[use.step->index].repeatsStep &&
+                    block != &FunctionOpInterface(program.function).front();
+  double runs = getRunCount(block);
+  addCost(getSeconds(type, from, to, /*isBackward=*/false),
+          isRegathered || isRepeated ? 2 * runs : runs);
+  if (use.hasGradient)
+    addCost(getSeconds(type, from, to, /*isBackward=*/true), runs);
+
+  Term copy = getCopyBytes(type, from, to);
+  if (isRegathered) {
+    addUsage(copy, begin, begin + 2);
+    addUsage(copy, use.end - 1, use.end);
+    return;
+  }
+  addUsage(copy, begin, std::min(use.end, sourceEnd));
+  addUsage(getBytes(type, to), std::max(begin, sourceEnd), use.end);
+}
+
+void ProblemBuilder::addFlow(const Flow &flow) {
+  const Tensor &tensor = *flow.tensor;
+  if (tensor.origin == Tensor::Origin::Constant) {
+    // Any other operand of this kind becomes the result.
+    for (const Use &use : flow.uses)
+      if (OperandRole role = use.step->rule.operands[use.operands.front()].role;
+          role == OperandRole::Read || role == OperandRole::Linear)
+        addUsage(getBytes(tensor.type, space.getPort(use)),
+                 Program::getReshardTime(*use.step), use.end);
+    return;
+  }
+
+  Port from = space.getSource(tensor);
+  Time sourceEnd = sourceEnds.at(&tensor);
+  if (std::optional<Port> hub = space.getHub(flow)) {
+    Use all = flow.uses.front();
+    for (const Use &use : flow.uses) {
+      all.hasGradient |= use.hasGradient;
+      all.end = std::max(all.end, use.end);
+    }
+    addReshard(flow, from, *hub, sourceEnd, all);
+    std::tie(from, sourceEnd) = std::pair(*hub, all.end);
+  }
+  for (const Use &use : flow.uses) {
+    Port to = space.getPort(use);
+    addReshard(flow, from, to, sourceEnd, use);
+    Time backward = program.getBackwardTime(*use.step);
+    if (use.hasGradient && !Program::isView(*use.step))
+      addUsage(getBytes(tensor.type, to), backward, backward + 2);
+  }
+}
+
+void ProblemBuilder::addSource(const Tensor &tensor) {
+  Term bytes = getBytes(tensor.type, space.getSource(tensor));
+  addCost(bytes, secondsPerByteHeld);
+  Time end = program.getEnd();
+  const Step *maker = program.makers.lookup(&tensor).first;
+  Time gradientEnd = maker ? program.getBackwardTime(*maker) + 1 : end;
+  addUsage(bytes, gradientBegins.lookup_or(&tensor, end), gradientEnd);
+
+  if (!maker) {
+    bool isParameter = program.isParameter(tensor);
+    addUsage(bytes, 0, end, 1 + (isParameter ? options.optimizerState : 0));
+    addUsage(bytes, end, end + 1, isParameter);
+    return;
+  }
+  Time begin = Program::getReshardTime(*maker) + 1;
+  if (!Program::isView(*maker))
+    addUsage(bytes, begin, sourceEnds.at(&tensor));
+  // The backward pass of a loop starts each trip from what was carried into it.
+  if (maker->isTransfer && isa<LoopLikeOpInterface>(maker->op) &&
+      program.backward.withGradient.contains(&tensor))
+    addUsage(bytes, begin, gradientEnd,
+             getRunCount(&maker->op->getRegion(0).front()) /
+                 getRunCount(maker->op->getBlock()));
+}
+
+Problem ProblemBuilder::build() && {
+  problem.sizes = space.getSizes();
+  problem.capacities.assign(program.getEnd() + 1, forbidden);
+
+  for (const Tensor &tensor : program.graph.tensors) {
+    auto [maker, result] = program.makers.lookup(&tensor);
+    Time &end = sourceEnds[&tensor] = program.getEnd();
+    if (maker && !Program::isView(*maker))
+      end = program.backward.steps[maker->index].savedSlots[result]
+                ? program.getBackwardTime(*maker) + 1
+                : Program::getReshardTime(*maker) + 2;
+  }
+  for (const Flow &flow : program.flows) {
+    Time &end = sourceEnds[flow.tensor];
+    end = std::max(end, Program::getReshardTime(*flow.uses.front().step) + 1);
+    for (const Use &use : flow.uses)
+      if (use.hasGradient)
+        gradientBegins[flow.tensor] = program.getBackwardTime(*use.step) + 2;
+  }
+
+  for (const Step *step : program.originals.keys())
+    if (!step->isTransfer)
+      addWork(*step);
+  for (const Tensor &tensor : program.graph.tensors)
+    if (tensor.origin != Tensor::Origin::Constant)
+      addSource(tensor);
+  for (const Flow &flow : program.flows)
+    addFlow(flow);
+  return std::move(problem);
+}
+
+Problem search::buildProblem(Space &space, const meshwright::Machine &machine,
+                             const AutoShardOptions &options) {
+  return ProblemBuilder(space, machine, options).build();
+}

@@ -1,0 +1,24 @@
+//===- Objective.h - The time and memory of each choice ---------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_OBJECTIVE_H
+#define MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_OBJECTIVE_H
+
+#include "Transforms/AutoShard/Space.h"
+#include "meshwright/Transforms/AutoShard.h"
+
+namespace mlir::mw::search {
+
+/// The problem for the solver, in seconds and bytes, with unlimited capacities.
+/// Its last time is not one of the program's, but holds the stored parameters.
+meshwright::solver::Problem buildProblem(Space &space,
+                                         const meshwright::Machine &machine,
+                                         const AutoShardOptions &options);
+
+} // namespace mlir::mw::search
+
+#endif // MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_OBJECTIVE_H

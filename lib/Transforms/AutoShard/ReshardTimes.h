@@ -1,0 +1,76 @@
+//===- ReshardTimes.h - Prices millions of reshards -------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_RESHARDTIMES_H
+#define MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_RESHARDTIMES_H
+
+#include "Transforms/Propagate/Pricing.h"
+#include "meshwright/Sharding/CostModel.h"
+#include "llvm/ADT/StringMap.h"
+
+namespace mlir::mw::search {
+
+using propagation::LayoutId;
+
+/// The planner's times, by the numbers of layouts. A plan does not depend on
+/// the order of the dimensions, nor on extents that divide evenly, so a few
+/// thousand plans serve all the tensors of a model.
+class ReshardTimes {
+public:
+  ReshardTimes(const Mesh &mesh, const meshwright::Machine &machine)
+      : costs(mesh, machine), numDevices(mesh.getNumDevices()) {}
+
+  LayoutId getId(const Layout &layout);
+  const Layout &getLayout(LayoutId id) const { return layouts[id]; }
+  /// The layout once its pending reduction is complete.
+  LayoutId getReduced(LayoutId id) const { return summaries[id].reduced; }
+
+  /// The times for one type of tensor.
+  class ForType {
+  public:
+    ForType(ReshardTimes &times, RankedTensorType type)
+        : times(times), type(type) {}
+
+    double getSeconds(LayoutId source, LayoutId target);
+
+  private:
+    ReshardTimes &times;
+    RankedTensorType type;
+    /// By source, then target; negative if not known yet.
+    std::vector<std::vector<double>> known;
+  };
+  ForType &getFor(RankedTensorType type) {
+    return byType.try_emplace(type.getAsOpaquePointer(), *this, type)
+        .first->second;
+  }
+
+  meshwright::CostModel costs;
+
+private:
+  /// A layout with its lists of axes as numbers.
+  struct Summary {
+    SmallVector<int64_t, 4> dims, devices;
+    int64_t unreduced;
+    LayoutId reduced;
+  };
+  struct Time {
+    double latency, perByte;
+  };
+
+  double findSeconds(RankedTensorType type, LayoutId source, LayoutId target);
+
+  int64_t numDevices;
+  propagation::Numbering<Layout> layouts;
+  propagation::Numbering<AxisList> axisLists;
+  std::vector<Summary> summaries;
+  std::map<const void *, ForType> byType;
+  llvm::StringMap<Time> byPattern;
+};
+
+} // namespace mlir::mw::search
+
+#endif // MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_RESHARDTIMES_H

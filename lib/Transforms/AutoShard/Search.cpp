@@ -1,0 +1,312 @@
+//===- Search.cpp - Finds the shardings of one function -------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/AutoShard/Search.h"
+#include "Analysis/PeakMemory.h"
+#include "Solver/Solver.h"
+#include "Transforms/AutoShard/Objective.h"
+#include "Transforms/Common/Functions.h"
+#include "Transforms/Pipeline.h"
+#include "Transforms/Prepare/Prepare.h"
+#include "meshwright/Dialect/Annotations.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <chrono>
+
+using namespace mlir;
+using namespace mlir::mw;
+using namespace mlir::mw::search;
+namespace solver = meshwright::solver;
+
+/// In table entries: the size up to which layers stay apart and reshapes may
+/// cut axes, and the size from which axes are searched a few at a time.
+static constexpr double smallSearch = 4e6, largeSearch = 6e7;
+
+namespace {
+
+/// A solution, with what came of compiling it.
+struct Plan {
+  std::shared_ptr<Space> space;
+  Assignment choices;
+  double seconds;
+  /// As the solver's problem counts it.
+  double modelledPeak;
+  Footprint footprint;
+};
+
+class Searcher {
+public:
+  Searcher(Program &program, const meshwright::Machine &machine,
+           const AutoShardOptions &options)
+      : program(program), machine(machine), options(options),
+        memoryLimit(options.memoryLimit == noMemoryLimit
+                        ? machine.memory
+                        : static_cast<double>(options.memoryLimit)) {}
+
+  FailureOr<Outcome> run();
+
+private:
+  /// Searches the `free` atoms, and returns a lower bound.
+  FailureOr<double> searchRound(AxisSpan free);
+  FailureOr<double> searchWithinLimits(const std::shared_ptr<Space> &space,
+                                       solver::Problem &problem);
+  solver::Solution solve(const solver::Problem &problem, Assignment start);
+  FailureOr<Plan> compile(const std::shared_ptr<Space> &space,
+                          const solver::Problem &problem, Assignment choices);
+
+  /// The larger of the shares of the two limits that `plan` takes.
+  double getLoad(const Plan &plan) const {
+    return std::max(plan.footprint.peakBytes / memoryLimit,
+                    plan.footprint.parameterBytes /
+                        static_cast<double>(options.parameterLimit));
+  }
+  bool hasOwnLimit() const {
+    return std::min(options.memoryLimit, options.parameterLimit) !=
+           noMemoryLimit;
+  }
+
+  Program &program;
+  const meshwright::Machine &machine;
+  const AutoShardOptions &options;
+  double memoryLimit;
+  /// The fastest that fits, or else the closest; and the fastest of all.
+  std::optional<Plan> best, fastest;
+  double fastestBound = 0;
+
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point lastRemark = Clock::now();
+};
+
+} // namespace
+
+solver::Solution Searcher::solve(const solver::Problem &problem,
+                                 Assignment start) {
+  constexpr double workPerSolve = 6e9;
+  solver::Options settings;
+  auto scale = [&](double work) {
+    return static_cast<solver::Work>(std::min(work * options.effort, 1e18));
+  };
+  settings.maxWork = scale(workPerSolve);
+  settings.minWork = scale(static_cast<double>(settings.minWork));
+  settings.start = std::move(start);
+  settings.onProgress = [&](const solver::Solution &solution) {
+    if (Clock::now() - lastRemark < std::chrono::seconds(10))
+      return;
+    lastRemark = Clock::now();
+    InFlightDiagnostic remark =
+        emitRemark(UnknownLoc::get(program.function.getContext()))
+        << "searching @" << program.function.getName() << ": ";
+    if (solution.fits())
+      remark << llvm::formatv("{0:e2} s a step, within {1:p1} of the best",
+                              solution.cost, solution.getGap());
+    else
+      remark << "no plan fits yet";
+  };
+  return solver::solve(problem, settings);
+}
+
+/// Also keeps the plan if it is the best so far.
+FailureOr<Plan> Searcher::compile(const std::shared_ptr<Space> &space,
+                                  const solver::Problem &problem,
+                                  Assignment choices) {
+  IRMapping copies;
+  OwningOpRef<Operation *> module =
+      program.function->getParentOp()->clone(copies);
+  space->annotate(choices, copies);
+
+  MLIRContext *context = module->getContext();
+  PipelineOptions pipeline;
+  pipeline.grad = options.grad;
+  pipeline.regather = options.regather;
+  pipeline.machine = options.machine;
+  pipeline.verify = false;
+  auto pm = PassManager::on<ModuleOp>(context);
+  pm.enableVerifier(false);
+  buildPartitioningPipeline(pm, pipeline);
+  // The real compilation will make the same remarks.
+  ScopedDiagnosticHandler quiet(context, [](Diagnostic &diagnostic) {
+    return success(diagnostic.getSeverity() != DiagnosticSeverity::Error);
+  });
+  if (failed(pm.run(*module)))
+    return failure();
+
+  auto compiled = cast<FunctionOpInterface>(
+      SymbolTable::lookupSymbolIn(*module, program.function.getNameAttr()));
+  MemoryUse use = estimateMemory(compiled);
+  std::vector<double> profile = problem.getProfile(choices);
+  profile.back() = 0;
+  Plan plan{
+      space,
+      choices,
+      problem.getCost(choices),
+      *llvm::max_element(profile),
+      {use.getBytesWithOptimizer(options.optimizerState), use.parameterBytes}};
+  auto getRank = [&](const Plan &ranked) {
+    return std::pair(std::max(getLoad(ranked), 1.0), ranked.seconds);
+  };
+  if (!best || getRank(plan) < getRank(*best))
+    best = plan;
+  return plan;
+}
+
+/// The problem's memory is a little off from the compiled program's, so this
+/// looks for the capacity at which the two meet.
+FailureOr<double>
+Searcher::searchWithinLimits(const std::shared_ptr<Space> &space,
+                             solver::Problem &problem) {
+  constexpr unsigned maxAttempts = 6;
+  constexpr double closeEnough = 0.99;
+  problem.capacities.back() =
+      std::max(static_cast<double>(options.parameterLimit), 0.5);
+  double capacity = memoryLimit, low = 0, high = solver::forbidden;
+  double bound = solver::forbidden;
+  Assignment start;
+  for (unsigned attempt = 0; attempt < maxAttempts; ++attempt) {
+    std::fill(problem.capacities.begin(), problem.capacities.end() - 1,
+              std::max(capacity, 0.5));
+    solver::Solution solution = solve(problem, start);
+    bound = std::min(bound, solution.bound);
+    FailureOr<Plan> plan = compile(space, problem, solution.choices);
+    if (failed(plan))
+      return failure();
+
+    double fitted =
+        plan->modelledPeak * memoryLimit / plan->footprint.peakBytes;
+    if (getLoad(*plan) <= 1) {
+      low = std::max(capacity, plan->modelledPeak);
+      start = plan->choices;
+    } else if (!solution.fits()) {
+      break;
+    } else {
+      high = plan->modelledPeak;
+    }
+    capacity = low < fitted && fitted < high ? fitted : (low + high) / 2;
+    if (low >= closeEnough * std::min(capacity, high) ||
+        capacity == solver::forbidden)
+      break;
+  }
+  return bound;
+}
+
+FailureOr<double> Searcher::searchRound(AxisSpan free) {
+  const std::optional<Plan> &base =
+      hasOwnLimit() || (best && getLoad(*best) <= 1) ? best : fastest;
+  auto space = std::make_shared<Space>(
+      program, machine,
+      base ? base->space->getArrangements(base->choices) : Arrangements(),
+      free);
+  solver::Problem problem = buildProblem(*space, machine, options);
+
+  solver::Solution unlimited = solve(problem, {});
+  fastestBound = unlimited.bound;
+  FailureOr<Plan> plan = compile(space, problem, std::move(unlimited.choices));
+  if (failed(plan))
+    return failure();
+  if (!fastest || plan->seconds < fastest->seconds)
+    fastest = *plan;
+  // With no limit but the machine's, a hopeless search would go unused.
+  if (getLoad(*plan) <= 1 ||
+      (!hasOwnLimit() &&
+       *llvm::max_element(problem.getProfile(
+           problem.getLeastUsages(problem.getDomains()))) > memoryLimit))
+    return unlimited.bound;
+  FailureOr<double> bound = searchWithinLimits(space, problem);
+  if (failed(bound))
+    return failure();
+  return *bound < solver::forbidden ? std::max(*bound, unlimited.bound)
+                                    : unlimited.bound;
+}
+
+FailureOr<Outcome> Searcher::run() {
+  AxisList atoms = findAtoms(program, /*followShapes=*/false);
+  AxisList finer = findAtoms(program, /*followShapes=*/true);
+  auto isWithin = [&](size_t numAtoms, double entries) {
+    return estimateTableEntries(program, numAtoms) <= entries * options.effort;
+  };
+  Outcome outcome;
+  outcome.summary.tiesLayers =
+      !isWithin(finer.size(), smallSearch) && program.tieLayers();
+  if (isWithin(finer.size(), smallSearch))
+    atoms = finer;
+  size_t numFree = atoms.size();
+  while (numFree > 1 && !isWithin(numFree, largeSearch))
+    --numFree;
+
+  FailureOr<double> bound = 0.0;
+  if (numFree == atoms.size()) {
+    bound = searchRound(atoms);
+  } else {
+    // Innermost first, and round the mesh until each atom has had its turns.
+    numFree = std::min<size_t>(numFree, 2);
+    std::reverse(atoms.begin(), atoms.end());
+    for (size_t round = 0; round < 2 * atoms.size() && succeeded(bound);
+         ++round) {
+      bound = searchRound(AxisSpan(atoms).first(numFree));
+      std::rotate(atoms.begin(), atoms.begin() + 1, atoms.end());
+    }
+    // No round has seen all plans, so only their flops bound them.
+    fastestBound = 0;
+    for (const Step *step : program.originals.keys())
+      fastestBound += program.getFlops(*step) / machine.flops /
+                      static_cast<double>(getGroupSize(atoms));
+    if (succeeded(bound))
+      bound = fastestBound;
+  }
+  if (failed(bound))
+    return failure();
+
+  outcome.fits = getLoad(*best) <= 1;
+  bool takesBest = outcome.fits || hasOwnLimit();
+  const Plan &plan = takesBest ? *best : *fastest;
+  outcome.footprint = plan.footprint;
+  outcome.summary.estimateSeconds = plan.seconds;
+  outcome.summary.boundSeconds =
+      std::min(takesBest ? *bound : fastestBound, plan.seconds);
+  plan.space->annotate(plan.choices, IRMapping());
+  return outcome;
+}
+
+FailureOr<Outcome> search::searchShardings(FunctionOpInterface function,
+                                           MeshOp mesh,
+                                           const meshwright::Machine &machine,
+                                           const AutoShardOptions &options) {
+  // An op may have to make its result in one layout and reshard it to the one
+  // that its annotation asks for, so the annotation becomes a step of its own.
+  IRRewriter rewriter(function.getContext());
+  DenseMap<Value, ShardingAttr> wishes;
+  SmallVector<Operation *> annotated;
+  forEachSite(
+      function,
+      [&](Computation &&site) {
+        if (site.op->hasAttr(MWDialect::shardingAttrName))
+          annotated.push_back(site.op);
+      },
+      [](Transfer &&) {});
+  for (Operation *op : annotated) {
+    for (Value result : op->getResults())
+      if (ShardingAttr wish = getSharding(result))
+        wishes[result] = wish;
+    detachAnnotations(rewriter, op);
+  }
+
+  Program program(function, mesh, wishes);
+  if (failed(program.analyze(options.grad)))
+    return failure();
+  FailureOr<Outcome> outcome = Searcher(program, machine, options).run();
+  if (failed(outcome))
+    return failure();
+  function->setAttr(SearchSummary::attrName,
+                    outcome->summary.toAttribute(rewriter));
+
+  for (Value result : wishes.keys()) {
+    auto constraint = cast<ShardingConstraintOp>(*result.user_begin());
+    if (constraint.getSharding() == getSharding(result))
+      rewriter.replaceOp(constraint, result);
+  }
+  return outcome;
+}

@@ -1,0 +1,42 @@
+//===- Search.h - Finds the shardings of one function -----------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_SEARCH_H
+#define MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_SEARCH_H
+
+#include "Dialect/SearchSummary.h"
+#include "meshwright/Dialect/Ops.h"
+#include "meshwright/Sharding/Machine.h"
+#include "meshwright/Transforms/AutoShard.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+namespace mlir::mw::search {
+
+/// What a device holds under some plan.
+struct Footprint {
+  /// The optimizer's state included.
+  double peakBytes = 0;
+  double parameterBytes = 0;
+};
+
+struct Outcome {
+  SearchSummary summary;
+  Footprint footprint;
+  /// If not, and the options set a limit, the plan is the one that comes
+  /// closest. With only the machine's memory to go by, it is the fastest.
+  bool fits = false;
+};
+
+/// Annotates `function` with the best plan found. Fails, with an error, only if
+/// the later passes would.
+FailureOr<Outcome> searchShardings(FunctionOpInterface function, MeshOp mesh,
+                                   const meshwright::Machine &machine,
+                                   const AutoShardOptions &options);
+
+} // namespace mlir::mw::search
+
+#endif // MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_SEARCH_H

@@ -1,0 +1,74 @@
+"""Holds the search against a corpus model's hand-written plan.
+
+The search gets only the data's shardings, and 5% more memory than that plan takes.
+"""
+
+import argparse
+import json
+import lzma
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from check_corpus import mismatch, read_f32
+
+from unannotate import keep_data_shardings
+
+
+def report(program, options):
+    path = program.with_suffix(".json")
+    pipeline = f"--mw-pipeline=grad {options}"
+    command = ["mw-opt", program, pipeline, f"--mw-report=file={path}", "-o", "/dev/null"]
+    subprocess.run(command, check=True)
+    return json.loads(path.read_text())
+
+
+def find_fault(case, scratch):
+    source = case / "forward.mlir"
+    text = (
+        source.read_text()
+        if source.exists()
+        else lzma.decompress(source.with_suffix(".mlir.xz").read_bytes()).decode()
+    )
+    by_hand, bare = scratch / f"{case.name}.mlir", scratch / f"{case.name}.bare.mlir"
+    by_hand.write_text(text)
+    bare.write_text(keep_data_shardings(text))
+
+    hand = report(by_hand, "")
+    limit = int(1.05 * hand["peak_bytes"])
+    start = time.monotonic()
+    found = report(bare, f"auto memory-limit={limit}")
+    ratio = found["estimated_step_s"] / hand["estimated_step_s"]
+    error = found["search_estimate_s"] / found["estimated_step_s"] - 1
+    print(
+        f"{case.name}: {ratio:.3f} of the time, {found['peak_bytes'] / limit:.3f} of the limit, "
+        f"estimate off by {error:+.1%}, gap {found['search_gap']:.1%}, "
+        f"{time.monotonic() - start:.1f} s",
+        flush=True,
+    )
+    if ratio > 1.02 or found["peak_bytes"] > limit or abs(error) > 0.05:
+        return "misses its target"
+
+    inputs, output = case / "inputs.safetensors", scratch / f"{case.name}.safetensors"
+    if not inputs.exists():
+        return None
+    flags = ["--grad", "--auto", f"--memory-limit={limit}", "--inputs", inputs, "--output", output]
+    subprocess.run(["mw-run", bare, *flags], check=True)
+    expected = read_f32(case / "expected.safetensors")
+    return mismatch(read_f32(output), expected, list(expected))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scratch", type=Path)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("cases", nargs="+")
+    args = parser.parse_args()
+    args.scratch.mkdir(parents=True, exist_ok=True)
+    faults = [(name, find_fault(args.corpus / name, args.scratch)) for name in args.cases]
+    sys.exit("\n".join(f"{name} {fault}" for name, fault in faults if fault) or None)
+
+
+if __name__ == "__main__":
+    main()
