@@ -21,6 +21,10 @@ config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
 config.substitutions.append(("%python", config.python))
 config.substitutions.append(("%root", config.project_source_dir))
 config.substitutions.append(("%bin", f"{config.project_binary_dir}/bin"))
+config.substitutions.append(("%plugin", f"{config.project_binary_dir}/lib/libMeshwrightPlugin.so"))
+# Only programs that are built with the sanitizers too can use the libraries.
+if config.sanitizers:
+    config.available_features.add("sanitizers")
 
 run_inputs = f"{config.test_source_root}/Run/Inputs"
 checker = f"{config.test_source_root}/Transforms/Grad/Inputs/check_gradients.py"

@@ -53,6 +53,26 @@ MLIR_CAPI_EXPORTED intptr_t mwMeshAttrGetNumDeviceIds(MlirAttribute attr);
 MLIR_CAPI_EXPORTED int64_t mwMeshAttrGetDeviceId(MlirAttribute attr,
                                                  intptr_t pos);
 
+/// Returns `attr` with one more group, a name for a list of `#mw.axis`.
+MLIR_CAPI_EXPORTED MlirAttribute mwMeshAttrAddGroupChecked(
+    MlirLocation loc, MlirAttribute attr, MlirStringRef name, intptr_t numAxes,
+    const MlirAttribute *axes);
+
+MLIR_CAPI_EXPORTED intptr_t mwMeshAttrGetNumGroups(MlirAttribute attr);
+MLIR_CAPI_EXPORTED MlirStringRef mwMeshAttrGetGroupName(MlirAttribute attr,
+                                                        intptr_t group);
+MLIR_CAPI_EXPORTED intptr_t mwMeshAttrGetGroupNumAxes(MlirAttribute attr,
+                                                      intptr_t group);
+MLIR_CAPI_EXPORTED MlirAttribute mwMeshAttrGetGroupAxis(MlirAttribute attr,
+                                                        intptr_t group,
+                                                        intptr_t pos);
+
+/// The mesh `<topology dp=2, tp=4>`, for the names "dp" and "tp" and the sizes
+/// 2 and 4.
+MLIR_CAPI_EXPORTED MlirAttribute
+mwMeshAttrGetTopologyChecked(MlirLocation loc, intptr_t numSizes,
+                             const MlirStringRef *names, const int64_t *sizes);
+
 //===----------------------------------------------------------------------===//
 // #mw.axis
 //===----------------------------------------------------------------------===//

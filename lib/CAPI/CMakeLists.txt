@@ -2,7 +2,9 @@
 # own.
 add_meshwright_library(MeshwrightCAPI USES_MLIR
   Dialect.cpp
+  Execution.cpp
   Passes.cpp
+  ShardedTensor.cpp
   LINK MeshwrightRun
 )
 

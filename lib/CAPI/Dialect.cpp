@@ -9,6 +9,7 @@
 #include "Dialect/Verification.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Driver/Registration.h"
+#include "meshwright/Sharding/Topology.h"
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Registration.h"
 #include "mlir/CAPI/Support.h"
@@ -17,7 +18,6 @@
 using namespace mlir;
 using namespace mlir::mw;
 
-// NOLINTNEXTLINE(readability-identifier-naming)
 MLIR_DEFINE_CAPI_DIALECT_REGISTRATION(Meshwright, mw, MWDialect)
 
 void mwRegisterDialect(MlirDialectRegistry registry) {
@@ -51,6 +51,14 @@ static const Mesh &unwrapMesh(MlirAttribute attr) {
   return unwrapAs<MeshAttr>(attr).getValue();
 }
 
+static MlirAttribute wrapMesh(MlirLocation loc,
+                              const meshwright::Result<Mesh> &mesh) {
+  if (mesh)
+    return wrap(MeshAttr::get(unwrap(loc).getContext(), *mesh));
+  emitError(unwrap(loc), mesh.getError().message);
+  return {};
+}
+
 bool mwAttributeIsAMesh(MlirAttribute attr) {
   return isa<MeshAttr>(unwrap(attr));
 }
@@ -62,13 +70,8 @@ MlirAttribute mwMeshAttrGetChecked(MlirLocation loc, intptr_t numAxes,
   std::vector<meshwright::MeshAxis> axes;
   for (intptr_t i = 0; i < numAxes; ++i)
     axes.push_back({unwrap(names[i]).str(), sizes[i]});
-  meshwright::Result<Mesh> mesh =
-      Mesh::create(std::move(axes), ArrayRef(deviceIds, numDeviceIds).vec());
-  if (!mesh) {
-    emitError(unwrap(loc), mesh.getError().message);
-    return {};
-  }
-  return wrap(MeshAttr::get(unwrap(loc).getContext(), *mesh));
+  return wrapMesh(loc, Mesh::create(std::move(axes),
+                                    ArrayRef(deviceIds, numDeviceIds).vec()));
 }
 
 intptr_t mwMeshAttrGetNumAxes(MlirAttribute attr) {
@@ -85,6 +88,57 @@ intptr_t mwMeshAttrGetNumDeviceIds(MlirAttribute attr) {
 }
 int64_t mwMeshAttrGetDeviceId(MlirAttribute attr, intptr_t pos) {
   return unwrapMesh(attr).getDeviceId(pos);
+}
+
+MlirAttribute mwMeshAttrAddGroupChecked(MlirLocation loc, MlirAttribute attr,
+                                        MlirStringRef name, intptr_t numAxes,
+                                        const MlirAttribute *axes) {
+  Mesh mesh = unwrapMesh(attr);
+  meshwright::MeshGroup group{unwrap(name).str(), {}};
+  for (AxisRefAttr axis : unwrapAll<AxisRefAttr>(numAxes, axes)) {
+    std::optional<AxisRef> whole = mesh.findAxis(axis.getName());
+    if (!whole)
+      return wrapMesh(loc, meshwright::Error{"group \"" + group.name +
+                                             "\" uses the unknown axis \"" +
+                                             axis.getName().str() + "\""});
+    group.axes.push_back(
+        {whole->axis, axis.getPreSize(), axis.getSize().value_or(whole->size)});
+  }
+  if (meshwright::Status status = mesh.addGroup(std::move(group)); !status)
+    return wrapMesh(loc, status.getError());
+  return wrapMesh(loc, std::move(mesh));
+}
+
+intptr_t mwMeshAttrGetNumGroups(MlirAttribute attr) {
+  return std::ssize(unwrapMesh(attr).getNamedGroups());
+}
+MlirStringRef mwMeshAttrGetGroupName(MlirAttribute attr, intptr_t group) {
+  return wrap(StringRef(unwrapMesh(attr).getNamedGroups()[group].name));
+}
+intptr_t mwMeshAttrGetGroupNumAxes(MlirAttribute attr, intptr_t group) {
+  return std::ssize(unwrapMesh(attr).getNamedGroups()[group].axes);
+}
+MlirAttribute mwMeshAttrGetGroupAxis(MlirAttribute attr, intptr_t group,
+                                     intptr_t pos) {
+  const Mesh &mesh = unwrapMesh(attr);
+  const AxisRef &axis = mesh.getNamedGroups()[group].axes[pos];
+  return wrap(AxisRefAttr::get(
+      unwrap(attr).getContext(), mesh.getAxes()[axis.axis].name, axis.preSize,
+      mesh.isWholeAxis(axis) ? std::nullopt : std::optional(axis.size)));
+}
+
+MlirAttribute mwMeshAttrGetTopologyChecked(MlirLocation loc, intptr_t numSizes,
+                                           const MlirStringRef *names,
+                                           const int64_t *sizes) {
+  meshwright::TopologySizes degrees;
+  for (intptr_t i = 0; i < numSizes; ++i)
+    if (meshwright::Status status = degrees.set(unwrap(names[i]), sizes[i]);
+        !status)
+      return wrapMesh(loc, status.getError());
+  auto topology = meshwright::Topology::create(degrees);
+  if (!topology)
+    return wrapMesh(loc, topology.getError());
+  return wrapMesh(loc, topology->getMesh());
 }
 
 //===----------------------------------------------------------------------===//

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.20)
+project(CheckCApi LANGUAGES C)
+find_package(Meshwright REQUIRED)
+add_executable(check-c-api check-c-api.c)
+target_link_libraries(check-c-api PRIVATE Meshwright::C)
