@@ -11,6 +11,10 @@ add_meshwright_executable(check-broadcasts USES_MLIR
 add_custom_target(meshwright-test-depends
   DEPENDS mw-opt mw-run mw-topology mw-lsp-server MeshwrightUnitTests check-broadcasts)
 
+# The package's tests install everything.
+add_dependencies(meshwright-test-depends ${installed_targets})
+add_subdirectory(Package)
+
 add_custom_target(check-meshwright
   COMMAND ${MESHWRIGHT_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
   DEPENDS meshwright-test-depends
