@@ -3,9 +3,61 @@
 A wrong argument to a Python function is a `TypeError` or `ValueError`, as usual.
 """
 
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Location:
+    file: str
+    line: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """A message of the compiler. Its severity is error, warning, remark or note."""
+
+    severity: str
+    message: str
+    location: Location | None = None
+    source_line: str | None = None
+    notes: tuple["Diagnostic", ...] = ()
+
+    def __str__(self) -> str:
+        place = f"{self.location}: " if self.location else ""
+        lines = [f"{place}{self.severity}: {self.message}"]
+        if self.location and self.source_line:
+            # A generated signature can be one line of many thousand characters.
+            start = max(0, self.location.column - 60)
+            lines.append(self.source_line[start : start + 120])
+            lines.append("^".rjust(self.location.column - start))
+        return "\n".join([*lines, *map(str, self.notes)])
+
 
 class MeshwrightError(Exception):
     """The base of every failure that the compiler, the runtime or a tool reports."""
+
+
+class CompileError(MeshwrightError):
+    """The compiler refused a program, for the reasons in `diagnostics`."""
+
+    def __init__(self, *diagnostics: Diagnostic) -> None:
+        super().__init__(*diagnostics)
+        self.diagnostics = diagnostics
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics))
+
+
+class RunError(MeshwrightError):
+    """A run could not start, or a device failed."""
+
+
+class CheckError(MeshwrightError):
+    """A program's results differ from the unsharded program's, or between replicas."""
 
 
 class InstallationError(MeshwrightError):

@@ -1,0 +1,43 @@
+"""The arguments and results of a compiled program."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from .sharding import NamedSharding
+
+_DTYPES: dict[str, Any] = {
+    "i1": np.bool_,
+    "index": np.int64,
+    "bf16": ml_dtypes.bfloat16,
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{
+        f"{prefix}{bits}": f"{kind}{bits}"
+        for prefix, kind in (("i", "int"), ("si", "int"), ("ui", "uint"))
+        for bits in (8, 16, 32, 64)
+    },
+}
+
+
+@dataclass(frozen=True)
+class Port:
+    """An argument or result, as a whole tensor. A dynamic extent is `None`."""
+
+    name: str
+    shape: tuple[int | None, ...]
+    element_type: str
+    sharding: NamedSharding
+    is_param: bool = False
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        if self.element_type not in _DTYPES:
+            raise TypeError(f"'{self.name}' holds {self.element_type}, which a run cannot take")
+        dtype: np.dtype[Any] = np.dtype(_DTYPES[self.element_type])
+        return dtype
+
+    def __str__(self) -> str:
+        extents = ("?" if extent is None else str(extent) for extent in self.shape)
+        return f"{self.name}: {'x'.join([*extents, self.element_type])} {self.sharding.spec}"
