@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Conversion/Passes.h"
+#include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Dialect/Ops.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
@@ -39,6 +40,9 @@ void StripShardingsPass::runOnOperation() {
       op->erase();
       return success();
     }
+    if (op->getParentOfType<ManualOp>())
+      return op->emitOpError(
+          "is in a manual region; run mw-emulate-manual first");
     if (isa<CollectiveOpInterface, AxisIndexOp>(op) ||
         op->hasAttr(MWDialect::partitionedAttrName))
       return op->emitOpError(

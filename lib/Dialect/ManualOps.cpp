@@ -61,10 +61,12 @@ static void printSplitInputs(OpAsmPrinter &printer, Operation *op,
 #define GET_OP_CLASSES
 #include "meshwright/Dialect/ManualOps.cpp.inc"
 
-void ToLocalOp::build(OpBuilder &builder, OperationState &state, Value input,
-                      MeshOp mesh, ArrayRef<AxisList> axes) {
-  build(builder, state, getLocalType(input.getType(), Layout{axes.vec(), {}}),
-        input, mesh.getAxesPerDimAttr(axes));
+bool ManualOp::isPrepared() {
+  return getInputs().empty() &&
+         llvm::all_of(getOutAxes().getAsRange<AxesPerDimAttr>(),
+                      [](AxesPerDimAttr axes) {
+                        return flatten(axes).getAxes().empty();
+                      });
 }
 
 AxisList mw::getManualAxesAround(Operation *op) {
@@ -160,5 +162,17 @@ LogicalResult ToLocalOp::verify() {
 
 LogicalResult ToLocalOp::verifySymbolUses(SymbolTableCollection &) {
   return verifySplit(getParentOp(), getAxes(), getInput().getType(), getType(),
+                     [&] { return emitOpError(); });
+}
+
+LogicalResult ToGlobalOp::verify() {
+  if (!llvm::all_of(getResult().getUsers(),
+                    llvm::IsaPred<ManualReturnOp, ReshardOp>))
+    return emitOpError("may only be returned from its region");
+  return success();
+}
+
+LogicalResult ToGlobalOp::verifySymbolUses(SymbolTableCollection &) {
+  return verifySplit(getParentOp(), getAxes(), getType(), getInput().getType(),
                      [&] { return emitOpError(); });
 }

@@ -12,6 +12,7 @@
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Runtime/Compare.h"
 #include "meshwright/Target/Passes.h"
+#include "meshwright/Transforms/Layouts.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
@@ -84,6 +85,7 @@ LogicalResult mw::shard(ModuleOp module, const PipelineOptions &options) {
 
 LogicalResult mw::unshard(ModuleOp module, const PipelineOptions &options) {
   return runPasses(module, [&](OpPassManager &pm) {
+    pm.addPass(createEmulateManual());
     pm.addPass(createStripShardings());
     buildGradientPipeline(pm, options);
   });

@@ -14,6 +14,7 @@
 #include "meshwright/Target/Passes.h"
 #include "meshwright/Transforms/AutoShard.h"
 #include "meshwright/Transforms/Grad.h"
+#include "meshwright/Transforms/Layouts.h"
 #include "meshwright/Transforms/LegalizeComm.h"
 #include "meshwright/Transforms/OptimizeComm.h"
 #include "meshwright/Transforms/Passes.h"
@@ -33,6 +34,7 @@ void mw::registerMeshwright(DialectRegistry &registry) {
 void mw::registerMeshwrightPasses() {
   registerAutoShardingPasses();
   registerGradientPasses();
+  registerLayoutPasses();
   registerReportingPasses();
   registerShardingPasses();
   registerVerifySpmdPasses();

@@ -16,6 +16,7 @@
 #include "Gradients/PendingReductions.h"
 #include "Utils/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/RaggedOps.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -207,6 +208,17 @@ static LogicalResult transposeAllToAll(AllToAllOp op, ReverseSweep &sweep) {
   return success();
 }
 
+static LogicalResult transposeRagged(RaggedAllToAllOp op, ReverseSweep &sweep) {
+  Value dy = sweep.takeCotangent(op);
+  Value sent = sweep.getPrimal(op.getSendCounts());
+  Value received = sweep.getPrimal(op.getRecvCounts());
+  sweep.accumulate(op.getInput(),
+                   RaggedAllToAllOp::create(sweep.getBuilder(), op.getLoc(), dy,
+                                            received, sent, op.getMeshAttr(),
+                                            op.getAxes()));
+  return success();
+}
+
 static LogicalResult transposePermute(PermuteOp op, ReverseSweep &sweep) {
   MeshOp mesh = getMesh(op);
   Value dy = sweep.takeCotangent(op);
@@ -261,6 +273,7 @@ void mw::attachCollectiveGradients(MLIRContext &context) {
   attachGradient<AllGatherOp, transposeGather>(context);
   attachGradient<LocalSliceOp, transposeSlice>(context);
   attachGradient<AllToAllOp, transposeAllToAll>(context);
+  attachGradient<RaggedAllToAllOp, transposeRagged>(context);
   attachGradient<PermuteOp, transposePermute>(context);
   attachGradient<AllReduceOp, transposeAllReduce>(context);
   attachGradient<ReduceScatterOp, transposeReduceScatter>(context);

@@ -4,6 +4,7 @@ add_meshwright_library(MeshwrightRules USES_MLIR
   Linalg.cpp
   LinalgLocalize.cpp
   Linearity.cpp
+  Manual.cpp
   Rules.cpp
   SCF.cpp
   Tensor.cpp

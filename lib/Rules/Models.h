@@ -16,6 +16,7 @@ namespace mlir::mw {
 void registerArithRules(DialectRegistry &registry);
 void registerGradientOpRules(DialectRegistry &registry);
 void registerLinalgRules(DialectRegistry &registry);
+void registerManualRules(DialectRegistry &registry);
 void registerSCFRules(DialectRegistry &registry);
 void registerTensorRules(DialectRegistry &registry);
 void registerTensorSliceRules(DialectRegistry &registry);

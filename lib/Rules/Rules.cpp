@@ -22,6 +22,7 @@ void mw::registerShardingRules(DialectRegistry &registry) {
   registerArithRules(registry);
   registerGradientOpRules(registry);
   registerLinalgRules(registry);
+  registerManualRules(registry);
   registerSCFRules(registry);
   registerTensorRules(registry);
   registerTensorSliceRules(registry);

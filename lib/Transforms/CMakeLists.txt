@@ -26,6 +26,9 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   LegalizeComm/Packing.cpp
   LegalizeComm/WireFormat.cpp
   LimitGathers.cpp
+  Manual/Emulate.cpp
+  Manual/Regions.cpp
+  Manual/Variance.cpp
   OptimizeComm/Chains.cpp
   OptimizeComm/OptimizeComm.cpp
   OptimizeComm/Sink.cpp

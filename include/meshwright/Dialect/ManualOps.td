@@ -57,6 +57,8 @@ def MW_ManualOp : MW_Op<"manual", [
     AxesPerDimAttr getResultAxes(unsigned index) {
       return ::llvm::cast<AxesPerDimAttr>(getOutAxes()[index]);
     }
+    /// Whether `mw.to_local` and `mw.to_global` do all its splitting.
+    bool isPrepared();
     Operation *getTerminator() { return getBody().front().getTerminator(); }
   }];
   let hasRegionVerifier = 1;
@@ -69,9 +71,17 @@ def MW_ManualReturnOp : MW_Op<"return", [
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
 
-def MW_ToLocalOp : MW_Op<"to_local", [
+class MW_BoundaryOp<string mnemonic> : MW_Op<mnemonic, [
     Pure, HasParent<"ManualOp">,
     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let arguments = (ins AnyRankedTensor:$input, MW_AxesPerDimAttr:$axes);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat =
+    "$input $axes attr-dict `:` type($input) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def MW_ToLocalOp : MW_BoundaryOp<"to_local"> {
   let summary = "The device's block of a tensor from above a mw.manual";
   let description = [{
     ```mlir
@@ -81,13 +91,17 @@ def MW_ToLocalOp : MW_Op<"to_local", [
     `mw-prepare` replaces the inputs of a `mw.manual` with this op, which has a
     sharding rule like any other. `mw-partition` removes it.
   }];
-  let arguments = (ins AnyRankedTensor:$input, MW_AxesPerDimAttr:$axes);
-  let results = (outs AnyRankedTensor:$result);
-  let assemblyFormat =
-    "$input $axes attr-dict `:` type($input) `->` type($result)";
-  let builders = [OpBuilder<(ins "Value":$input, "MeshOp":$mesh,
-                                 "ArrayRef<AxisList>":$axes)>];
-  let hasVerifier = 1;
+}
+
+def MW_ToGlobalOp : MW_BoundaryOp<"to_global"> {
+  let summary = "The tensor that the devices' blocks make up";
+  let description = [{
+    The same for a result, which the region then returns whole.
+
+    ```mlir
+    %all = mw.to_global %rows [{"x"}, {} ] : tensor<2x8xf32> -> tensor<4x8xf32>
+    ```
+  }];
 }
 
 #endif // MESHWRIGHT_DIALECT_MANUALOPS_TD

@@ -8,3 +8,4 @@ meshwright_tablegen(VerifySpmd.td VerifySpmd.h.inc
   "-gen-pass-decls -name=VerifySpmd")
 meshwright_tablegen(OptimizeComm.td
   OptimizeComm.h.inc "-gen-pass-decls -name=CommOptimization")
+meshwright_tablegen(Layouts.td Layouts.h.inc "-gen-pass-decls -name=Layout")

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Common/Functions.h"
+#include "meshwright/Dialect/ManualOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Interfaces/CallInterfaces.h"
@@ -96,7 +97,12 @@ static SmallVector<Candidate, 1> findCandidates(ModuleOp module) {
       return sharding;
     };
     updateShardings(function, addMesh, [&](Operation *op) {
-      if (isa<CollectiveOpInterface, AxisIndexOp>(op))
+      if (auto manual = dyn_cast<ManualOp>(op)) {
+        candidate.meshes.insert({manual.getMeshAttr(), op->getLoc()});
+        if (!manual.isPrepared())
+          candidate.deviceOps.push_back(op);
+      } else if (isa<CollectiveOpInterface, AxisIndexOp>(op) &&
+                 !op->getParentOfType<ManualOp>())
         candidate.deviceOps.push_back(op);
       else if (auto address = dyn_cast<func::ConstantOp>(op))
         calls.try_emplace(address.getValueAttr().getAttr(), op);
@@ -156,6 +162,10 @@ static LogicalResult checkIsGlobal(const Candidate &candidate, MeshOp mesh) {
     return error;
   }
   auto check = [&](Operation *op) -> WalkResult {
+    if (isa<ManualOp>(op))
+      return emitError(op->getLoc(),
+                       "this manual region still splits its inputs and results "
+                       "itself; run mw-prepare first");
     auto action = dyn_cast<CommActionOp>(op);
     if (action && action.getMeshAttr() != mesh.getSymbolRef())
       return emitError(op->getLoc())

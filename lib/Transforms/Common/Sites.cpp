@@ -8,6 +8,7 @@
 #include "Transforms/Common/Sites.h"
 #include "Utils/StructuredOps.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/ManualOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -109,6 +110,7 @@ void SiteWalker::visit(Operation *op) {
   bool hasRule = succeeded(rule);
   Computation site{op, hasRule ? std::move(*rule) : ShardingRule::getWhole(op),
                    hasRule};
+  site.rule.reservedAxes = getManualAxesAround(op);
   llvm::erase_if(site.rule.operands, [](const OperandRule &operand) {
     return isScratch(operand.use->get());
   });

@@ -8,6 +8,8 @@
 #include "Transforms/Common/Causes.h"
 #include "Transforms/Common/FactorAxes.h"
 #include "Transforms/Common/Functions.h"
+#include "Transforms/Manual/Regions.h"
+#include "Transforms/Manual/Variance.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Transforms/Passes.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -36,6 +38,7 @@ private:
   void findActiveValues();
   bool isParameterOrView(Value value);
   Value getHooked(Value value, AxisSpan axes);
+  void insertManualActions(ManualOp region);
 
   FunctionOpInterface function;
   MeshOp mesh;
@@ -106,7 +109,8 @@ bool ActionInserter::isParameterOrView(Value value) {
   while (Operation *op = value.getDefiningOp()) {
     if (OpOperand *source = getRearrangedOperand(value))
       value = source->get();
-    else if (isa<ReshardOp, CommActionOp, tensor::ExtractSliceOp>(op))
+    else if (isa<ReshardOp, CommActionOp, ToLocalOp, tensor::ExtractSliceOp>(
+                 op))
       value = op->getOperand(0);
     else
       return false;
@@ -162,6 +166,31 @@ static AxisList dropCoveredAxes(Value value, AxisList axes, MeshOp mesh) {
   }
 }
 
+/// An action stands where its value is made, since only some devices may get to
+/// the use.
+void ActionInserter::insertManualActions(ManualOp region) {
+  Variance variance(region);
+  DenseMap<std::pair<Value, AxisListAttr>, Value> actions;
+  for (const auto &[use, axes] : variance.getCrossings()) {
+    Value value = use->get();
+    if (!active.contains(value))
+      continue;
+    Value &action = actions[{value, mesh.getAxisListAttr(axes)}];
+    if (!action) {
+      if (region.getBody().isAncestor(value.getParentRegion()))
+        builder.setInsertionPointAfterValue(value);
+      else
+        builder.setInsertionPointToStart(&region.getBody().front());
+      bool isHook = isParameterOrView(value);
+      action = CommActionOp::create(
+          builder,
+          isHook ? getHookLoc(value) : getCauseLoc(CauseKind::Before, *use),
+          value, mesh, axes, isHook ? Placement::Hook : Placement::Before);
+    }
+    use->set(action);
+  }
+}
+
 LogicalResult ActionInserter::run() {
   findActiveValues();
   struct Crossing {
@@ -190,6 +219,8 @@ LogicalResult ActionInserter::run() {
   if (!allAgree)
     return failure();
 
+  for (ManualOp region : getOutermostManualRegions(function))
+    insertManualActions(region);
   for (const auto &[op, use, axes] : crossings) {
     if (isParameterOrView(use->get())) {
       use->set(getHooked(use->get(), axes));

@@ -8,6 +8,7 @@
 #include "Transforms/Common/Causes.h"
 #include "Transforms/Common/FactorAxes.h"
 #include "Transforms/Common/Functions.h"
+#include "Transforms/Manual/Regions.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Transforms/Passes.h"
 
@@ -247,6 +248,7 @@ namespace {
 struct InsertReshardsPass : mw::impl::InsertReshardsBase<InsertReshardsPass> {
   void runOnOperation() override {
     auto insert = [](FunctionOpInterface function, MeshOp mesh) {
+      dropManualAxes(function, mesh);
       ReshardInserter(function, mesh).run();
       return success();
     };

@@ -13,6 +13,7 @@
 #include "Transforms/Common/Causes.h"
 #include "Transforms/Common/FactorAxes.h"
 #include "Transforms/Common/Functions.h"
+#include "Transforms/Manual/Regions.h"
 #include "Transforms/Partition/Reshards.h"
 #include "Transforms/Partition/Windows.h"
 #include "meshwright/Dialect/Annotations.h"
@@ -85,6 +86,8 @@ LogicalResult Partitioner::plan(Computation &&site) {
   if (failed(axes))
     return failure();
   OpPartition partition(site.op, mesh, std::move(site.rule), std::move(*axes));
+  if (isa<ToGlobalOp>(site.op))
+    planLocalType(site.op->getResult(0));
   if (!partition.isAnySplit())
     return success();
   if (auto structured = dyn_cast<linalg::LinalgOp>(site.op))
@@ -231,6 +234,7 @@ LogicalResult Partitioner::run() {
     op.localize(rewriter, partition);
   }
   removeAnnotations();
+  inlineManualRegions(function, mesh);
   return success();
 }
 

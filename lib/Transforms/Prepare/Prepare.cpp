@@ -7,6 +7,7 @@
 
 #include "Transforms/Prepare/Prepare.h"
 #include "Transforms/Common/Functions.h"
+#include "Transforms/Manual/Regions.h"
 #include "Utils/StructuredOps.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Transforms/Passes.h"
@@ -222,6 +223,7 @@ struct PreparePass : mw::impl::PrepareBase<PreparePass> {
     inlineCalls(getOperation());
     for (FunctionOpInterface function : getFunctionsToShard(getOperation())) {
       if (failed(unifyMeshes(function)) ||
+          failed(prepareManualRegions(function)) ||
           function->walk<WalkOrder::PreOrder>(checkOp).wasInterrupted())
         return signalPassFailure();
       prepareBody(function.getFunctionBody());

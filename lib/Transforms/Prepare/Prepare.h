@@ -20,7 +20,8 @@ namespace mlir::mw {
 /// the private functions that this leaves unused.
 void inlineCalls(ModuleOp module);
 
-/// Spells all shardings of `function` with one of the meshes that it uses.
+/// Spells all axes in `function` with those of one mesh, which is new if none
+/// of the meshes that it uses will do. No names of groups remain.
 LogicalResult unifyMeshes(FunctionOpInterface function);
 
 /// Replaces the annotations on the results of `op` with constraints after it,

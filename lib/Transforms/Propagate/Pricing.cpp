@@ -55,6 +55,12 @@ propagation::describeStep(const Step &step, ArrayRef<PricedWindow> windows) {
   for (const Factor &factor : step.rule.factors)
     words.append(
         {factor.size, llvm::to_underlying(factor.kind), factor.evenOnly});
+  auto addAxes = [&](AxisSpan axes) {
+    words.push_back(std::ssize(axes));
+    for (const AxisRef &axis : axes)
+      words.append({axis.axis, axis.preSize, axis.size});
+  };
+  addAxes(step.rule.reservedAxes);
   auto addTensor = [&](const Tensor *tensor, ArrayRef<DimRule> dims,
                        Combiner combiner) {
     words.append(
@@ -64,6 +70,7 @@ propagation::describeStep(const Step &step, ArrayRef<PricedWindow> windows) {
     for (const DimRule &dim : dims) {
       words.push_back(std::ssize(dim.factors));
       llvm::append_range(words, dim.factors);
+      addAxes(dim.fixedAxes);
     }
   };
   for (auto [tensor, result] : llvm::zip_equal(step.results, step.rule.results))

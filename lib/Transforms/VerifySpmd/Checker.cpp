@@ -52,6 +52,7 @@ void SpmdChecker::define(Value value, Contents contents, ArrayRef<Split> dims) {
     return set(value,
                {Contents(), save(Splits(type.getRank(), Split::getUnknown()))});
 
+  contents.unknown |= manualAxes;
   if (contents.hasGradient() &&
       !isa<FloatType, ComplexType>(getElementTypeOrSelf(value)))
     contents.dropGradient();
@@ -149,6 +150,9 @@ void SpmdChecker::checkResult(OpOperand &returned, Contents contents) {
 }
 
 LogicalResult SpmdChecker::run() {
+  if (auto axes =
+          entry->getAttrOfType<AxisListAttr>(MWDialect::manualAxesAttrName))
+    manualAxes = pieces.getSet(mesh.resolve(axes));
   for (BlockArgument argument : entry.getArguments())
     defineArgument(argument);
 

@@ -134,6 +134,8 @@ private:
   MeshOp mesh;
   const AxisPieces &pieces;
   bool checkGradients;
+  /// Along these axes devices compute what they like, so no value is partial.
+  AxisSet manualAxes = 0;
 
   /// Facts lie in the order of the program, which keeps the table small and a
   /// recent value's facts in the cache.

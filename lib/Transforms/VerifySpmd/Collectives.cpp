@@ -241,6 +241,10 @@ void SpmdChecker::visitCollective(CollectiveOpInterface op) {
       .Case([&](MakePendingOp make) { value.makePending(make.getCombiner()); })
       .Case([&](CommActionOp) { value.passAction(); })
       .Default([&](Operation *) {
+        for (Value counts : op->getOperands().drop_front())
+          value.contents.varying |= get(counts).contents.varying;
+        for (Split &dim : MutableArrayRef(value.dims).take_front(2))
+          dim = Split::getUnknown();
         value.contents.varying |= value.group;
         value.contents.unknown |= value.group;
       });
