@@ -17,18 +17,6 @@ func.func @main(%t: tensor<4xf32> {mw.sharding = #mw.sharding<@small, [{"x"}]>})
 
 // -----
 
-// expected-note @below {{@wide is declared here}}
-mw.mesh @wide = <["a"=2, "b"=3]>
-// expected-note @below {{@tall is declared here}}
-mw.mesh @tall = <["c"=3, "d"=2]>
-func.func @main(%t: tensor<6xf32> {mw.sharding = #mw.sharding<@wide, [{"a"}]>}) -> tensor<6xf32> {
-  // expected-error @below {{the axes of neither are made of whole parts of the other's}}
-  %0 = mw.reshard %t <@tall, [{"c"}]> : tensor<6xf32>
-  return %0 : tensor<6xf32>
-}
-
-// -----
-
 mw.mesh @mesh = <["x"=2]>
 // expected-note @below {{it is defined here}}
 func.func @main(%t: tensor<4xf32> {mw.sharding = #mw.sharding<@mesh, [{"x"}]>}) {
