@@ -31,11 +31,6 @@ require_package(nlohmann_json "nlohmann/json 3.10 or later" nlohmann-json3-dev
 find_package(Threads REQUIRED)
 
 require_package(OpenBLAS OpenBLAS libopenblas-dev CONFIG)
-add_library(MeshwrightOpenBLAS INTERFACE)
-add_library(Meshwright::OpenBLAS ALIAS MeshwrightOpenBLAS)
-target_include_directories(MeshwrightOpenBLAS
-  SYSTEM INTERFACE ${OpenBLAS_INCLUDE_DIRS})
-target_link_libraries(MeshwrightOpenBLAS INTERFACE ${OpenBLAS_LIBRARIES})
 
 # NCCL is optional: only tests use it. Its header includes CUDA's.
 set(cuda_hints ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda)
@@ -43,3 +38,15 @@ find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${cuda_hints} PATH_SUFFIXES include)
 find_path(CUDA_INCLUDE_DIR cuda_runtime.h HINTS ${cuda_hints}
   PATH_SUFFIXES include)
 find_library(NCCL_LIBRARY nccl HINTS ${cuda_hints} PATH_SUFFIXES lib lib64)
+
+# Open MPI is optional. The runtime loads it on demand, by its own ABI.
+option(MESHWRIGHT_WITH_MPI "Build the MPI back end if Open MPI is found" ON)
+set(mpi_hints ENV MPI_HOME /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openmpi
+  /usr/lib64/openmpi)
+find_path(OPEN_MPI_INCLUDE_DIR mpi_portable_platform.h HINTS ${mpi_hints}
+  PATH_SUFFIXES include openmpi-${CMAKE_SYSTEM_PROCESSOR})
+find_library(OPEN_MPI_LIBRARY mpi HINTS ${mpi_hints} PATH_SUFFIXES lib)
+set(MESHWRIGHT_HAS_MPI OFF)
+if(MESHWRIGHT_WITH_MPI AND OPEN_MPI_INCLUDE_DIR AND OPEN_MPI_LIBRARY)
+  set(MESHWRIGHT_HAS_MPI ON)
+endif()

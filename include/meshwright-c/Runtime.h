@@ -74,11 +74,17 @@ int64_t mwrtRecord(MwNcclStream stream);
 /// flight. Lowered code waits for each ticket exactly once.
 void mwrtWaitFor(MwNcclStream stream, int64_t ticket);
 
+/// Gives every rank of `comm` the `size` bytes at `send` of each, in rank
+/// order, and returns when they are there. Both buffers are host memory. It is
+/// for small data, such as counts, and neither uses nor waits for any stream.
+void mwrtHostAllGather(const void *send, void *recv, size_t size,
+                       MwNcclComm comm);
+
 /// Ends the run with `message`, which should name its own source location.
 __attribute__((noreturn)) void mwrtFail(const char *message);
 
 /// Returns `size` bytes aligned to 64, never null. They last until `mwrtFree`
-/// or the end of the run. Only code for the CPU calls these two functions.
+/// or the end of the run. Only code from `mw-run` calls these two functions.
 void *mwrtAllocate(size_t size);
 /// Does nothing for null.
 void mwrtFree(void *pointer);

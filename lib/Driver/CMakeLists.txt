@@ -5,9 +5,9 @@ add_meshwright_library(MeshwrightDriver USES_MLIR
 )
 
 add_meshwright_library(MeshwrightRun USES_MLIR
+  Bundles.cpp
   Compile.cpp
   Run.cpp
-  Train.cpp
   Update.cpp
   LINK MeshwrightDriver MeshwrightExecution MeshwrightJit
 )

@@ -7,7 +7,9 @@
 
 #include "Driver/Compile.h"
 #include "Execution/CpuSupport.h"
+#include "Execution/Manifest.h"
 #include "Runtime/HostMemory.h"
+#include "Target/SharedLibrary.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Runtime/Compare.h"
@@ -22,6 +24,7 @@ using namespace mlir;
 using namespace mlir::mw;
 using meshwright::execution::Port;
 using meshwright::execution::Signature;
+using meshwright::execution::Target;
 using meshwright::runtime::ElementType;
 
 static LogicalResult runPasses(ModuleOp module,
@@ -43,6 +46,14 @@ FailureOr<func::FuncOp> mw::findMain(ModuleOp module) {
   return main;
 }
 
+SmallVector<Location> mw::getArgumentLocs(func::FuncOp function) {
+  return llvm::map_to_vector(
+      function.getArguments(), [&](BlockArgument argument) {
+        return isa<UnknownLoc>(argument.getLoc()) ? function.getLoc()
+                                                  : argument.getLoc();
+      });
+}
+
 static meshwright::Status checkDeviceCount(MeshOp mesh) {
   return meshwright::runtime::checkLocalDeviceCount(
       mesh.getMesh().getNumDevices());
@@ -56,13 +67,14 @@ static LogicalResult verifyRunsLocally(MeshOp mesh) {
   return success();
 }
 
-LogicalResult mw::shard(ModuleOp module, const PipelineOptions &options) {
+LogicalResult mw::shard(ModuleOp module, const PipelineOptions &options,
+                        bool isLocal) {
   auto meshes = module.getOps<MeshOp>();
   if (meshes.empty())
     return module.emitError("the module has no mesh; declare one as in "
                             "'mw.mesh @mesh = <[\"x\"=2]>'");
   // Which mesh @main uses is known only afterwards, but it is mostly the only.
-  if (llvm::hasSingleElement(meshes) &&
+  if (isLocal && llvm::hasSingleElement(meshes) &&
       failed(verifyRunsLocally(*meshes.begin())))
     return failure();
 
@@ -80,7 +92,7 @@ LogicalResult mw::shard(ModuleOp module, const PipelineOptions &options) {
     return failure();
   }
   MeshOp mesh = getPartitionMesh(main);
-  return mesh ? verifyRunsLocally(mesh) : success();
+  return mesh && isLocal ? verifyRunsLocally(mesh) : success();
 }
 
 LogicalResult mw::unshard(ModuleOp module, const PipelineOptions &options) {
@@ -191,7 +203,9 @@ static LogicalResult verifyFitsInMemory(func::FuncOp main, int64_t numDevices) {
   return failure(result.wasInterrupted());
 }
 
-FailureOr<Executable> mw::compileForCpu(ModuleOp module) {
+/// Takes `module` to the LLVM dialect.
+static FailureOr<Signature> lower(ModuleOp module, Target target,
+                                  bool isLocal) {
   func::FuncOp main = *findMain(module);
   FailureOr<Signature> signature = getSignature(main);
   if (failed(signature))
@@ -205,14 +219,34 @@ FailureOr<Executable> mw::compileForCpu(ModuleOp module) {
   if (failed(runPasses(
           module,
           [](OpPassManager &pm) { pm.addPass(createSymbolDCEPass()); })) ||
-      failed(verifyFitsInMemory(main, numDevices)) ||
+      (isLocal && target == Target::Cpu &&
+       failed(verifyFitsInMemory(main, numDevices))) ||
       failed(runPasses(module, [&](OpPassManager &pm) {
         buildBufferizationPipeline(pm);
         pm.addPass(createLowerToNccl());
         buildCpuPipeline(pm, numDevices);
       })))
     return failure();
+  return signature;
+}
 
+FailureOr<Signature> mw::compileToLibrary(ModuleOp module, Target target,
+                                          bool isLocal, StringRef path) {
+  FailureOr<Signature> signature = lower(module, target, isLocal);
+  if (failed(signature))
+    return failure();
+  LibraryOptions options{isLocal, target == Target::Cuda,
+                         meshwright::execution::importNamesSymbol,
+                         meshwright::execution::importsSymbol};
+  if (llvm::Error error = writeSharedLibrary(module, path, options))
+    return module.emitError(toString(std::move(error)));
+  return signature;
+}
+
+FailureOr<Executable> mw::compileForCpu(ModuleOp module, bool isLocal) {
+  FailureOr<Signature> signature = lower(module, Target::Cpu, isLocal);
+  if (failed(signature))
+    return failure();
   llvm::Expected<JitProgram> code =
       JitProgram::compile(module, meshwright::execution::getCpuSymbols());
   if (!code)

@@ -26,9 +26,15 @@ struct Executable {
 /// The function that a run starts in.
 FailureOr<func::FuncOp> findMain(ModuleOp module);
 
-/// Makes `@main` one device's program, unless it is one already. Fails if its
-/// mesh is too large for this host.
-LogicalResult shard(ModuleOp module, const PipelineOptions &options);
+/// Where to report a fault in each argument of `function`.
+SmallVector<Location> getArgumentLocs(func::FuncOp function);
+
+// Below, `isLocal` says that every device will run on this host, so a mesh or a
+// tensor that is too large for it is an error.
+
+/// Makes `@main` one device's program, unless it is one already.
+LogicalResult shard(ModuleOp module, const PipelineOptions &options,
+                    bool isLocal = true);
 
 /// Makes `@main` a program for one device, with no sharding pass.
 LogicalResult unshard(ModuleOp module, const PipelineOptions &options);
@@ -37,7 +43,12 @@ LogicalResult unshard(ModuleOp module, const PipelineOptions &options);
 FailureOr<meshwright::execution::Signature> getSignature(func::FuncOp main);
 
 /// Compiles the output of `shard` or `unshard`, lowering it in place.
-FailureOr<Executable> compileForCpu(ModuleOp module);
+FailureOr<Executable> compileForCpu(ModuleOp module, bool isLocal = true);
+
+/// The same ahead of time, into a shared library at `path`.
+FailureOr<meshwright::execution::Signature>
+compileToLibrary(ModuleOp module, meshwright::execution::Target target,
+                 bool isLocal, StringRef path);
 
 /// The relative error that another order of summation may cause in `module`,
 /// whose narrowest float decides.

@@ -6,172 +6,138 @@
 //===----------------------------------------------------------------------===//
 
 #include "Driver/Run.h"
-#include "Driver/Runner.h"
-#include "Execution/Inputs.h"
-#include "Execution/Reports.h"
-#include "meshwright/Dialect/Annotations.h"
+#include "Driver/Bundles.h"
+#include "Execution/Manifest.h"
 #include "meshwright/Driver/Registration.h"
 #include "meshwright/Driver/Source.h"
-#include "meshwright/Runtime/OutputFile.h"
 #include "mlir/Parser/Parser.h"
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/SourceMgr.h"
-#include "llvm/Support/WithColor.h"
+
+#include <filesystem>
 
 using namespace mlir;
 using namespace mlir::mw;
 using namespace meshwright::execution;
-using namespace meshwright::runtime;
+using meshwright::Error;
 using meshwright::Result;
 using meshwright::Status;
+namespace fs = std::filesystem;
 
-LogicalResult mw::failRun(const Twine &message) {
-  llvm::outs().flush();
-  llvm::WithColor::error(llvm::errs(), "mw-run") << message << "\n";
-  return failure();
-}
+namespace {
+class Tool {
+public:
+  Tool(ModuleOp module, const ToolOptions &options,
+       const PipelineOptions &pipeline)
+      : module(module), options(options),
+        bundleOptions{pipeline, options.target, options.run.steps,
+                      options.run.check} {}
+  ~Tool() { removeScratch(); }
 
-SmallVector<Location> mw::getArgumentLocs(func::FuncOp function) {
-  return llvm::map_to_vector(
-      function.getArguments(), [&](BlockArgument argument) {
-        return isa<UnknownLoc>(argument.getLoc()) ? function.getLoc()
-                                                  : argument.getLoc();
-      });
-}
+  Status emit(const fs::path &folder);
+  Status run(const Role &role);
 
-LogicalResult Runner::loadInputs(const Signature &signature,
-                                 ArrayRef<Location> argumentLocs) {
-  bool isRandom = options.inputsPath.empty();
-  Result<NamedTensors> file =
-      isRandom ? NamedTensors() : readSafetensors(options.inputsPath);
-  if (!file)
-    return failRun(file.getError().message);
-  for (auto [index, argument, loc] :
-       llvm::enumerate(signature.arguments, argumentLocs)) {
-    Result<HostTensor> input =
-        isRandom ? createRandomInput(argument, index, options.seed)
-                 : findInput(argument, *file, options.inputsPath);
-    if (!input)
-      return emitError(loc, "argument ")
-             << index << ": " << input.getError().message;
-    inputs.push_back(std::move(*input));
+private:
+  /// Compiles into a new folder, whose name begins with `prefix`.
+  Status compileToScratch(const fs::path &prefix);
+  void removeScratch() {
+    std::error_code ignored;
+    if (!scratch.empty())
+      fs::remove_all(std::exchange(scratch, {}), ignored);
   }
-  for (const Port &argument : signature.arguments)
-    file->erase(argument.name);
-  otherTensors = std::move(*file);
-  return success();
+
+  ModuleOp module;
+  const ToolOptions &options;
+  BundleOptions bundleOptions;
+  fs::path scratch;
+};
+} // namespace
+
+Status Tool::compileToScratch(const fs::path &prefix) {
+  SmallString<128> path;
+  if (std::error_code error =
+          llvm::sys::fs::createUniqueDirectory(prefix.c_str(), path))
+    return Error{prefix.parent_path().string() +
+                 ": cannot write: " + error.message()};
+  scratch = path.c_str();
+  bundleOptions.folder = scratch;
+  FailureOr<CompiledBundle> compiled = compileBundle(module, bundleOptions);
+  if (failed(compiled))
+    return Error{};
+  return writeManifest(scratch, compiled->bundle);
 }
 
-LaunchOptions Runner::getLaunchOptions(StringRef context) const {
-  LaunchOptions launch;
-  launch.timeout = options.timeout;
-  launch.poisonMemory = options.check;
-  // Nothing but the end of the process stops a device that is still computing.
-  launch.onUnresponsive = [context](const meshwright::Error &error) {
-    (void)failRun(context + error.message);
-    std::_Exit(EXIT_FAILURE);
+/// Leaves any other files in the folder alone. The manifest moves last, so
+/// until all is there, its checksums refuse the folder.
+Status Tool::emit(const fs::path &folder) {
+  for (const std::string &flag : options.run.flags)
+    if (!flag.starts_with("--steps=") && !flag.starts_with("--check=") &&
+        !flag.starts_with("--backend="))
+      return Error{"--emit does not run the program; give " +
+                   flag.substr(0, flag.find('=')) + " to mw-launch"};
+  std::error_code error;
+  auto cannotWrite = [&] {
+    return Error{folder.string() + ": cannot write: " + error.message()};
   };
-  return launch;
-}
+  bool isNew = fs::create_directory(folder, error);
+  if (error)
+    return cannotWrite();
+  llvm::scope_exit removeIfEmpty([&] {
+    removeScratch();
+    if (isNew)
+      fs::remove(folder, error);
+  });
+  bool replaces = hasManifest(folder);
+  if (!replaces && fs::exists(folder / manifestName, error))
+    return Error{(folder / manifestName).string() +
+                 " is in the way: it is not a compiled program's"};
 
-FailureOr<Outcome> Runner::execute(const Executable &executable,
-                                   StringRef context) {
-  Result<Outcome> outcome = runOnThreads(
-      reinterpret_cast<EntryPoint *>(executable.code.getEntryPoint()),
-      executable.signature, inputs, getLaunchOptions(context),
-      options.check ? ReplicaCheck::RequireEqual : ReplicaCheck::Skip);
-  if (!outcome)
-    return failRun(context + outcome.getError().message);
-  return std::move(*outcome);
-}
-
-LogicalResult Runner::compareWithUnsharded(ModuleOp module,
-                                           const Outcome &sharded) {
-  Tolerance tolerance{options.relativeTolerance.value_or(getTolerance(module)),
-                      options.absoluteTolerance};
-  if (failed(unshard(module, pipeline)))
-    return failure();
-  FailureOr<Executable> executable = compileForCpu(module);
-  if (failed(executable))
-    return failure();
-  FailureOr<Outcome> reference =
-      execute(*executable, "in the unsharded program, ");
-  if (failed(reference))
-    return failure();
-
-  size_t mismatches = 0;
-  for (auto [port, actual, expected] :
-       llvm::zip_equal(executable->signature.results, sharded.results,
-                       reference->results)) {
-    Verdict verdict = judge(actual, expected, tolerance);
-    llvm::outs() << "check " << port.name << ": " << verdict.text << "\n";
-    mismatches += verdict.matches ? 0 : 1;
+  bundleOptions.isLocal = false;
+  if (Status status = compileToScratch(fs::absolute(folder) / ".meshwright");
+      !status)
+    return status;
+  for (const std::string &name : getBundleFileNames()) {
+    if (fs::exists(scratch / name, error))
+      fs::rename(scratch / name, folder / name, error);
+    else if (replaces)
+      fs::remove(folder / name, error);
+    if (error)
+      return cannotWrite();
   }
-  if (mismatches != 0)
-    return failRun(Twine(mismatches) + " of " + Twine(sharded.results.size()) +
-                   " results differ from the unsharded program's");
-  llvm::outs() << "check passed: the results match the unsharded program's, "
-                  "and replicas agree\n";
-  return success();
+  return meshwright::ok();
 }
 
-LogicalResult Runner::writeFiles(const Signature &signature, Outcome outcome) {
-  // Either file may be standard output.
-  llvm::outs().flush();
-  if (!options.trafficPath.empty())
-    if (Status status =
-            writeFile(options.trafficPath, formatTraffic(outcome.statistics));
-        !status)
-      return failRun(status.getError().message);
-  if (options.outputPath.empty())
-    return success();
-  NamedTensors tensors;
-  for (auto [port, result] :
-       llvm::zip_equal(signature.results, outcome.results))
-    tensors.emplace(port.name, std::move(result));
-  if (Status status = writeSafetensors(options.outputPath, tensors); !status)
-    return failRun(status.getError().message);
-  return success();
+Status Tool::run(const Role &role) {
+  bundleOptions.isLocal = role.isLocal();
+  if (options.target == Target::Cpu && !role.startsRanks()) {
+    FailureOr<CompiledBundle> compiled = compileBundle(module, bundleOptions);
+    return failed(compiled) ? Error{}
+                            : runBundle(compiled->bundle, role, options.run);
+  }
+
+  // The ranks then need not each compile the program.
+  std::error_code error;
+  fs::path launcher =
+      fs::read_symlink("/proc/self/exe", error).replace_filename("mw-launch");
+  if (role.startsRanks() && !fs::exists(launcher, error))
+    return Error{"cannot start the ranks: " + launcher.string() +
+                 " is missing"};
+  if (Status status = compileToScratch("meshwright"); !status)
+    return status;
+  return runFolder(scratch.string(), launcher, options.run,
+                   [&] { removeScratch(); });
 }
 
-LogicalResult Runner::run(ModuleOp module) {
-  FailureOr<func::FuncOp> main = findMain(module);
-  if (failed(main))
-    return failure();
-  if (options.steps > 0)
-    return train(module);
-  SmallVector<Location> argumentLocs = getArgumentLocs(*main);
-  OwningOpRef<ModuleOp> unsharded;
-  if (options.check && !getPartitionMesh(*main))
-    unsharded = module.clone();
-
-  if (failed(shard(module, pipeline)))
-    return failure();
-  FailureOr<Executable> executable = compileForCpu(module);
-  if (failed(executable) ||
-      failed(loadInputs(executable->signature, argumentLocs)))
-    return failure();
-  FailureOr<Outcome> outcome = execute(*executable, "");
-  if (failed(outcome))
-    return failure();
-
-  if (options.print)
-    for (auto [port, result] :
-         llvm::zip_equal(executable->signature.results, outcome->results))
-      llvm::outs() << port.name << ": " << formatTensor(result) << "\n";
-  if (unsharded && failed(compareWithUnsharded(*unsharded, *outcome)))
-    return failure();
-  if (options.check && !unsharded)
-    llvm::outs()
-        << "check passed: replicas agree; @main is already "
-           "partitioned, so there is no unsharded program to compare\n";
-  return writeFiles(executable->signature, std::move(*outcome));
-}
-
-LogicalResult mw::runProgram(const RunOptions &options,
-                             const PipelineOptions &pipeline) {
+Status mw::runProgram(const ToolOptions &options,
+                      const PipelineOptions &pipeline) {
+  Result<Role> role =
+      options.emitFolder ? Role() : findRole(options.target, options.run);
+  if (!role)
+    return role.getError();
   auto source = readSource(options.programPath);
   if (!source)
-    return failRun(toString(source.takeError()));
+    return Error{toString(source.takeError())};
   auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(std::move(*source), SMLoc());
 
@@ -182,12 +148,8 @@ LogicalResult mw::runProgram(const RunOptions &options,
   context.printOpOnDiagnostic(false);
   SourceMgrDiagnosticHandler handler(*sources, &context);
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
-  if (!module || failed(Runner(options, pipeline).run(*module)))
-    return failure();
-
-  llvm::outs().flush();
-  std::error_code error = llvm::outs().error();
-  llvm::outs().clear_error();
-  return error ? failRun("cannot write to standard output: " + error.message())
-               : success();
+  if (!module)
+    return Error{};
+  Tool tool(*module, options, pipeline);
+  return options.emitFolder ? tool.emit(*options.emitFolder) : tool.run(*role);
 }

@@ -8,39 +8,24 @@
 #ifndef MESHWRIGHT_LIB_DRIVER_RUN_H
 #define MESHWRIGHT_LIB_DRIVER_RUN_H
 
+#include "Execution/Run.h"
 #include "meshwright/Transforms/Passes.h"
-
-#include <chrono>
 
 namespace mlir::mw {
 
-struct RunOptions {
+struct ToolOptions {
   std::string programPath;
-  /// Empty for random inputs.
-  std::string inputsPath;
-  uint64_t seed = 0;
-
-  /// If positive, trains for that many steps; the pipeline must differentiate.
-  int64_t steps = 0;
-
-  /// Each is empty if the file is not wanted.
-  std::string outputPath;
-  std::string trafficPath;
-  bool print = false;
-
-  bool check = false;
-  /// By default, what suits the program's narrowest float.
-  std::optional<double> relativeTolerance;
-  double absoluteTolerance = 0;
-
-  /// How long a device waits for the others in one collective.
-  std::chrono::milliseconds timeout{};
+  meshwright::execution::Target target = meshwright::execution::Target::Cpu;
+  /// If set, the program is written there instead of being run.
+  std::optional<std::string> emitFolder;
+  /// To train, the pipeline must differentiate.
+  meshwright::execution::RunOptions run;
 };
 
-/// Compiles and runs a program. Results go to standard output and files, and
-/// failures to standard error.
-LogicalResult runProgram(const RunOptions &options,
-                         const PipelineOptions &pipeline);
+/// Compiles a program, and runs or emits it. The error has no message if
+/// diagnostics have given the cause.
+meshwright::Status runProgram(const ToolOptions &options,
+                              const PipelineOptions &pipeline);
 
 } // namespace mlir::mw
 

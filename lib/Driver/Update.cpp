@@ -12,7 +12,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Driver/Update.h"
-#include "Driver/Runner.h"
+#include "Driver/Compile.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Target/Passes.h"
 #include "mlir/Pass/PassManager.h"
@@ -197,7 +197,8 @@ LogicalResult mw::shardUpdate(ModuleOp program, func::FuncOp model,
   if (!getPartitionMesh(*findMain(program)) &&
       failed(annotate(program, model, options)))
     return failure();
-  if (failed(shard(program, options)))
+  // The model has been through the check of the mesh's size.
+  if (failed(shard(program, options, /*isLocal=*/false)))
     return failure();
 
   func::FuncOp update = *findMain(program);

@@ -2,12 +2,22 @@
 add_meshwright_library(MeshwrightExecution
   Contraction.cpp
   CpuSupport.cpp
+  DeviceRun.cpp
   Inputs.cpp
+  Manifest.cpp
   Program.cpp
   Reports.cpp
-  Training.cpp
+  Run.cpp
+  RunOptions.cpp
+  Stepper.cpp
   Words.cpp
   LINK MeshwrightRuntime
 )
-target_link_libraries(MeshwrightExecution
-  PRIVATE Meshwright::OpenBLAS nlohmann_json::nlohmann_json)
+target_link_libraries(MeshwrightExecution PRIVATE nlohmann_json::nlohmann_json)
+
+# OpenBLAS is loaded on demand, so only its header is needed here.
+target_include_directories(MeshwrightExecution SYSTEM PRIVATE
+  ${OpenBLAS_INCLUDE_DIRS})
+list(GET OpenBLAS_LIBRARIES 0 openblas)
+set_source_files_properties(Contraction.cpp PROPERTIES
+  COMPILE_DEFINITIONS MESHWRIGHT_OPENBLAS_LIBRARY="${openblas}")

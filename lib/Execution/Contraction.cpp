@@ -13,6 +13,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Execution/CpuSupport.h"
+#include "Runtime/Library.h"
 
 #include <algorithm>
 #include <array>
@@ -134,6 +135,60 @@ private:
   }
 };
 
+/// Row-major `C += A * B` as CBLAS has it, for a machine without OpenBLAS.
+template <typename T>
+void multiplyByLoops(CBLAS_ORDER, CBLAS_TRANSPOSE transposeA,
+                     CBLAS_TRANSPOSE transposeB, blasint m, blasint n,
+                     blasint k, T, const T *a, blasint leadingA, const T *b,
+                     blasint leadingB, T, T *c, blasint leadingC) {
+  auto at = [](const T *matrix, CBLAS_TRANSPOSE transpose, int64_t leading,
+               int64_t row, int64_t column) {
+    return transpose == CblasNoTrans ? matrix[row * leading + column]
+                                     : matrix[column * leading + row];
+  };
+  for (int64_t row = 0; row < m; ++row)
+    for (int64_t depth = 0; depth < k; ++depth) {
+      T factor = at(a, transposeA, leadingA, row, depth);
+      for (int64_t column = 0; column < n; ++column)
+        c[row * leadingC + column] +=
+            factor * at(b, transposeB, leadingB, depth, column);
+    }
+}
+
+/// OpenBLAS is several times the size of a program and its launcher, so it is
+/// used where it is installed, and not carried along.
+struct Blas {
+  decltype(&cblas_sgemm) sgemm = multiplyByLoops<float>;
+  decltype(&cblas_dgemm) dgemm = multiplyByLoops<double>;
+
+  static const Blas &get() {
+    static const Blas blas = load();
+    return blas;
+  }
+
+private:
+  static Blas load() {
+    using meshwright::runtime::Library;
+    const char *chosen = std::getenv("MESHWRIGHT_OPENBLAS");
+    auto library =
+        chosen
+            ? Library::open({chosen})
+            : Library::open({MESHWRIGHT_OPENBLAS_LIBRARY, "libopenblas.so.0"});
+    if (!library)
+      return {};
+    Blas blas;
+    decltype(&openblas_set_num_threads) setNumThreads = nullptr;
+    library->bind(blas.sgemm, "cblas_sgemm");
+    library->bind(blas.dgemm, "cblas_dgemm");
+    library->bind(setNumThreads, "openblas_set_num_threads");
+    if (!library->getStatus())
+      return {};
+    // Devices are the parallelism.
+    setNumThreads(1);
+    return blas;
+  }
+};
+
 /// Held while using OpenBLAS, whose fixed table of work buffers is smaller than
 /// the number of device threads can be.
 class BlasTurn {
@@ -145,11 +200,8 @@ public:
 
 private:
   static std::counting_semaphore<> &getTurns() {
-    static std::counting_semaphore<> turns([] {
-      // Devices are the parallelism.
-      openblas_set_num_threads(1);
-      return std::clamp(std::thread::hardware_concurrency(), 1U, 32U);
-    }());
+    static std::counting_semaphore<> turns(
+        std::clamp(std::thread::hardware_concurrency(), 1U, 32U));
     return turns;
   }
 };
@@ -223,9 +275,9 @@ void Contraction<T>::multiplyTile(const T *lhs, const T *rhs, T *out,
            sum->leadingDim);
     };
     if constexpr (std::is_same_v<T, float>)
-      callGemm(cblas_sgemm);
+      callGemm(Blas::get().sgemm);
     else
-      callGemm(cblas_dgemm);
+      callGemm(Blas::get().dgemm);
   }
   if (isPacked)
     outTile.accumulate(sum->data, out);

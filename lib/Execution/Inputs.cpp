@@ -1,4 +1,4 @@
-//===- Inputs.cpp - Tensors for a program's arguments ---------------------===//
+//===- Inputs.cpp - Where a run's inputs come from ------------------------===//
 //
 // Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -6,41 +6,72 @@
 //===----------------------------------------------------------------------===//
 
 #include "Execution/Inputs.h"
+#include "Runtime/Activities.h"
 
 #include <algorithm>
 
 using namespace meshwright;
+using namespace meshwright::execution;
 using namespace meshwright::runtime;
 
-static std::string listNames(const NamedTensors &tensors) {
+static std::string listNames(const TensorFile &file) {
   constexpr size_t maxListed = 8;
   std::string text;
   size_t count = 0;
-  for (const auto &[name, tensor] : tensors) {
+  for (const auto &[name, entry] : file.getEntries()) {
     if (count == maxListed)
-      return text + " and " + std::to_string(tensors.size() - count) + " more";
+      return text + " and " + std::to_string(file.getEntries().size() - count) +
+             " more";
     text += (count++ == 0 ? "'" : ", '") + name + "'";
   }
   return count == 0 ? "none" : text;
 }
 
-Result<HostTensor> execution::findInput(const Port &argument,
-                                        const NamedTensors &tensors,
-                                        const std::string &path) {
-  auto found = tensors.find(argument.name);
-  if (found == tensors.end())
-    return Error{path + " has no tensor '" + argument.name + "'; it has " +
-                 listNames(tensors)};
-  const HostTensor &tensor = found->second;
+static Status checkInput(const Port &port, const TensorFile &file) {
+  auto found = file.getEntries().find(port.name);
+  if (found == file.getEntries().end())
+    return Error{file.getPath() + " has no tensor '" + port.name +
+                 "'; it has " + listNames(file)};
+  const TensorFile::Entry &entry = found->second;
   auto fits = [](int64_t expected, int64_t actual) {
     return expected == dynamicExtent || expected == actual;
   };
-  if (tensor.getElementType() == argument.type &&
-      std::ranges::equal(argument.shape, tensor.getShape(), fits))
-    return tensor;
-  return Error{"'" + argument.name + "' in " + path + " is a " +
-               tensor.formatType() + ", but the program takes a " +
-               formatTensorType(argument.type, argument.shape)};
+  if (entry.type == port.type &&
+      std::ranges::equal(port.shape, entry.shape, fits))
+    return ok();
+  return Error{"'" + port.name + "' in " + file.getPath() + " is a " +
+               entry.type.formatTensorType(entry.shape) +
+               ", but the program takes a " +
+               formatTensorType(port.type, port.shape)};
+}
+
+Result<Inputs> Inputs::open(const Program &program, const std::string &path,
+                            uint64_t seed) {
+  Inputs inputs;
+  size_t numArguments = program.main.signature.arguments.size();
+  inputs.ports = program.getInputs();
+  inputs.numGiven = numArguments;
+  inputs.seed = seed;
+  if (path.empty())
+    return inputs;
+
+  Result<TensorFile> file = TensorFile::open(path);
+  if (!file)
+    return file.getError();
+  // A file that has some of the state must have all, so that a misspelt name
+  // does not reset a part.
+  if (std::ranges::any_of(program.getState(), [&](const Port &port) {
+        return file->getEntries().contains(port.name);
+      }))
+    inputs.numGiven = inputs.ports.size();
+  for (size_t i = 0; i < inputs.numGiven; ++i)
+    if (Status status = checkInput(inputs.ports[i], *file); !status)
+      return errorAt(inputs.ports[i].site,
+                     (i < numArguments ? "argument " + std::to_string(i)
+                                       : "optimizer state") +
+                         ": " + status.getError().message);
+  inputs.file = std::move(*file);
+  return inputs;
 }
 
 Result<HostTensor> execution::createRandomInput(const Port &argument,
@@ -50,4 +81,50 @@ Result<HostTensor> execution::createRandomInput(const Port &argument,
   // A large odd factor keeps the arguments of neighbouring seeds apart.
   return HostTensor::createRandom(argument.type, std::move(shape),
                                   seed * 0x9E3779B97F4A7C15 + index);
+}
+
+Result<HostTensor> Inputs::createRandom(size_t index) const {
+  const Port &port = ports[index];
+  Result<HostTensor> tensor = createRandomInput(port, index, seed);
+  if (!tensor)
+    return errorAt(port.site, "argument " + std::to_string(index) + ": " +
+                                  tensor.getError().message);
+  return tensor;
+}
+
+Status Inputs::keepRandomValues() {
+  while (!file && randomValues.size() < numGiven) {
+    Result<HostTensor> tensor = createRandom(randomValues.size());
+    if (!tensor)
+      return tensor.getError();
+    randomValues.push_back(std::move(*tensor));
+  }
+  return ok();
+}
+
+Result<HostTensor> Inputs::readTile(size_t index, const Port &port,
+                                    const Mesh &mesh, int64_t device) const {
+  if (index >= numGiven)
+    return readShard(port.type, port.shape, port.layout, mesh, device,
+                     [](size_t, std::span<std::byte> target) {
+                       std::ranges::fill(target, std::byte{0});
+                       return ok();
+                     });
+  if (file) {
+    const TensorFile::Entry &entry = file->getEntries().at(port.name);
+    return readShard(port.type, entry.shape, port.layout, mesh, device,
+                     [&](size_t offset, std::span<std::byte> target) {
+                       return file->read(entry, offset, target);
+                     });
+  }
+  if (index < randomValues.size())
+    return extractShard(randomValues[index], port.layout, mesh, device);
+  Result<HostTensor> whole = createRandom(index);
+  return whole ? extractShard(*whole, port.layout, mesh, device) : whole;
+}
+
+Result<HostTensor> Inputs::readWhole(size_t index) const {
+  Port whole = ports[index];
+  whole.layout = Layout::getReplicated(whole.shape.size());
+  return readTile(index, whole, Mesh(), 0);
 }

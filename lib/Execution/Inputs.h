@@ -1,4 +1,4 @@
-//===- Inputs.h - Tensors for a program's arguments -------------*- C++ -*-===//
+//===- Inputs.h - Where a run's inputs come from ----------------*- C++ -*-===//
 //
 // Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -9,22 +9,44 @@
 #define MESHWRIGHT_LIB_EXECUTION_INPUTS_H
 
 #include "Execution/Program.h"
-#include "meshwright/Runtime/Safetensors.h"
+#include "Runtime/TensorFile.h"
 
 namespace meshwright::execution {
 
 /// The extent of dynamic dimensions in random inputs.
 constexpr int64_t defaultDynamicExtent = 3;
 
-/// Returns the tensor for `argument` among those read from `path`. Fails if it
-/// is missing, or has another type or shape.
-Result<runtime::HostTensor> findInput(const Port &argument,
-                                      const runtime::NamedTensors &tensors,
-                                      const std::string &path);
-
 /// Returns a random tensor for `argument`, the `index`th of its program.
 Result<runtime::HostTensor> createRandomInput(const Port &argument,
                                               size_t index, uint64_t seed);
+
+/// The values of `Program::getInputs`. Each device takes its own tiles, and
+/// only those are read from a file. The const methods are thread-safe.
+class Inputs {
+public:
+  /// Checks the file at `path` against `program`. With an empty path, the
+  /// arguments are random. State that the file lacks is zero.
+  static Result<Inputs> open(const Program &program, const std::string &path,
+                             uint64_t seed);
+
+  /// Makes random values once, for a process in which all devices need them.
+  Status keepRandomValues();
+
+  /// Returns the tile of input `index`, laid out as `port` says.
+  Result<runtime::HostTensor> readTile(size_t index, const Port &port,
+                                       const Mesh &mesh, int64_t device) const;
+  Result<runtime::HostTensor> readWhole(size_t index) const;
+
+private:
+  Result<runtime::HostTensor> createRandom(size_t index) const;
+
+  std::vector<Port> ports;
+  /// How many of the ports are not zero.
+  size_t numGiven = 0;
+  uint64_t seed = 0;
+  std::optional<runtime::TensorFile> file;
+  std::vector<runtime::HostTensor> randomValues;
+};
 
 } // namespace meshwright::execution
 

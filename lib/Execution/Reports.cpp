@@ -9,6 +9,7 @@
 #include "meshwright/Runtime/Compare.h"
 
 #include <cmath>
+#include <iomanip>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -46,6 +47,71 @@ std::string execution::formatTraffic(const RunStatistics &statistics) {
   if (statistics.bytesSent == std::floor(statistics.bytesSent))
     traffic["bytes_sent"] = static_cast<uint64_t>(statistics.bytesSent);
   return traffic.dump(2) + "\n";
+}
+
+std::string execution::formatTimes(std::vector<double> seconds) {
+  std::ostringstream text;
+  text << std::fixed << std::setprecision(3) << "time: ";
+  // The first step also makes the communicators and warms the caches.
+  double first = seconds.front();
+  seconds.erase(seconds.begin());
+  std::ranges::sort(seconds);
+  if (!seconds.empty())
+    text << seconds[seconds.size() / 2] * 1e3 << " ms a step (median of "
+         << seconds.size() << ", fastest " << seconds.front() * 1e3
+         << " ms), after ";
+  text << first * 1e3 << " ms for the first";
+  return text.str();
+}
+
+std::string execution::formatSpans(int64_t device,
+                                   std::span<const Span> spans) {
+  std::string text;
+  auto add = [&](nlohmann::json event) {
+    event["pid"] = device;
+    text += text.empty() ? "" : ",\n";
+    text +=
+        event.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  };
+  add({{"ph", "M"},
+       {"name", "process_name"},
+       {"args", {{"name", "device " + std::to_string(device)}}}});
+  static constexpr std::array tracks = {"steps", "compute", "communication"};
+  // A viewer takes a thread's id to be unique among all processes.
+  auto getThread = [&](size_t track) {
+    return device * tracks.size() + track + 1;
+  };
+  for (size_t track = 0; track < tracks.size(); ++track)
+    add({{"ph", "M"},
+         {"name", "thread_name"},
+         {"tid", getThread(track)},
+         {"args", {{"name", tracks[track]}}}});
+  for (const Span &span : spans) {
+    auto track = static_cast<size_t>(span.track);
+    nlohmann::json event = {{"ph", "X"},
+                            {"name", span.name},
+                            {"cat", tracks[track]},
+                            {"tid", getThread(track)},
+                            {"ts", span.begin},
+                            {"dur", span.end - span.begin}};
+    if (!span.detail.empty())
+      event["args"]["call"] = span.detail;
+    add(std::move(event));
+  }
+  return text;
+}
+
+std::string execution::formatTimeline(std::span<const std::string> devices) {
+  std::string events;
+  for (const std::string &device : devices)
+    events += (events.empty() ? "" : ",\n") + device;
+  return "{\"traceEvents\": [\n" + events + "\n]}\n";
+}
+
+void execution::printLine(const std::string &text) {
+  std::string line = text + "\n";
+  std::fwrite(line.data(), 1, line.size(), stdout);
+  std::fflush(stdout);
 }
 
 execution::Verdict execution::judge(const HostTensor &actual,

@@ -9,6 +9,7 @@
 #define MESHWRIGHT_LIB_EXECUTION_REPORTS_H
 
 #include "Execution/Program.h"
+#include "Runtime/Device.h"
 
 namespace meshwright::execution {
 
@@ -17,6 +18,16 @@ std::string formatTensor(const runtime::HostTensor &tensor);
 
 /// A JSON object with `bytes_sent`, `calls` and `peak_bytes`.
 std::string formatTraffic(const runtime::RunStatistics &statistics);
+
+/// One line on the seconds that the steps took.
+std::string formatTimes(std::vector<double> seconds);
+
+/// One device's events in Chrome's trace format, and the file that holds all.
+std::string formatSpans(int64_t device, std::span<const runtime::Span> spans);
+std::string formatTimeline(std::span<const std::string> devices);
+
+/// Writes a line to standard output at once.
+void printLine(const std::string &text);
 
 /// A result passes if its largest difference is within either bound.
 struct Tolerance {

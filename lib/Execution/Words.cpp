@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Execution/Words.h"
+#include "Runtime/Device.h"
 
 #include <algorithm>
 #include <bit>
@@ -37,8 +38,12 @@ void execution::appendWords(const Port &port, HostTensor &shard,
     std::memcpy(&words.emplace_back(), bytes.data(), bytes.size());
     return;
   }
-  auto address = reinterpret_cast<intptr_t>(bytes.data());
-  const Shape &shape = shard.getShape();
+  appendWords(shard.getShape(), bytes.data(), words);
+}
+
+void execution::appendWords(ShapeSpan shape, void *elements,
+                            std::vector<int64_t> &words) {
+  auto address = reinterpret_cast<intptr_t>(elements);
   Shape strides(shape.size(), 1);
   for (size_t dim = shape.size(); dim > 1; --dim)
     strides[dim - 2] = strides[dim - 1] * shape[dim - 1];
@@ -47,27 +52,33 @@ void execution::appendWords(const Port &port, HostTensor &shard,
   words.insert(words.end(), strides.begin(), strides.end());
 }
 
-void execution::copyWords(const Port &port, const int64_t *words,
-                          HostTensor &shard) {
-  const void *data =
-      port.isScalar ? words : std::bit_cast<const void *>(words[Aligned]);
-  std::span<std::byte> bytes = shard.getBytes();
-  std::copy_n(static_cast<const std::byte *>(data), bytes.size(),
-              bytes.begin());
+Shape execution::getShape(const Port &port, const int64_t *words) {
+  if (port.isScalar)
+    return {};
+  return {words + Sizes, words + Sizes + port.shape.size()};
+}
+
+void *execution::getElements(const int64_t *words) {
+  return std::bit_cast<void *>(words[Aligned]);
+}
+
+Result<HostTensor> execution::readWords(const Port &port, const int64_t *words,
+                                        Device *device) {
+  Result<HostTensor> shard =
+      HostTensor::create(port.type, getShape(port, words));
+  if (!shard)
+    return shard;
+  const void *data = port.isScalar ? words : getElements(words);
+  std::span<std::byte> bytes = shard->getBytes();
+  if (device && !port.isScalar)
+    device->copy(bytes.data(), data, bytes.size());
+  else
+    std::copy_n(static_cast<const std::byte *>(data), bytes.size(),
+                bytes.begin());
   // Compiled code defines only the lowest bit.
   if (port.type == ElementType::Bool)
     for (std::byte &element : bytes)
       element &= std::byte{1};
-}
-
-Result<HostTensor> execution::readWords(const Port &port,
-                                        const int64_t *words) {
-  Shape shape;
-  if (!port.isScalar)
-    shape.assign(words + Sizes, words + Sizes + port.shape.size());
-  Result<HostTensor> shard = HostTensor::create(port.type, std::move(shape));
-  if (shard)
-    copyWords(port, words, *shard);
   return shard;
 }
 

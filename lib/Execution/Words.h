@@ -15,6 +15,10 @@
 
 #include "Execution/Program.h"
 
+namespace meshwright::runtime {
+class Device;
+} // namespace meshwright::runtime
+
 namespace meshwright::execution {
 
 size_t countWords(const Port &port);
@@ -24,12 +28,17 @@ size_t countWords(std::span<const Port> ports);
 void appendWords(const Port &port, runtime::HostTensor &shard,
                  std::vector<int64_t> &words);
 
-/// Returns a copy of the result at `words`.
-Result<runtime::HostTensor> readWords(const Port &port, const int64_t *words);
+/// The same for a row-major tensor at `elements`, which may be a GPU's address.
+void appendWords(ShapeSpan shape, void *elements, std::vector<int64_t> &words);
 
-/// Copies that result over `shard`, which must have its type and shape.
-void copyWords(const Port &port, const int64_t *words,
-               runtime::HostTensor &shard);
+/// The extents and the first element of the tensor at `words`.
+Shape getShape(const Port &port, const int64_t *words);
+void *getElements(const int64_t *words);
+
+/// Returns a copy of the result at `words`, which is in the memory of `device`
+/// or else the host's.
+Result<runtime::HostTensor> readWords(const Port &port, const int64_t *words,
+                                      runtime::Device *device = nullptr);
 
 /// The memory from `mwrtAllocate` that holds that result; null for a scalar.
 void *getAllocation(const Port &port, const int64_t *words);

@@ -1,18 +1,37 @@
 add_meshwright_library(MeshwrightRuntime
+  Activities.cpp
   Call.cpp
   Compare.cpp
+  Device.cpp
   Elements.cpp
+  EntryPoints.cpp
+  HostDevice.cpp
   HostMemory.cpp
   HostTensor.cpp
+  Library.cpp
   OutputFile.cpp
   Safetensors.cpp
   SafetensorsHeader.cpp
   Shards.cpp
-  Threads/Device.cpp
-  Threads/EntryPoints.cpp
+  TensorFile.cpp
+  Process/Cluster.cpp
+  Process/Placement.cpp
+  Process/Ranks.cpp
+  Process/Socket.cpp
   Threads/Launch.cpp
   Threads/Transfer.cpp
   Threads/World.cpp
-  LINK MeshwrightSharding Threads::Threads
+  LINK MeshwrightSharding Threads::Threads ${CMAKE_DL_LIBS}
 )
 target_link_libraries(MeshwrightRuntime PRIVATE nlohmann_json::nlohmann_json)
+
+# The back ends load their libraries on demand, so they need only the headers.
+if(MESHWRIGHT_HAS_MPI)
+  target_sources(MeshwrightRuntime PRIVATE Mpi/MpiBackend.cpp Mpi/Transport.cpp)
+  set_source_files_properties(Mpi/MpiBackend.cpp Mpi/Transport.cpp PROPERTIES
+    COMPILE_OPTIONS -isystem${OPEN_MPI_INCLUDE_DIR}
+    COMPILE_DEFINITIONS MESHWRIGHT_MPI_LIBRARY="${OPEN_MPI_LIBRARY}")
+else()
+  target_sources(MeshwrightRuntime PRIVATE Mpi/Unavailable.cpp)
+endif()
+target_sources(MeshwrightRuntime PRIVATE Cuda/Unavailable.cpp)

@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Nothing here depends on how data moves, so every host back end can share it.
+// Nothing here depends on how data moves, so every back end shares it.
 //
 //===----------------------------------------------------------------------===//
 
@@ -27,13 +27,19 @@ enum class CallKind : uint8_t {
   Recv
 };
 
+constexpr size_t numCallKinds = static_cast<size_t>(CallKind::Recv) + 1;
+
 /// NCCL's name for the entry point.
 std::string_view getName(CallKind kind);
 
-/// The part of a communicator that the rules depend on. A back end extends it.
+/// One rank's view of a communicator.
 struct Communicator {
   int rank = 0;
   int size = 1;
+  /// Device ids by rank.
+  std::vector<int64_t> members;
+  /// The back end's own object.
+  void *native = nullptr;
 };
 
 /// The arguments of a call. Those that its kind lacks keep their defaults.

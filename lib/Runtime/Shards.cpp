@@ -60,33 +60,70 @@ static Status checkLayout(ElementType type, ShapeSpan shape,
   return checkCombiner(type, layout.combiner);
 }
 
-Result<HostTensor> runtime::extractShard(const HostTensor &whole,
-                                         const Layout &layout, const Mesh &mesh,
-                                         int64_t device) {
+static int64_t getPosition(const Mesh &mesh, int64_t device) {
   assert(device >= 0 && device < mesh.getNumDevices() && "no such device");
-  ElementType type = whole.getElementType();
-  if (Status status = checkLayout(type, whole.getShape(), layout); !status)
+  const std::vector<int64_t> &ids = mesh.getDeviceIds();
+  return ids.empty() ? device : std::ranges::find(ids, device) - ids.begin();
+}
+
+Result<HostTensor> runtime::readShard(ElementType type, ShapeSpan shape,
+                                      const Layout &layout, const Mesh &mesh,
+                                      int64_t device, const ReadBytes &read) {
+  if (Status status = checkLayout(type, shape, layout); !status)
     return status.getError();
   Result<HostTensor> shard =
-      HostTensor::create(type, layout.getLocalShape(whole.getShape()));
+      HostTensor::create(type, layout.getLocalShape(shape));
   if (!shard)
     return shard;
   fillPoison(*shard);
 
-  const std::vector<int64_t> &ids = mesh.getDeviceIds();
-  int64_t position =
-      ids.empty() ? device : std::ranges::find(ids, device) - ids.begin();
+  int64_t position = getPosition(mesh, device);
   bool isFirst = mesh.getIndexInGroup(position, layout.unreduced) == 0;
   size_t width = getByteWidth(type);
-  forEachRun(whole.getShape(), layout, mesh, position, [&](Run run) {
-    std::byte *target = &shard->getBytes()[run.shardIndex * width];
-    if (isFirst)
-      std::memcpy(target, &whole.getBytes()[run.wholeIndex * width],
-                  run.count * width);
-    else
-      fillNeutral(type, layout.combiner, target, run.count);
+  Status status = ok();
+  // Rows that follow each other are read together.
+  Run pending{0, 0, 0};
+  auto flush = [&] {
+    std::span<std::byte> target = shard->getBytes().subspan(
+        pending.shardIndex * width, pending.count * width);
+    if (!isFirst)
+      fillNeutral(type, layout.combiner, target.data(), pending.count);
+    else if (status && !target.empty())
+      status = read(pending.wholeIndex * width, target);
+  };
+  forEachRun(shape, layout, mesh, position, [&](Run run) {
+    if (run.wholeIndex == pending.wholeIndex + pending.count &&
+        run.shardIndex == pending.shardIndex + pending.count) {
+      pending.count += run.count;
+      return;
+    }
+    flush();
+    pending = run;
   });
+  flush();
+  if (!status)
+    return status.getError();
   return shard;
+}
+
+Result<HostTensor> runtime::extractShard(const HostTensor &whole,
+                                         const Layout &layout, const Mesh &mesh,
+                                         int64_t device) {
+  return readShard(whole.getElementType(), whole.getShape(), layout, mesh,
+                   device, [&](size_t offset, std::span<std::byte> target) {
+                     std::memcpy(target.data(), &whole.getBytes()[offset],
+                                 target.size());
+                     return ok();
+                   });
+}
+
+bool runtime::isReplica(const Layout &layout, const Mesh &mesh,
+                        int64_t device) {
+  // The first holder's position has no other coordinates than these.
+  int64_t position = getPosition(mesh, device), first = 0;
+  for (const AxisRef &axis : layout.getVaryingAxes())
+    first += mesh.getIndexInGroup(position, {&axis, 1}) * mesh.getStride(axis);
+  return position != first;
 }
 
 Result<std::vector<HostTensor>> runtime::splitTensor(const HostTensor &whole,
@@ -142,7 +179,8 @@ static Status checkReplica(std::span<const HostTensor> shards, ShapeSpan shape,
 }
 
 static Status checkShards(std::span<const HostTensor> shards, ShapeSpan shape,
-                          const Layout &layout, const Mesh &mesh) {
+                          const Layout &layout, const Mesh &mesh,
+                          ReplicaCheck check) {
   if (std::ssize(shards) != mesh.getNumDevices())
     return Error{"got " + std::to_string(shards.size()) + " shards for " +
                  std::to_string(mesh.getNumDevices()) + " devices"};
@@ -150,9 +188,10 @@ static Status checkShards(std::span<const HostTensor> shards, ShapeSpan shape,
   if (Status status = checkLayout(type, shape, layout); !status)
     return status;
   Shape localShape = layout.getLocalShape(shape);
-  for (size_t device = 0; device < shards.size(); ++device)
-    if (shards[device].getElementType() != type ||
-        shards[device].getShape() != localShape)
+  for (int64_t device = 0; device < std::ssize(shards); ++device)
+    if ((shards[device].getElementType() != type ||
+         shards[device].getShape() != localShape) &&
+        (check != ReplicaCheck::Skip || !isReplica(layout, mesh, device)))
       return Error{"device " + std::to_string(device) + " has a " +
                    shards[device].formatType() + ", expected " +
                    formatTensorType(type, localShape)};
@@ -162,7 +201,7 @@ static Status checkShards(std::span<const HostTensor> shards, ShapeSpan shape,
 Result<HostTensor> runtime::joinShards(std::span<const HostTensor> shards,
                                        ShapeSpan shape, const Layout &layout,
                                        const Mesh &mesh, ReplicaCheck check) {
-  if (Status status = checkShards(shards, shape, layout, mesh); !status)
+  if (Status status = checkShards(shards, shape, layout, mesh, check); !status)
     return status.getError();
   ElementType type = shards.front().getElementType();
   Result<HostTensor> whole =

@@ -10,5 +10,7 @@ add_meshwright_library(MeshwrightTarget USES_MLIR
 
 add_meshwright_library(MeshwrightJit USES_MLIR
   Jit.cpp
+  Objects.cpp
+  SharedLibrary.cpp
   LINK MeshwrightTarget
 )

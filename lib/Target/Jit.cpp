@@ -5,89 +5,15 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Most of a program runs for less time than optimising it would take. So the
-// hot kernels go into a module of their own, and only that one is optimised.
-//
-//===----------------------------------------------------------------------===//
-
 #include "Target/Jit.h"
+#include "Target/Objects.h"
 #include "meshwright/Target/Passes.h"
-#include "mlir/ExecutionEngine/OptUtils.h"
-#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
-#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
-#include "mlir/Target/LLVMIR/Export.h"
-#include "llvm/Analysis/InstructionSimplify.h"
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
-#include "llvm/ExecutionEngine/Orc/CompileUtils.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
-#include "llvm/IR/InstIterator.h"
-#include "llvm/Support/TargetSelect.h"
-#include "llvm/Target/TargetMachine.h"
-#include "llvm/Transforms/Utils/Cloning.h"
-#include "llvm/Transforms/Utils/Local.h"
 
 using namespace mlir;
 using namespace mlir::mw;
 namespace orc = llvm::orc;
-
-static bool isHot(const llvm::Function &function) {
-  return function.hasFnAttribute(llvm::Attribute::Hot);
-}
-
-/// Moves the hot functions out of `module`. Returns null if there are none.
-static std::unique_ptr<llvm::Module> extractHot(llvm::Module &module) {
-  if (llvm::none_of(module, isHot))
-    return nullptr;
-  // What the kernels use beside them is constant, so both modules can have it.
-  llvm::ValueToValueMapTy mapping;
-  std::unique_ptr<llvm::Module> hot =
-      llvm::CloneModule(module, mapping, [](const llvm::GlobalValue *value) {
-        const auto *function = dyn_cast<llvm::Function>(value);
-        return value->isDiscardableIfUnused() || (function && isHot(*function));
-      });
-  for (llvm::Function &function : llvm::make_filter_range(module, isHot))
-    function.deleteBody();
-  return hot;
-}
-
-/// Folds away the memref descriptors. LLVM's fast instruction selector cannot
-/// handle aggregates, and would leave their blocks to the slow one.
-static void foldDescriptors(llvm::Module &module) {
-  llvm::SimplifyQuery query(module.getDataLayout());
-  for (llvm::Function &function : module) {
-    SmallVector<llvm::WeakTrackingVH> dead;
-    for (llvm::Instruction &instruction : llvm::instructions(function)) {
-      llvm::Value *folded = llvm::simplifyInstruction(&instruction, query);
-      if (folded && folded != &instruction)
-        instruction.replaceAllUsesWith(folded);
-      if (llvm::isInstructionTriviallyDead(&instruction))
-        dead.emplace_back(&instruction);
-    }
-    llvm::RecursivelyDeleteTriviallyDeadInstructionsPermissive(dead);
-  }
-}
-
-static llvm::Error addCode(orc::LLJIT &jit, orc::JITTargetMachineBuilder host,
-                           llvm::Module &module, bool optimize) {
-  host.setCodeGenOptLevel(optimize ? llvm::CodeGenOptLevel::Default
-                                   : llvm::CodeGenOptLevel::None);
-  // With this model, symbols are reached through tables that the JIT provides.
-  host.setRelocationModel(llvm::Reloc::PIC_);
-  host.setCodeModel(llvm::CodeModel::Small);
-  auto machine = host.createTargetMachine();
-  if (!machine)
-    return machine.takeError();
-  if (!optimize)
-    foldDescriptors(module);
-  else if (llvm::Error error = makeOptimizingTransformer(
-               /*optLevel=*/2, /*sizeLevel=*/0, machine->get())(&module))
-    return error;
-
-  auto object = orc::SimpleCompiler(**machine)(module);
-  if (!object)
-    return object.takeError();
-  return jit.addObjectFile(std::move(*object));
-}
 
 static llvm::Error define(orc::LLJIT &jit,
                           ArrayRef<meshwright::runtime::Symbol> symbols) {
@@ -107,31 +33,26 @@ JitProgram::~JitProgram() = default;
 llvm::Expected<JitProgram>
 JitProgram::compile(ModuleOp module,
                     ArrayRef<meshwright::runtime::Symbol> symbols) {
-  llvm::InitializeNativeTarget();
-  llvm::InitializeNativeTargetAsmPrinter();
-  auto host = orc::JITTargetMachineBuilder::detectHost();
+  auto host = getHost(/*isNative=*/true);
   if (!host)
     return host.takeError();
   auto jit = orc::LLJITBuilder().setJITTargetMachineBuilder(*host).create();
   if (!jit)
     return jit.takeError();
 
-  registerBuiltinDialectTranslation(*module.getContext());
-  registerLLVMDialectTranslation(*module.getContext());
   llvm::LLVMContext context;
-  std::unique_ptr<llvm::Module> code = translateModuleToLLVMIR(module, context);
+  auto code = translateToLLVM(module, context);
   if (!code)
-    return llvm::createStringError("cannot translate the program to LLVM IR");
-  code->setDataLayout((*jit)->getDataLayout());
-  code->setTargetTriple((*jit)->getTargetTriple());
+    return code.takeError();
+  auto objects = compileObjects(**code, *host);
+  if (!objects)
+    return objects.takeError();
 
   if (llvm::Error error = define(**jit, symbols))
     return error;
-  if (std::unique_ptr<llvm::Module> hot = extractHot(*code))
-    if (llvm::Error error = addCode(**jit, *host, *hot, /*optimize=*/true))
+  for (std::unique_ptr<llvm::MemoryBuffer> &object : *objects)
+    if (llvm::Error error = (*jit)->addObjectFile(std::move(object)))
       return error;
-  if (llvm::Error error = addCode(**jit, *host, *code, /*optimize=*/false))
-    return error;
   auto entry = (*jit)->lookup(entryPointName);
   if (!entry)
     return entry.takeError();

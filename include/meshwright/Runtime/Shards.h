@@ -10,6 +10,8 @@
 
 #include "meshwright/Runtime/HostTensor.h"
 
+#include <functional>
+
 namespace meshwright::runtime {
 
 /// Returns the shard of `whole` for the device with the id `device`.
@@ -20,6 +22,17 @@ namespace meshwright::runtime {
 Result<HostTensor> extractShard(const HostTensor &whole, const Layout &layout,
                                 const Mesh &mesh, int64_t device);
 
+/// Fills its second argument with a tensor's bytes, from an offset on.
+using ReadBytes = std::function<Status(size_t, std::span<std::byte>)>;
+
+/// The same for a tensor that is elsewhere. It reads only the device's tile.
+Result<HostTensor> readShard(ElementType type, ShapeSpan shape,
+                             const Layout &layout, const Mesh &mesh,
+                             int64_t device, const ReadBytes &read);
+
+/// Whether a device at an earlier position has the same shard.
+bool isReplica(const Layout &layout, const Mesh &mesh, int64_t device);
+
 /// Returns every device's shard, by device id.
 Result<std::vector<HostTensor>>
 splitTensor(const HostTensor &whole, const Layout &layout, const Mesh &mesh);
@@ -28,7 +41,8 @@ enum class ReplicaCheck : uint8_t { Skip, RequireEqual };
 
 /// Returns the tensor of `shape` that `shards`, by device id, are the parts of.
 /// Drops padding and combines partial results. With `RequireEqual`, fails if
-/// two devices that should hold the same elements do not.
+/// two devices that should hold the same elements do not. Without it, the
+/// shards of replicas are ignored.
 Result<HostTensor> joinShards(std::span<const HostTensor> shards,
                               ShapeSpan shape, const Layout &layout,
                               const Mesh &mesh,

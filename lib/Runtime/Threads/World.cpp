@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Runtime/Threads/World.h"
+#include "Runtime/Activities.h"
 #include "Runtime/Threads/Transfer.h"
 
 #include <algorithm>
@@ -16,7 +17,7 @@ using namespace meshwright;
 using namespace meshwright::runtime;
 
 static Team &getTeam(const Call &call) {
-  return *static_cast<const TeamMember *>(call.comm)->team;
+  return *static_cast<Team *>(call.comm->native);
 }
 
 static int64_t getDevice(const Call &call) {
@@ -31,29 +32,6 @@ static std::chrono::milliseconds clampWait(std::chrono::milliseconds duration) {
 //===----------------------------------------------------------------------===//
 // Diagnostics
 //===----------------------------------------------------------------------===//
-
-/// For example "device 3" or "devices 0-2, 5".
-static std::string formatDevices(const std::set<int64_t> &devices) {
-  std::string text;
-  for (auto it = devices.begin(); it != devices.end();) {
-    int64_t first = *it, last = first;
-    while (++it != devices.end() && *it == last + 1)
-      ++last;
-    text += (text.empty() ? "" : ", ") + std::to_string(first);
-    if (last != first)
-      text += "-" + std::to_string(last);
-  }
-  return (devices.size() == 1 ? "device " : "devices ") + text;
-}
-
-static std::string describeRequest(const SplitRequest &request) {
-  std::string text;
-  for (auto [stride, size] : request.axes)
-    text += (text.empty() ? "" : ", ") + std::to_string(size) + " at stride " +
-            std::to_string(stride);
-  return "mwrtCommunicator(" + text +
-         (request.deviceIds.empty() ? ")" : "; with device ids)");
-}
 
 static std::string describeMismatch(int64_t lhs, const std::string &lhsCall,
                                     int64_t rhs, const std::string &rhsCall) {
@@ -71,41 +49,25 @@ static void addAwaited(const Call &call, std::set<int64_t> &awaited) {
       awaited.insert(team.members[rank]);
 }
 
-/// One line for each thing that devices are doing, however many do it.
 std::string World::describeDevices() const {
-  struct Line {
-    std::string activity;
-    std::set<int64_t> devices, awaited;
-  };
-  std::vector<Line> lines;
-  auto addLine = [&](int64_t device, const std::string &activity) -> Line & {
-    auto line = std::ranges::find(lines, activity, &Line::activity);
-    if (line == lines.end())
-      line = lines.insert(line, {activity, {}, {}});
-    line->devices.insert(device);
-    return *line;
-  };
+  Activities activities("device");
   for (int64_t device = 0; device < getNumDevices(); ++device) {
     const Seat &seat = seats[device];
     if (seat.request)
-      addLine(device, "in " + describeRequest(*seat.request));
+      activities.add(device, "in " + seat.request->describe());
+    else if (seat.sender)
+      activities.add(device, seat.activity).insert(*seat.sender);
     else if (seat.unmatched.empty())
-      addLine(device, seat.state == Seat::State::Finished ? "returned"
-                                                          : "still computing");
+      activities.add(device, seat.state == Seat::State::Finished
+                                 ? "returned"
+                                 : "still computing");
     for (const Call *call : seat.unmatched) {
       std::string activity = "in " + call->describe() + " on communicator " +
                              std::to_string(getTeam(*call).index);
-      addAwaited(*call, addLine(device, activity).awaited);
+      addAwaited(*call, activities.add(device, activity));
     }
   }
-
-  std::string text;
-  for (const Line &line : lines) {
-    text += "\n  " + formatDevices(line.devices) + ": " + line.activity;
-    if (!line.awaited.empty())
-      text += ", waiting for " + formatDevices(line.awaited);
-  }
-  return text;
+  return activities.format();
 }
 
 //===----------------------------------------------------------------------===//
@@ -150,9 +112,7 @@ void World::resumeIfSatisfied(Seat &seat) {
 bool World::block(Seat &seat, Lock &lock) {
   if (!seat.isSatisfied())
     stopRunning(seat, Seat::State::Blocked);
-  auto hasPartners = [&] {
-    return failed || (seat.unmatched.empty() && !seat.request);
-  };
+  auto hasPartners = [&] { return failed || seat.hasPartners(); };
   if (!seat.wakeUp.wait_for(lock, clampWait(options.timeout), hasPartners))
     failLocked("timed out after " + std::to_string(options.timeout.count()) +
                " ms" + describeDevices());
@@ -199,8 +159,8 @@ Team *World::split(int64_t device, const SplitRequest &request,
     int64_t first = splitArrivals.front();
     if (const SplitRequest &expected = *seats[first].request;
         request != expected) {
-      failLocked(describeMismatch(first, describeRequest(expected), device,
-                                  describeRequest(request)));
+      failLocked(describeMismatch(first, expected.describe(), device,
+                                  request.describe()));
       return nullptr;
     }
   }
@@ -294,4 +254,31 @@ bool World::execute(int64_t device, std::span<const Call> calls) {
     }
   }
   return block(seat, lock);
+}
+
+void World::post(int64_t source, int64_t target, Message message) {
+  Lock lock(mutex);
+  Seat &seat = seats[target];
+  seat.inbox[source].push_back(std::move(message));
+  if (seat.sender == source) {
+    seat.sender.reset();
+    resumeIfSatisfied(seat);
+  }
+}
+
+std::optional<Message> World::receive(int64_t device, int64_t source,
+                                      const std::string &activity) {
+  Lock lock(mutex);
+  Seat &seat = seats[device];
+  std::deque<Message> &queue = seat.inbox[source];
+  if (queue.empty() && !failed) {
+    seat.sender = source;
+    seat.activity = activity;
+    block(seat, lock);
+  }
+  if (failed)
+    return std::nullopt;
+  Message message = std::move(queue.front());
+  queue.pop_front();
+  return message;
 }

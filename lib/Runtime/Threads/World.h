@@ -14,8 +14,7 @@
 #ifndef MESHWRIGHT_LIB_RUNTIME_THREADS_WORLD_H
 #define MESHWRIGHT_LIB_RUNTIME_THREADS_WORLD_H
 
-#include "Runtime/Call.h"
-#include "meshwright/Runtime/Launch.h"
+#include "Runtime/Device.h"
 
 #include <atomic>
 #include <condition_variable>
@@ -23,15 +22,6 @@
 #include <mutex>
 
 namespace meshwright::runtime {
-
-/// What a device asks of `mwrtCommunicator`.
-struct SplitRequest {
-  std::vector<int64_t> deviceIds;
-  /// Strides and sizes, major first.
-  std::vector<std::pair<int64_t, int64_t>> axes;
-
-  auto operator<=>(const SplitRequest &) const = default;
-};
 
 /// The state that the ranks of one communicator share.
 struct Team {
@@ -44,11 +34,6 @@ struct Team {
   /// The ends of messages that wait for the other end, by sending and receiving
   /// rank. Each queue holds only sends or only receives.
   std::map<std::pair<int, int>, std::deque<const Call *>> messages;
-};
-
-/// One rank's handle on a team: what a `MwNcclComm` points to.
-struct TeamMember : Communicator {
-  Team *team = nullptr;
 };
 
 /// All methods are thread-safe. Those that block return false or null if the
@@ -66,6 +51,11 @@ public:
 
   /// Offers `calls` to their partners together, and blocks until all complete.
   bool execute(int64_t device, std::span<const Call> calls);
+
+  /// As the methods of `Device`.
+  void post(int64_t source, int64_t target, Message message);
+  std::optional<Message> receive(int64_t device, int64_t source,
+                                 const std::string &activity);
 
   /// Records that `device` will make no more calls.
   void finish(int64_t device);
@@ -92,11 +82,17 @@ private:
     size_t numInTransfer = 0;
     /// The request in `split`, until all devices have made it.
     const SplitRequest *request = nullptr;
+    /// Messages from the hosts of other devices, by sender.
+    std::map<int64_t, std::deque<Message>> inbox;
+    /// The arguments of `receive`, until there is a message.
+    std::optional<int64_t> sender;
+    std::string activity;
     std::condition_variable wakeUp;
 
-    bool isSatisfied() const {
-      return unmatched.empty() && numInTransfer == 0 && !request;
+    bool hasPartners() const {
+      return unmatched.empty() && !request && !sender;
     }
+    bool isSatisfied() const { return hasPartners() && numInTransfer == 0; }
   };
 
   // These expect `mutex` to be held.

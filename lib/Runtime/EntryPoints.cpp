@@ -10,7 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Runtime/Threads/Device.h"
+#include "Runtime/Device.h"
 #include "meshwright/Runtime/HostNccl.h"
 
 using namespace meshwright;
@@ -22,13 +22,19 @@ using namespace meshwright::runtime;
 
 static Device &getDevice() {
   Device *device = Device::getCurrent();
-  assert(device && "the runtime is called outside launchThreads");
+  assert(device && "the runtime is called outside a run");
   return *device;
+}
+
+/// Leaves the program if the run has failed, on this device or another.
+static void unwindIfFailed() {
+  if (getDevice().hasFailed())
+    getDevice().unwind();
 }
 
 int64_t mwrtPosition(const MwrtMesh *mesh) {
   int64_t position = getDevice().getPosition(*mesh);
-  getDevice().unwindIfFailed();
+  unwindIfFailed();
   return position;
 }
 
@@ -36,7 +42,7 @@ MwNcclComm mwrtCommunicator(const MwrtMesh *mesh, const MwrtAxis *axes,
                             int64_t numAxes) {
   MwNcclComm comm =
       getDevice().getCommunicator(*mesh, std::span(axes, numAxes));
-  getDevice().unwindIfFailed();
+  unwindIfFailed();
   return comm;
 }
 
@@ -46,23 +52,30 @@ void mwrtSetSite(const char *site) { getDevice().setSite(site); }
 
 void mwrtCheck(int status) {
   getDevice().check(status);
-  getDevice().unwindIfFailed();
+  unwindIfFailed();
 }
 
 void mwrtWait(MwNcclStream stream) {
   getDevice().wait(stream);
-  getDevice().unwindIfFailed();
+  unwindIfFailed();
 }
 
 int64_t mwrtRecord(MwNcclStream stream) {
   int64_t ticket = getDevice().record(stream);
-  getDevice().unwindIfFailed();
+  unwindIfFailed();
   return ticket;
 }
 
 void mwrtWaitFor(MwNcclStream stream, int64_t ticket) {
   getDevice().wait(stream, ticket);
-  getDevice().unwindIfFailed();
+  unwindIfFailed();
+}
+
+void mwrtHostAllGather(const void *send, void *recv, size_t size,
+                       MwNcclComm comm) {
+  getDevice().hostAllGather({static_cast<const std::byte *>(send), size},
+                            static_cast<std::byte *>(recv), comm);
+  unwindIfFailed();
 }
 
 void mwrtFail(const char *message) {
@@ -72,13 +85,13 @@ void mwrtFail(const char *message) {
 
 void *mwrtAllocate(size_t size) {
   void *pointer = getDevice().allocate(size);
-  getDevice().unwindIfFailed();
+  unwindIfFailed();
   return pointer;
 }
 
 void mwrtFree(void *pointer) {
   getDevice().deallocate(pointer);
-  getDevice().unwindIfFailed();
+  unwindIfFailed();
 }
 
 //===----------------------------------------------------------------------===//
@@ -172,6 +185,7 @@ std::span<const Symbol> runtime::getThreadsSymbols() {
       makeSymbol("mwrtWait", mwrtWait),
       makeSymbol("mwrtRecord", mwrtRecord),
       makeSymbol("mwrtWaitFor", mwrtWaitFor),
+      makeSymbol("mwrtHostAllGather", mwrtHostAllGather),
       makeSymbol<void(const char *)>("mwrtFail", mwrtFail),
       makeSymbol("mwrtAllocate", mwrtAllocate),
       makeSymbol("mwrtFree", mwrtFree),

@@ -1,0 +1,295 @@
+//===- Run.cpp - Running a program as the flags say -----------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Execution/Run.h"
+#include "Execution/DeviceRun.h"
+#include "Execution/Manifest.h"
+#include "Execution/Reports.h"
+#include "Runtime/Activities.h"
+#include "meshwright/Runtime/OutputFile.h"
+#include "meshwright/Runtime/Safetensors.h"
+
+#include <algorithm>
+#include <filesystem>
+
+using namespace meshwright;
+using namespace meshwright::execution;
+using namespace meshwright::runtime;
+
+static RankOptions getLaunchOptions(const RunOptions &options) {
+  RankOptions launch;
+  launch.timeout = options.timeout;
+  launch.poisonMemory = options.check;
+  launch.shareGpu = options.shareGpu;
+  return launch;
+}
+
+static Result<Outcome> runOnThreads(const DeviceRun &run) {
+  std::string context = run.isReference ? "in the unsharded program, " : "";
+  LaunchOptions launch = getLaunchOptions(run.options);
+  // Nothing but the end of the process stops a device that is still computing.
+  launch.onUnresponsive = [&](const Error &error) {
+    printError(context + error.message);
+    std::_Exit(EXIT_FAILURE);
+  };
+  Outcome outcome;
+  auto runDevice = [&](int64_t) {
+    Device &device = *Device::getCurrent();
+    if (Status status = run.runOn(device, outcome); !status)
+      device.failRun(status.getError().message);
+  };
+  Result<RunStatistics> statistics =
+      launchThreads(run.program.getMesh().getNumDevices(), runDevice, launch);
+  if (!statistics)
+    return Error{context + statistics.getError().message};
+  return outcome;
+}
+
+//===----------------------------------------------------------------------===//
+// What device 0's process does with the outcome
+//===----------------------------------------------------------------------===//
+
+static Status check(const Bundle &bundle, const Inputs &inputs,
+                    const RunOptions &options, const Outcome &sharded) {
+  bool trains = bundle.program.trains;
+  if (!bundle.reference) {
+    printLine(trains ? "check passed: replicas agree; the program is already "
+                       "partitioned, so there is no unsharded one to compare"
+                     : "check passed: replicas agree; @main is already "
+                       "partitioned, so there is no unsharded program to "
+                       "compare");
+    return ok();
+  }
+  Result<Outcome> reference =
+      runOnThreads({*bundle.reference, inputs, options, /*isReference=*/true});
+  if (!reference)
+    return reference.getError();
+
+  Tolerance tolerance{options.relativeTolerance.value_or(bundle.tolerance),
+                      options.absoluteTolerance};
+  std::vector<std::string> mismatches;
+  auto compare = [&](const std::string &name, const HostTensor &actual,
+                     const HostTensor &expected) {
+    Verdict verdict = judge(actual, expected, tolerance);
+    printLine("check " + name + ": " + verdict.text);
+    if (!verdict.matches)
+      mismatches.push_back(name);
+  };
+  for (size_t i = 0; i < sharded.losses.size(); ++i)
+    compare("step " + std::to_string(i + 1), sharded.losses[i],
+            reference->losses[i]);
+  std::vector<Port> ports = bundle.program.getResults();
+  for (size_t i = 0; i < ports.size(); ++i)
+    compare(ports[i].name, sharded.results[i], reference->results[i]);
+
+  if (!mismatches.empty() && trains)
+    return Error{"training differs from the unsharded program's, first in " +
+                 mismatches.front()};
+  if (!mismatches.empty())
+    return Error{std::to_string(mismatches.size()) + " of " +
+                 std::to_string(ports.size()) +
+                 " results differ from the unsharded program's"};
+  printLine(
+      std::string("check passed: ") +
+      (trains ? "every step's loss and the final values" : "the results") +
+      " match the unsharded program's, and replicas agree");
+  return ok();
+}
+
+/// The output of training also has the inputs that did not change, so that
+/// another run can go on from it alone.
+static Status addTrainingTensors(const Program &program, const Inputs &inputs,
+                                 std::span<const HostTensor> losses,
+                                 NamedTensors &tensors) {
+  std::vector<Port> ports = program.getInputs();
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (tensors.contains(ports[i].name))
+      continue;
+    Result<HostTensor> input = inputs.readWhole(i);
+    if (!input)
+      return input.getError();
+    tensors.emplace(ports[i].name, std::move(*input));
+  }
+  Result<HostTensor> all =
+      HostTensor::create(losses.front().getElementType(), {std::ssize(losses)});
+  if (!all)
+    return all.getError();
+  auto next = all->getBytes().begin();
+  for (const HostTensor &loss : losses)
+    next = std::ranges::copy(loss.getBytes(), next).out;
+  tensors.emplace(lossesName, std::move(*all));
+  return ok();
+}
+
+static Status writeFiles(const Program &program, const Inputs &inputs,
+                         const RunOptions &options, Outcome outcome) {
+  Status status = ok();
+  if (!options.trafficPath.empty())
+    status = writeFile(options.trafficPath, formatTraffic(outcome.statistics));
+  if (status && !options.timelinePath.empty())
+    status = writeFile(options.timelinePath, formatTimeline(outcome.timelines));
+  if (!status || options.outputPath.empty())
+    return status;
+
+  NamedTensors tensors;
+  std::vector<Port> ports = program.getResults();
+  for (size_t i = 0; i < ports.size(); ++i)
+    tensors.emplace(ports[i].name, std::move(outcome.results[i]));
+  if (program.trains)
+    status = addTrainingTensors(program, inputs, outcome.losses, tensors);
+  return status ? writeSafetensors(options.outputPath, tensors) : status;
+}
+
+static Status conclude(const Bundle &bundle, const Inputs &inputs,
+                       const RunOptions &options, Outcome outcome) {
+  std::vector<Port> ports = bundle.program.getResults();
+  for (size_t i = 0; options.print && i < ports.size(); ++i)
+    printLine(ports[i].name + ": " + formatTensor(outcome.results[i]));
+  if (options.time)
+    printLine(formatTimes(outcome.stepTimes));
+  if (options.check)
+    if (Status status = check(bundle, inputs, options, outcome); !status)
+      return status;
+  return writeFiles(bundle.program, inputs, options, std::move(outcome));
+}
+
+//===----------------------------------------------------------------------===//
+// Roles
+//===----------------------------------------------------------------------===//
+
+Result<Role> execution::findRole(Target target, const RunOptions &options) {
+  // Under mpirun, a process is one device.
+  Backend usual = target == Target::Cuda                ? Backend::Nccl
+                  : std::getenv("OMPI_COMM_WORLD_RANK") ? Backend::Mpi
+                                                        : Backend::Threads;
+  Backend backend = options.backend.value_or(usual);
+  if ((backend == Backend::Nccl) != (target == Target::Cuda))
+    return Error{target == Target::Cuda
+                     ? "a program for --target=cuda needs --backend=nccl"
+                     : "--backend=nccl needs a program for --target=cuda"};
+  Result<std::optional<Placement>> placement = findPlacement(backend);
+  if (!placement)
+    return placement.getError();
+  if (Status status = checkBackend(backend, 1, {}); !status)
+    return status.getError();
+  return Role{backend, std::move(*placement)};
+}
+
+/// Checks `options` against `bundle`, and fills in its defaults.
+static Status completeOptions(const Bundle &bundle, RunOptions &options) {
+  if (options.steps > 0 && !bundle.program.trains)
+    return Error{"the program cannot train; emit it with --steps"};
+  if (options.repeat > 1 && bundle.program.trains)
+    return Error{"training cannot --repeat; use --steps with --time"};
+  if (options.check && !bundle.reference && !bundle.wasPartitioned)
+    return Error{"the program has no unsharded version to compare with; emit "
+                 "it with --check"};
+  if (options.steps == 0)
+    options.steps = bundle.steps;
+  return ok();
+}
+
+static Result<Inputs> openSharedInputs(const Bundle &bundle,
+                                       const RunOptions &options) {
+  // Opening a pipe could block for ever.
+  if (std::error_code ignored;
+      std::filesystem::is_other(options.inputsPath, ignored))
+    return Error{
+        options.inputsPath +
+        " is not a regular file, so the ranks cannot each read their tiles"};
+  return Inputs::open(bundle.program, options.inputsPath, options.seed);
+}
+
+static Status runAsRank(const Bundle &bundle, const Role &role,
+                        const RunOptions &options) {
+  Result<Inputs> inputs = openSharedInputs(bundle, options);
+
+  Job job{bundle.program.getMesh().getNumDevices(), bundle.meshSite,
+          bundle.firstSite,
+          "program " + bundle.fingerprint + " with" +
+              describeSharedOptions(options)};
+  Outcome outcome;
+  // A fault that only this rank sees must end the others too.
+  runRank(role.backend, *role.placement, job, getLaunchOptions(options),
+          [&](Device &device) -> Status {
+            if (!inputs)
+              return inputs.getError();
+            return DeviceRun{bundle.program, *inputs, options}.runOn(device,
+                                                                     outcome);
+          });
+  if (role.placement->rank != 0)
+    return ok();
+  return conclude(bundle, *inputs, options, std::move(outcome));
+}
+
+Status execution::runBundle(const Bundle &bundle, const Role &role,
+                            RunOptions options) {
+  if (Status status = completeOptions(bundle, options); !status)
+    return status;
+  if (role.placement)
+    return runAsRank(bundle, role, options);
+
+  Result<Inputs> inputs =
+      Inputs::open(bundle.program, options.inputsPath, options.seed);
+
+  if (!inputs)
+    return inputs.getError();
+  if (Status status = inputs->keepRandomValues(); !status)
+    return status;
+  Result<Outcome> outcome = runOnThreads({bundle.program, *inputs, options});
+  if (!outcome)
+    return outcome.getError();
+  return conclude(bundle, *inputs, options, std::move(*outcome));
+}
+
+/// Finds here, once, the faults that every rank would.
+static Status checkBeforeStarting(const Bundle &bundle, const Role &role,
+                                  RunOptions options) {
+  if (Status status = completeOptions(bundle, options); !status)
+    return status;
+  if (Result<Inputs> inputs = openSharedInputs(bundle, options); !inputs)
+    return inputs.getError();
+  return checkBackend(role.backend, bundle.program.getMesh().getNumDevices(),
+                      getLaunchOptions(options));
+}
+
+Status execution::runFolder(const std::string &folder,
+                            const std::string &launcher,
+                            const RunOptions &options,
+                            const std::function<void()> &onLoaded) {
+  Result<Bundle> bundle = readManifest(folder);
+  if (!bundle)
+    return bundle.getError();
+  Result<Role> role = findRole(bundle->target, options);
+  if (!role)
+    return role.getError();
+  if (!role->startsRanks()) {
+    if (Status status = loadCode(folder, *bundle); !status)
+      return status;
+    if (onLoaded)
+      onLoaded();
+    return runBundle(*bundle, *role, options);
+  }
+
+  if (Status status = checkBeforeStarting(*bundle, *role, options); !status)
+    return status;
+  std::vector<std::string> command = {launcher};
+  command.insert(command.end(), options.flags.begin(), options.flags.end());
+  command.insert(command.end(), {"--", folder});
+  return startRanks(role->backend, bundle->program.getMesh().getNumDevices(),
+                    command);
+}
+
+int execution::finishTool(const Status &status) {
+  if (!status && !status.getError().message.empty())
+    printError(status.getError().message);
+  if (status && (std::fflush(stdout) != 0 || std::ferror(stdout))) {
+    printError("cannot write to standard output");
+    return EXIT_FAILURE;
+  }
+  return status ? EXIT_SUCCESS : EXIT_FAILURE;
+}

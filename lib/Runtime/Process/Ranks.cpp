@@ -1,0 +1,221 @@
+//===- Ranks.cpp - A process for each device ------------------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Runtime/Process/Ranks.h"
+#include "Runtime/Cuda/CudaBackend.h"
+#include "Runtime/Mpi/MpiBackend.h"
+
+#include <cstring>
+#include <fcntl.h>
+#include <random>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+using namespace meshwright;
+using namespace meshwright::runtime;
+using namespace std::chrono_literals;
+
+Result<std::optional<Placement>> runtime::findPlacement(Backend backend) {
+  if (backend == Backend::Threads)
+    return std::optional<Placement>();
+  Result<std::optional<Placement>> placement = findPlacement(std::getenv);
+  if (placement && *placement && backend == Backend::Mpi &&
+      (*placement)->launcher == Launcher::Torchrun)
+    placement->reset();
+  return placement;
+}
+
+Status runtime::checkBackend(Backend backend, int64_t numLocalRanks,
+                             const RankOptions &options) {
+  if (backend == Backend::Nccl)
+    return checkCuda(options.shareGpu ? 1 : numLocalRanks);
+  return backend == Backend::Mpi ? checkMpi() : ok();
+}
+
+void runtime::runRank(Backend backend, const Placement &placement,
+                      const Job &job, const RankOptions &options,
+                      const DeviceProgram &program) {
+  assert(backend != Backend::Threads && "threads are no processes");
+  Cluster cluster(placement, job, options.timeout);
+  auto runOrFail = [&](Device &device) {
+    if (Status status = program(device); !status)
+      device.failRun(status.getError().message);
+  };
+  if (backend == Backend::Mpi)
+    runOnMpi(cluster, options, runOrFail);
+  else
+    runOnCuda(cluster, options, options.shareGpu, runOrFail);
+  cluster.leave();
+}
+
+//===----------------------------------------------------------------------===//
+// Starting ranks on this host
+//===----------------------------------------------------------------------===//
+
+using Variables = std::map<std::string, std::string>;
+
+namespace {
+/// Processes that never outlive this object or this process.
+class Children {
+public:
+  /// `deathSignal` is what they get if this process is killed.
+  explicit Children(int deathSignal) : deathSignal(deathSignal) {}
+  ~Children() {
+    sendSignal(SIGKILL);
+    for (const auto &[pid, name] : running)
+      waitpid(pid, nullptr, 0);
+  }
+
+  /// `variables` replace those of this process.
+  Status start(const std::string &name, std::vector<std::string> command,
+               const Variables &variables);
+  /// Once one has failed, gives the others some time to follow.
+  Status wait();
+
+private:
+  void sendSignal(int number) {
+    for (const auto &[pid, name] : running)
+      kill(pid, number);
+  }
+
+  int deathSignal;
+  StopSignals signals;
+  std::map<pid_t, std::string> running;
+};
+} // namespace
+
+static std::vector<char *> getPointers(std::vector<std::string> &strings) {
+  std::vector<char *> pointers;
+  for (std::string &text : strings)
+    pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+Status Children::start(const std::string &name,
+                       std::vector<std::string> command,
+                       const Variables &variables) {
+  std::vector<std::string> entries;
+  for (const auto &[key, value] : variables)
+    entries.push_back(key + "=" + value);
+  for (char **entry = environ; *entry; ++entry)
+    if (!variables.contains({*entry, std::strcspn(*entry, "=")}))
+      entries.emplace_back(*entry);
+  std::vector<char *> arguments = getPointers(command);
+  std::vector<char *> environment = getPointers(entries);
+
+  // The pipe closes on a successful exec, and otherwise brings the reason.
+  int ends[2] = {-1, -1};
+  pid_t parent = getpid();
+  pid_t pid = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+  if (pid == 0) {
+    if (prctl(PR_SET_PDEATHSIG, deathSignal) == 0 && getppid() == parent)
+      execvpe(arguments.front(), arguments.data(), environment.data());
+    _exit(write(ends[1], &errno, sizeof(errno)) < 0 ? 2 : 1);
+  }
+  int reason = errno;
+  Descriptor input(ends[0]);
+  close(ends[1]);
+  if (pid > 0)
+    running.emplace(pid, name);
+  if (pid < 0 || read(input.get(), &reason, sizeof(reason)) > 0)
+    return Error{"cannot start " + command.front() + ": " +
+                 std::strerror(reason)};
+  return ok();
+}
+
+Status Children::wait() {
+  using Clock = std::chrono::steady_clock;
+  std::optional<Error> error;
+  Clock::time_point deadline = Clock::time_point::max();
+  auto fail = [&](const std::string &message) {
+    if (error)
+      return;
+    error = Error{message};
+    deadline = Clock::now() + 10s;
+  };
+  while (!running.empty() && Clock::now() < deadline) {
+    if (int number = signals.getReceived(); number != 0 && !error) {
+      fail(std::string("stopped by a signal: ") + strsignal(number));
+      sendSignal(SIGTERM);
+    }
+    std::erase_if(running, [&](const auto &child) {
+      int status = 0;
+      pid_t ended = waitpid(child.first, &status, WNOHANG);
+      if (ended < 0)
+        fail("cannot wait for " + child.second + ": " + std::strerror(errno));
+      else if (WIFSIGNALED(status))
+        fail(child.second +
+             " was ended by a signal: " + strsignal(WTERMSIG(status)));
+      else if (WEXITSTATUS(status) != 0)
+        fail(WEXITSTATUS(status) == EXIT_FAILURE
+                 ? ""
+                 : child.second + " ended with status " +
+                       std::to_string(WEXITSTATUS(status)));
+      return ended != 0;
+    });
+    std::this_thread::sleep_for(5ms);
+  }
+  return error ? *error : ok();
+}
+
+static Status startUnderMpirun(int64_t numRanks,
+                               const std::vector<std::string> &command) {
+  cpu_set_t cores;
+  bool isCrowded = sched_getaffinity(0, sizeof(cores), &cores) != 0 ||
+                   numRanks >= CPU_COUNT(&cores);
+  // Shared memory and loopback only. A user's own settings stay.
+  Variables variables = {
+      {"OMPI_ALLOW_RUN_AS_ROOT", "1"},
+      {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
+      {"OMPI_MCA_plm", "isolated"},
+      {"OMPI_MCA_pml", "ob1"},
+      {"OMPI_MCA_btl", "self,vader"},
+      {"OMPI_MCA_btl_tcp_if_include", "lo"},
+      {"OMPI_MCA_oob_tcp_if_include", "lo"},
+      // The faster way needs a permission that containers lack.
+      {"OMPI_MCA_btl_vader_single_copy_mechanism", "none"},
+      {"OMPI_MCA_mpi_yield_when_idle", isCrowded ? "1" : "0"}};
+  std::erase_if(variables, [](const auto &entry) {
+    return std::getenv(entry.first.c_str()) != nullptr;
+  });
+  std::vector<std::string> mpirun = {
+      "mpirun",    "--quiet", "--oversubscribe",
+      "--bind-to", "none",    "--stdin",
+      "none",      "-n",      std::to_string(numRanks)};
+  mpirun.insert(mpirun.end(), command.begin(), command.end());
+  // mpirun ends its ranks when it is asked to stop.
+  Children children(SIGTERM);
+  Status status = children.start("mpirun", mpirun, variables);
+  return status ? children.wait() : status;
+}
+
+Status runtime::startRanks(Backend backend, int64_t numRanks,
+                           const std::vector<std::string> &command) {
+  if (Status status = checkLocalDeviceCount(numRanks); !status)
+    return status;
+  if (backend == Backend::Mpi)
+    return startUnderMpirun(numRanks, command);
+
+  std::string size = std::to_string(numRanks);
+  Variables variables = {
+      {"WORLD_SIZE", size},
+      {"LOCAL_WORLD_SIZE", size},
+      {"MESHWRIGHT_JOB", std::to_string(getpid()) + "-" +
+                             std::to_string(std::random_device()())}};
+  Children children(SIGKILL);
+  for (int64_t rank = 0; rank < numRanks; ++rank) {
+    variables["RANK"] = variables["LOCAL_RANK"] = std::to_string(rank);
+    if (Status status =
+            children.start("rank " + std::to_string(rank), command, variables);
+        !status)
+      return status;
+  }
+  return children.wait();
+}
