@@ -80,7 +80,12 @@ class Module:
         )
         resources.callback(c.mlirModuleDestroy, self.handle)
         self.op: int = c.mlirModuleGetOperation(self.handle)
-        self.body: int = c.mlirModuleGetBody(self.handle)
+
+    @property
+    def body(self) -> int:
+        """A pass may replace this block."""
+        block: int = c.mlirModuleGetBody(self.handle)
+        return block
 
     def _convert(self, diagnostic: int) -> Diagnostic:
         message = Printed()

@@ -193,6 +193,9 @@ class Worker:
             try:
                 # On a thread of its own, so that an interrupt cannot cut a message in two.
                 threading.Thread(target=exchange, daemon=True).start()
+                if error := reply.exception():
+                    # The frames of that thread say nothing about the cause.
+                    raise error.with_traceback(None)
                 return reply.result()
             finally:
                 try:

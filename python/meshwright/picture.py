@@ -14,7 +14,7 @@ _MAX_TILES = 1024
 _SIDE = 144
 _CHARACTER = 7
 _LEFT, _TOP, _GAP = 40, 64, 16
-_ROW_WIDTH = 900
+_ROW_WIDTH = 1024
 
 
 @dataclass(frozen=True, repr=False)
