@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Conversion/Passes.h"
+#include "meshwright/Dialect/Chunks.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Dialect/Ops.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -25,12 +26,13 @@ struct StripShardingsPass : mw::impl::StripShardingsBase<StripShardingsPass> {
 } // namespace
 
 static void stripSignature(FunctionOpInterface function) {
-  auto name =
-      StringAttr::get(function.getContext(), MWDialect::shardingAttrName);
-  for (unsigned i = 0; i < function.getNumArguments(); ++i)
-    function.removeArgAttr(i, name);
-  for (unsigned i = 0; i < function.getNumResults(); ++i)
-    function.removeResultAttr(i, name);
+  for (StringRef text : {MWDialect::shardingAttrName, chunksAttrName}) {
+    auto name = StringAttr::get(function.getContext(), text);
+    for (unsigned i = 0; i < function.getNumArguments(); ++i)
+      function.removeArgAttr(i, name);
+    for (unsigned i = 0; i < function.getNumResults(); ++i)
+      function.removeResultAttr(i, name);
+  }
 }
 
 void StripShardingsPass::runOnOperation() {

@@ -2,6 +2,7 @@ add_meshwright_library(MeshwrightDialect USES_MLIR
   Annotations.cpp
   AsyncOps.cpp
   Attributes.cpp
+  Chunks.cpp
   Combiners.cpp
   DeviceOps.cpp
   Dialect.cpp

@@ -9,6 +9,7 @@
 #include "Dialect/Verification.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/AsyncOps.h"
+#include "meshwright/Dialect/Chunks.h"
 #include "meshwright/Dialect/ExpertOps.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Dialect/Provenance.h"
@@ -200,7 +201,8 @@ static LogicalResult verifyBoundarySharding(FunctionOpInterface function,
     return success();
   Type expected =
       getLocalType(global.getValue(),
-                   MeshOp::lookup(function, partitioned).resolve(sharding));
+                   MeshOp::lookup(function, partitioned).resolve(sharding),
+                   getChunks(attrs));
   if (type != expected)
     return emitSubject() << "has type " << type << ", but a shard of "
                          << global.getValue() << " has type " << expected;
@@ -231,6 +233,9 @@ LogicalResult MWDialect::verifyRegionArgAttribute(Operation *op, unsigned,
     return verifyBoundarySharding(function, function.getArgAttrDict(index),
                                   function.getArgumentTypes()[index],
                                   emitError);
+  if (attr.getName() == chunksAttrName)
+    return verifyChunks(function, function.getArgAttrsAttr(),
+                        function.getArgumentTypes(), index, emitError);
   if (attr.getName() == paramAttrName) {
     if (!isa<UnitAttr>(attr.getValue()))
       return emitError() << "'" << paramAttrName << "' takes no value";
@@ -257,6 +262,9 @@ LogicalResult MWDialect::verifyRegionResultAttribute(Operation *op, unsigned,
     return mlir::emitError(op->getLoc())
            << "result " << index << " of @" << function.getName() << ": ";
   };
+  if (attr.getName() == chunksAttrName)
+    return verifyChunks(function, function.getResAttrsAttr(),
+                        function.getResultTypes(), index, emitError);
   if (!describesSharding(attr))
     return emitError() << "unknown attribute " << attr.getName();
   return verifyBoundarySharding(function, function.getResultAttrDict(index),

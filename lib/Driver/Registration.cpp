@@ -13,6 +13,7 @@
 #include "meshwright/Rules/Rules.h"
 #include "meshwright/Target/Passes.h"
 #include "meshwright/Transforms/AutoShard.h"
+#include "meshwright/Transforms/Chunks.h"
 #include "meshwright/Transforms/Grad.h"
 #include "meshwright/Transforms/Layouts.h"
 #include "meshwright/Transforms/LegalizeComm.h"
@@ -33,6 +34,7 @@ void mw::registerMeshwright(DialectRegistry &registry) {
 
 void mw::registerMeshwrightPasses() {
   registerAutoShardingPasses();
+  registerChunkPasses();
   registerGradientPasses();
   registerLayoutPasses();
   registerReportingPasses();

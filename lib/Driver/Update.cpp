@@ -14,7 +14,9 @@
 #include "Driver/Update.h"
 #include "Driver/Compile.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/Chunks.h"
 #include "meshwright/Target/Passes.h"
+#include "meshwright/Transforms/Chunks.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -42,23 +44,34 @@ static std::string describeArgument(unsigned index, size_t numParameters) {
       .str();
 }
 
+namespace {
+struct ChunkedValue : GlobalValue {
+  Chunks chunks;
+};
+} // namespace
+
+static ChunkedValue getArgument(func::FuncOp function, unsigned index) {
+  return {getGlobalArgument(function, index),
+          getArgumentChunks(function, index)};
+}
+
 /// Calls `compare` with each argument of `update` and the value of `model` that
 /// it gets, and with each result and the argument that it replaces. `compare`
 /// returns how the two differ, or nothing.
 static LogicalResult verifyMatches(
     func::FuncOp update, func::FuncOp model,
-    function_ref<std::optional<std::string>(const GlobalValue &actual,
-                                            const GlobalValue &expected)>
+    function_ref<std::optional<std::string>(const ChunkedValue &actual,
+                                            const ChunkedValue &expected)>
         compare) {
   std::vector<size_t> parameters = getParameterIndices(model);
   size_t count = parameters.size();
   SmallVector<Location> locs = getArgumentLocs(update);
   for (unsigned index = 0; index < 2 * count; ++index) {
     size_t parameter = parameters[index % count];
-    GlobalValue expected = getGlobalArgument(model, parameter);
+    ChunkedValue expected = getArgument(model, parameter);
     if (index >= count)
       expected.layout = expected.layout.getReduced();
-    if (auto mismatch = compare(getGlobalArgument(update, index), expected)) {
+    if (auto mismatch = compare(getArgument(update, index), expected)) {
       InFlightDiagnostic error = emitError(locs[index])
                                  << describeArgument(index, count) << *mismatch;
       error.attachNote(getArgumentLocs(model)[parameter])
@@ -68,8 +81,9 @@ static LogicalResult verifyMatches(
   }
   for (unsigned index = 0; index < update.getNumResults(); ++index) {
     unsigned argument = getCarriedArgument(index, count);
-    if (auto mismatch = compare(getGlobalResult(update, index),
-                                getGlobalArgument(update, argument))) {
+    if (auto mismatch = compare(
+            {getGlobalResult(update, index), getResultChunks(update, index)},
+            getArgument(update, argument))) {
       InFlightDiagnostic error = update.emitError("result ")
                                  << index << " of @" << updateFunctionName
                                  << ", the next value of argument " << argument
@@ -101,8 +115,8 @@ static LogicalResult verifySignature(func::FuncOp update, func::FuncOp main) {
            << update.getNumArguments() - 2 * count << " values of its state";
   return verifyMatches(
       update, main,
-      [](const GlobalValue &actual,
-         const GlobalValue &expected) -> std::optional<std::string> {
+      [](const ChunkedValue &actual,
+         const ChunkedValue &expected) -> std::optional<std::string> {
         if (actual.type == expected.type)
           return std::nullopt;
         return llvm::formatv(" has type {0}, but must have type {1}",
@@ -143,6 +157,69 @@ static ShardingAttr getResultSharding(func::FuncOp function, unsigned index) {
       index, MWDialect::shardingAttrName);
 }
 
+/// The slices that take a fused argument apart are no uses of their own.
+static bool isUnused(Value argument) {
+  return llvm::all_of(argument.getUsers(), isOpTriviallyDead);
+}
+
+/// Runs `mw-prepare` and then `pass`, if any, and restores the signature.
+static LogicalResult runTrial(ModuleOp trial, std::unique_ptr<Pass> pass) {
+  auto pm = PassManager::on<ModuleOp>(trial.getContext());
+  pm.addPass(createPrepare());
+  if (pass) {
+    pm.addPass(std::move(pass));
+    pm.addPass(createInsertReshards());
+  }
+  pm.addPass(createFuseChunks());
+  // The program's own compilation makes the same remarks.
+  ScopedDiagnosticHandler quiet(trial.getContext(), [](Diagnostic &diagnostic) {
+    return success(diagnostic.getSeverity() == DiagnosticSeverity::Remark);
+  });
+  return pm.run(trial);
+}
+
+/// Parameters and gradients have the model's chunks, and state has those of the
+/// values that it is computed with.
+static LogicalResult annotateChunks(ModuleOp program, func::FuncOp model) {
+  func::FuncOp update = *findMain(program);
+  std::vector<size_t> parameters = getParameterIndices(model);
+  size_t count = parameters.size();
+  for (unsigned index = 0; index < 2 * count; ++index)
+    if (Attribute chunks =
+            model.getArgAttr(parameters[index % count], chunksAttrName);
+        chunks && !update.getArgAttr(index, chunksAttrName))
+      update.setArgAttr(index, chunksAttrName, chunks);
+  if (llvm::all_of(llvm::seq(update.getNumArguments()), [&](unsigned index) {
+        return getArgumentChunks(update, index).empty();
+      }))
+    return success();
+
+  // Only a value with no sharding takes chunks from others.
+  OwningOpRef<ModuleOp> trial = program.clone();
+  func::FuncOp open = *findMain(*trial);
+  for (unsigned index = count; index < open.getNumResults(); ++index) {
+    open.removeArgAttr(getCarriedArgument(index, count),
+                       MWDialect::shardingAttrName);
+    open.removeResultAttr(
+        index, StringAttr::get(open.getContext(), MWDialect::shardingAttrName));
+  }
+  if (failed(runTrial(*trial, nullptr)))
+    return failure();
+  for (unsigned index = 0; index < update.getNumResults(); ++index) {
+    unsigned argument = getCarriedArgument(index, count);
+    Attribute chunks =
+        (index < count ? update : open).getArgAttr(argument, chunksAttrName);
+    if (!chunks && index >= count)
+      chunks = open.getResultAttr(index, chunksAttrName);
+    if (!chunks)
+      continue;
+    update.setArgAttr(argument, chunksAttrName, chunks);
+    if (!update.getResultAttr(index, chunksAttrName))
+      update.setResultAttr(index, chunksAttrName, chunks);
+  }
+  return success();
+}
+
 /// Gives the arguments and results of `@main` in `program` the shardings that
 /// close the loop, where they have no final ones of their own.
 static LogicalResult annotate(ModuleOp program, func::FuncOp model,
@@ -167,14 +244,14 @@ static LogicalResult annotate(ModuleOp program, func::FuncOp model,
       setSharding(state, getResultSharding(update, index));
   }
 
+  if (failed(annotateChunks(program, model)))
+    return failure();
+
   // State takes the sharding that its uses ask for, or else that of its new
   // value. A trial finds those, since propagation does not know that the
   // results come back as arguments.
   OwningOpRef<ModuleOp> trial = program.clone();
-  auto pm = PassManager::on<ModuleOp>(program.getContext());
-  pm.addPass(createPrepare());
-  pm.addPass(createPropagate({options.machine}));
-  if (failed(pm.run(*trial)))
+  if (failed(runTrial(*trial, createPropagate({options.machine}))))
     return failure();
   func::FuncOp propagated = *findMain(*trial);
   for (unsigned index = 0; index < update.getNumResults(); ++index) {
@@ -183,7 +260,7 @@ static LogicalResult annotate(ModuleOp program, func::FuncOp model,
     if (!sharding)
       continue;
     if (!getSharding(update.getArgument(argument)) &&
-        propagated.getArgument(argument).use_empty())
+        isUnused(propagated.getArgument(argument)))
       sharding = getResultSharding(propagated, index);
     setSharding(update.getArgument(argument), sharding);
     if (!isFinal(getResultSharding(update, index)))
@@ -209,8 +286,10 @@ LogicalResult mw::shardUpdate(ModuleOp program, func::FuncOp model,
            << ", but @" << mainFunctionName << " on " << mesh.getSymbolRef();
   return verifyMatches(
       update, model,
-      [&](const GlobalValue &actual,
-          const GlobalValue &expected) -> std::optional<std::string> {
+      [&](const ChunkedValue &actual,
+          const ChunkedValue &expected) -> std::optional<std::string> {
+        if (actual.chunks != expected.chunks)
+          return (" must have the same '" + chunksAttrName + "'").str();
         if (actual.layout == expected.layout)
           return std::nullopt;
         return " is sharded as " + actual.layout.toString(mesh.getMesh()) +

@@ -16,6 +16,7 @@
 #include "Gradients/PendingReductions.h"
 #include "Utils/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/Chunks.h"
 #include "meshwright/Dialect/RaggedOps.h"
 
 using namespace mlir;
@@ -55,7 +56,8 @@ LayoutTrail::LayoutTrail(MeshOp mesh, Value value) : mesh(mesh) {
   } else if (auto argument = dyn_cast<BlockArgument>(value)) {
     auto function =
         dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
-    if (function && getPartitionMesh(function) == mesh && getSharding(value)) {
+    if (function && getPartitionMesh(function) == mesh && getSharding(value) &&
+        getArgumentChunks(function, argument.getArgNumber()).empty()) {
       GlobalValue global = getGlobalArgument(function, argument.getArgNumber());
       shape.assign(cast<ShapedType>(global.type).getShape());
       layout = global.layout;

@@ -8,6 +8,9 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   AutoShard/ReshardTimes.cpp
   AutoShard/Search.cpp
   AutoShard/Space.cpp
+  Chunks/Flow.cpp
+  Chunks/FuseChunks.cpp
+  Chunks/Signature.cpp
   Common/Causes.cpp
   Common/FactorAxes.cpp
   Common/Functions.cpp

@@ -7,6 +7,7 @@
 
 #include "Transforms/Pipeline.h"
 #include "meshwright/Transforms/AutoShard.h"
+#include "meshwright/Transforms/Chunks.h"
 #include "meshwright/Transforms/Grad.h"
 #include "meshwright/Transforms/LegalizeComm.h"
 
@@ -25,6 +26,8 @@ void mw::buildGradientPipeline(OpPassManager &pm,
   pm.addPass(createStripGradientOps());
   if (options.verify)
     pm.addPass(createVerifySpmdPass());
+  // Until here, the chunks of a fused argument are arguments of their own.
+  pm.addPass(createFuseChunks());
 }
 
 void mw::buildPartitioningPipeline(OpPassManager &pm,

@@ -9,3 +9,4 @@ meshwright_tablegen(VerifySpmd.td VerifySpmd.h.inc
 meshwright_tablegen(OptimizeComm.td
   OptimizeComm.h.inc "-gen-pass-decls -name=CommOptimization")
 meshwright_tablegen(Layouts.td Layouts.h.inc "-gen-pass-decls -name=Layout")
+meshwright_tablegen(Chunks.td Chunks.h.inc "-gen-pass-decls -name=Chunk")

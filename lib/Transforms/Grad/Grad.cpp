@@ -14,6 +14,7 @@
 #include "Transforms/Prepare/Prepare.h"
 #include "Utils/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/Chunks.h"
 #include "meshwright/Dialect/Combiners.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Index/IR/IndexDialect.h"
@@ -105,9 +106,9 @@ static DictionaryAttr getGradientAttrs(FunctionOpInterface function,
               ShardingAttr::get(function.getContext(), sharding.getMesh(),
                                 sharding.getDims(), sharding.getReplicated(),
                                 /*unreduced=*/{}, Combiner::Sum));
-  if (Attribute type = function.getArgAttr(parameter.getArgNumber(),
-                                           MWDialect::globalTypeAttrName))
-    attrs.set(MWDialect::globalTypeAttrName, type);
+  for (StringRef name : {MWDialect::globalTypeAttrName, chunksAttrName})
+    if (Attribute value = function.getArgAttr(parameter.getArgNumber(), name))
+      attrs.set(name, value);
   return attrs.getDictionary(function.getContext());
 }
 

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Transforms/Chunks/Signature.h"
 #include "Transforms/Common/Causes.h"
 #include "Transforms/Common/FactorAxes.h"
 #include "Transforms/Common/Functions.h"
@@ -249,6 +250,7 @@ struct InsertReshardsPass : mw::impl::InsertReshardsBase<InsertReshardsPass> {
   void runOnOperation() override {
     auto insert = [](FunctionOpInterface function, MeshOp mesh) {
       dropManualAxes(function, mesh);
+      alignChunkShardings(function, mesh);
       ReshardInserter(function, mesh).run();
       return success();
     };

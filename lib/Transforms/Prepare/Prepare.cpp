@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Prepare/Prepare.h"
+#include "Transforms/Chunks/Signature.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Manual/Regions.h"
 #include "Utils/StructuredOps.h"
@@ -226,6 +227,7 @@ struct PreparePass : mw::impl::PrepareBase<PreparePass> {
           failed(prepareManualRegions(function)) ||
           function->walk<WalkOrder::PreOrder>(checkOp).wasInterrupted())
         return signalPassFailure();
+      splitChunks(function);
       prepareBody(function.getFunctionBody());
     }
   }
