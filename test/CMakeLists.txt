@@ -7,9 +7,13 @@ configure_file(Unit/lit.site.cfg.py.in Unit/lit.site.cfg.py @ONLY)
 
 add_meshwright_executable(check-broadcasts USES_MLIR
   Conformance/check-broadcasts.cpp LINK MeshwrightDriver)
+add_meshwright_executable(check-checkpoint-paths
+  Conformance/check-checkpoint-paths.cpp
+  LINK MeshwrightCheckpoint nlohmann_json::nlohmann_json)
 
 add_custom_target(meshwright-test-depends
   DEPENDS mw-opt mw-run mw-topology mw-lsp-server MeshwrightUnitTests check-broadcasts)
+add_dependencies(meshwright-test-depends mw-ckpt check-checkpoint-paths)
 
 # The package's tests install everything.
 add_dependencies(meshwright-test-depends ${installed_targets})

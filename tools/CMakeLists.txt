@@ -7,3 +7,5 @@ add_meshwright_executable(mw-topology mw-topology.cpp
 add_meshwright_executable(mw-launch mw-launch.cpp LINK MeshwrightExecution)
 # mw-run starts ranks through it.
 add_dependencies(mw-run mw-launch)
+add_meshwright_executable(mw-ckpt USES_MLIR mw-ckpt/mw-ckpt.cpp mw-ckpt/Program.cpp
+  LINK MeshwrightCheckpoint MeshwrightRun)

@@ -12,6 +12,7 @@ function(add_meshwright_unittest name)
   add_dependencies(MeshwrightUnitTests ${name})
 endfunction()
 
+add_subdirectory(Checkpoint)
 add_subdirectory(Runtime)
 add_subdirectory(Sharding)
 add_subdirectory(Solver)

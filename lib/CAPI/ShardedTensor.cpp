@@ -32,14 +32,14 @@ Result<ShardedTensor> ShardedTensor::split(const HostTensor &whole, Port port,
     return status.getError();
   port.shape = whole.getShape();
   Result<std::vector<HostTensor>> shards =
-      splitTensor(whole, port.layout, mesh);
+      splitTensor(whole, port.layout, mesh, port.chunks);
   if (!shards)
     return shards.getError();
   return ShardedTensor{std::move(port), mesh, std::move(*shards)};
 }
 
 Result<HostTensor> ShardedTensor::join(ReplicaCheck check) const {
-  return joinShards(shards, port.shape, port.layout, mesh, check);
+  return joinShards(shards, port.shape, port.layout, mesh, check, port.chunks);
 }
 
 /// An axis of one device makes no difference to what each device holds.
@@ -53,6 +53,13 @@ static Layout dropUnitAxes(Layout layout) {
   return layout;
 }
 
+/// Chunks make no difference to a dimension that is whole.
+static Chunks getSplitChunks(const Port &port) {
+  bool isSplit = !port.chunks.empty() &&
+                 getGroupSize(port.layout.dims[port.chunks.dim]) > 1;
+  return isSplit ? port.chunks : Chunks();
+}
+
 static Status checkInput(const ShardedTensor &input, const Port &port,
                          const Mesh &mesh) {
   if (Status status = checkType(input.port.type, input.port.shape, port);
@@ -63,6 +70,8 @@ static Status checkInput(const ShardedTensor &input, const Port &port,
   if (dropUnitAxes(input.port.layout) != dropUnitAxes(port.layout))
     return Error{"the value is sharded as " + input.port.layout.toString(mesh) +
                  ", but the program takes it as " + port.layout.toString(mesh)};
+  if (getSplitChunks(input.port) != getSplitChunks(port))
+    return Error{"the value is split by other chunks than the program takes"};
   return ok();
 }
 

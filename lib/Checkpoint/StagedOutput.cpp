@@ -168,11 +168,17 @@ Status StagedOutput::commit() {
     return exists.getError();
   if (struct stat info; *exists && stat(target.c_str(), &info) == 0)
     fchmod(lock.get(), info.st_mode);
-  if (*exists && kind == Kind::Directory)
-    return replaceDirectory();
+  Status status = *exists && kind == Kind::Directory ? replaceDirectory()
+                                                     : moveIntoPlace(*exists);
+  // The next writer may replace the output while this object lives.
+  if (isCommitted)
+    flock(lock.get(), LOCK_UN);
+  return status;
+}
 
+Status StagedOutput::moveIntoPlace(bool exists) {
   // A plain rename replaces a file, but no directory that has entries.
-  bool isGuarded = kind == Kind::File && !*exists;
+  bool isGuarded = kind == Kind::File && !exists;
   isCommitted = renameWith(hidden, target, isGuarded ? RENAME_NOREPLACE : 0) ||
                 (errno == EINVAL && renameWith(hidden, target, 0));
   if (!isCommitted)

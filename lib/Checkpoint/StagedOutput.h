@@ -42,6 +42,7 @@ public:
 
 private:
   Status replaceDirectory();
+  Status moveIntoPlace(bool exists);
 
   std::string target, hidden;
   Kind kind;

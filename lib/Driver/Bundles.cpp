@@ -144,8 +144,7 @@ FailureOr<Program> ProgramCompiler::compile(ModuleOp module) {
       program.trains ? extractUpdate(module) : OwningOpRef<ModuleOp>();
   if (failed(extracted))
     return failure();
-  if (program.trains)
-    program.parameters = getParameterIndices(*findMain(module));
+  program.parameters = getParameterIndices(*findMain(module));
   SmallVector<Location> mainLocs = getArgumentLocs(*findMain(module));
   SmallVector<Location> inputLocs = mainLocs;
   if (failed(isSharded ? shard(module, options.pipeline, options.isLocal)

@@ -12,6 +12,7 @@
 #include "Target/SharedLibrary.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/Chunks.h"
 #include "meshwright/Runtime/Compare.h"
 #include "meshwright/Target/Passes.h"
 #include "meshwright/Transforms/Layouts.h"
@@ -147,6 +148,7 @@ FailureOr<Signature> mw::getSignature(func::FuncOp main) {
                 getGlobalArgument(main, index), argument.getLoc());
     if (failed(port))
       return failure();
+    port->chunks = getArgumentChunks(main, index);
     signature.arguments.push_back(*port);
   }
   for (unsigned index = 0; index < main.getNumResults(); ++index) {
@@ -154,6 +156,7 @@ FailureOr<Signature> mw::getSignature(func::FuncOp main) {
                                    getGlobalResult(main, index), main.getLoc());
     if (failed(port))
       return failure();
+    port->chunks = getResultChunks(main, index);
     signature.results.push_back(*port);
   }
   return signature;

@@ -1,5 +1,6 @@
 # What runs a compiled program. It links no LLVM.
 add_meshwright_library(MeshwrightExecution
+  Checkpoints.cpp
   Contraction.cpp
   CpuSupport.cpp
   DeviceRun.cpp
@@ -11,7 +12,7 @@ add_meshwright_library(MeshwrightExecution
   RunOptions.cpp
   Stepper.cpp
   Words.cpp
-  LINK MeshwrightRuntime
+  LINK MeshwrightCheckpoint MeshwrightRuntime
 )
 target_link_libraries(MeshwrightExecution PRIVATE nlohmann_json::nlohmann_json)
 

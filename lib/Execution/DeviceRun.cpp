@@ -29,6 +29,8 @@ std::string execution::describeSharedOptions(const RunOptions &options) {
   text += options.inputsPath.empty() ? " --seed=" + std::to_string(options.seed)
                                      : " --inputs";
   text += options.check ? " --check" : needsResults(options) ? " --output" : "";
+  text += options.loadPath.empty() ? "" : " --load";
+  text += options.savePath.empty() ? "" : " --save";
   text += options.time ? " --time" : "";
   return text + (options.timelinePath.empty() ? "" : " --timeline");
 }
@@ -62,6 +64,7 @@ public:
         hasTimeline(!options.timelinePath.empty() && !run.isReference) {}
 
   Status runSteps();
+  Status save();
   Status collectResults();
   Status collectMeasurements();
 
@@ -120,7 +123,8 @@ Status Worker::join(const Port &port, const HostTensor &tile,
       shape[dim] = tile.getShape()[dim];
   Result<HostTensor> whole = joinShards(
       shards, shape, port.layout, mesh,
-      options.check ? ReplicaCheck::RequireEqual : ReplicaCheck::Skip);
+      options.check ? ReplicaCheck::RequireEqual : ReplicaCheck::Skip,
+      port.chunks);
   if (!whole)
     return Error{name + ": " + whole.getError().message};
   wholes.push_back(std::move(*whole));
@@ -128,7 +132,7 @@ Status Worker::join(const Port &port, const HostTensor &tile,
 }
 
 Status Worker::runStep(int64_t step) {
-  std::string name = "step " + std::to_string(step + 1);
+  std::string name = run.inputs.getStepName(step);
   if (isTimed || (hasTimeline && step == 0))
     if (Status status = device.barrier("about to start " + name); !status)
       return status;
@@ -168,6 +172,21 @@ Status Worker::runSteps() {
       status = runStep(step);
   }
   return status;
+}
+
+Status Worker::save() {
+  // By now, device 0's process has begun the checkpoint.
+  if (Status status = device.barrier("about to save"); !status)
+    return status;
+  std::vector<Port> ports = run.program.getInputs();
+  // A program that does not train may have overwritten its inputs.
+  Status status = run.saved->saveTiles(device.getId(), [&](size_t index) {
+    return run.program.trains
+               ? stepper.getInput(index)
+               : run.inputs.readTile(index, ports[index], run.program.getMesh(),
+                                     device.getId());
+  });
+  return status ? device.barrier("finished saving") : status;
 }
 
 Status Worker::collectResults() {
@@ -214,6 +233,8 @@ Status Worker::collectMeasurements() {
 Status DeviceRun::runOn(Device &device, Outcome &outcome) const {
   Worker worker(*this, device, outcome);
   Status status = worker.runSteps();
+  if (status && saved)
+    status = worker.save();
   if (status && needsResults(options))
     status = worker.collectResults();
   return status ? worker.collectMeasurements() : status;

@@ -45,17 +45,23 @@ static Status checkInput(const Port &port, const TensorFile &file) {
                formatTensorType(port.type, port.shape)};
 }
 
-Result<Inputs> Inputs::open(const Program &program, const std::string &path,
-                            uint64_t seed) {
+Result<Inputs> Inputs::open(const Program &program, const RunOptions &options) {
   Inputs inputs;
   size_t numArguments = program.main.signature.arguments.size();
   inputs.ports = program.getInputs();
   inputs.numGiven = numArguments;
-  inputs.seed = seed;
-  if (path.empty())
+  inputs.seed = options.seed;
+  if (!options.loadPath.empty()) {
+    Result<LoadedCheckpoint> loaded =
+        LoadedCheckpoint::open(program, options.loadPath);
+    if (!loaded)
+      return loaded.getError();
+    inputs.checkpoint = std::move(*loaded);
+  }
+  if (options.inputsPath.empty())
     return inputs;
 
-  Result<TensorFile> file = TensorFile::open(path);
+  Result<TensorFile> file = TensorFile::open(options.inputsPath);
   if (!file)
     return file.getError();
   // A file that has some of the state must have all, so that a misspelt name
@@ -65,13 +71,20 @@ Result<Inputs> Inputs::open(const Program &program, const std::string &path,
       }))
     inputs.numGiven = inputs.ports.size();
   for (size_t i = 0; i < inputs.numGiven; ++i)
-    if (Status status = checkInput(inputs.ports[i], *file); !status)
+    if (Status status =
+            inputs.isLoaded(i) ? ok() : checkInput(inputs.ports[i], *file);
+        !status)
       return errorAt(inputs.ports[i].site,
                      (i < numArguments ? "argument " + std::to_string(i)
                                        : "optimizer state") +
                          ": " + status.getError().message);
   inputs.file = std::move(*file);
   return inputs;
+}
+
+std::string Inputs::getStepName(int64_t index) const {
+  return "step " +
+         std::to_string((checkpoint ? checkpoint->get().step : 0) + index + 1);
 }
 
 Result<HostTensor> execution::createRandomInput(const Port &argument,
@@ -94,7 +107,10 @@ Result<HostTensor> Inputs::createRandom(size_t index) const {
 
 Status Inputs::keepRandomValues() {
   while (!file && randomValues.size() < numGiven) {
-    Result<HostTensor> tensor = createRandom(randomValues.size());
+    size_t index = randomValues.size();
+    Result<HostTensor> tensor = isLoaded(index)
+                                    ? HostTensor::create(ports[index].type, {0})
+                                    : createRandom(index);
     if (!tensor)
       return tensor.getError();
     randomValues.push_back(std::move(*tensor));
@@ -104,23 +120,31 @@ Status Inputs::keepRandomValues() {
 
 Result<HostTensor> Inputs::readTile(size_t index, const Port &port,
                                     const Mesh &mesh, int64_t device) const {
+  if (isLoaded(index))
+    return checkpoint->readTile(port, mesh, device);
   if (index >= numGiven)
-    return readShard(port.type, port.shape, port.layout, mesh, device,
-                     [](size_t, std::span<std::byte> target) {
-                       std::ranges::fill(target, std::byte{0});
-                       return ok();
-                     });
+    return readShard(
+        port.type, port.shape, port.layout, mesh, device,
+        [](size_t, std::span<std::byte> target) {
+          std::ranges::fill(target, std::byte{0});
+          return ok();
+        },
+        port.chunks);
   if (file) {
     const TensorFile::Entry &entry = file->getEntries().at(port.name);
-    return readShard(port.type, entry.shape, port.layout, mesh, device,
-                     [&](size_t offset, std::span<std::byte> target) {
-                       return file->read(entry, offset, target);
-                     });
+    return readShard(
+        port.type, entry.shape, port.layout, mesh, device,
+        [&](size_t offset, std::span<std::byte> target) {
+          return file->read(entry, offset, target);
+        },
+        port.chunks);
   }
   if (index < randomValues.size())
-    return extractShard(randomValues[index], port.layout, mesh, device);
+    return extractShard(randomValues[index], port.layout, mesh, device,
+                        port.chunks);
   Result<HostTensor> whole = createRandom(index);
-  return whole ? extractShard(*whole, port.layout, mesh, device) : whole;
+  return whole ? extractShard(*whole, port.layout, mesh, device, port.chunks)
+               : whole;
 }
 
 Result<HostTensor> Inputs::readWhole(size_t index) const {

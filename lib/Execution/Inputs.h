@@ -8,7 +8,8 @@
 #ifndef MESHWRIGHT_LIB_EXECUTION_INPUTS_H
 #define MESHWRIGHT_LIB_EXECUTION_INPUTS_H
 
-#include "Execution/Program.h"
+#include "Execution/Checkpoints.h"
+#include "Execution/RunOptions.h"
 #include "Runtime/TensorFile.h"
 
 namespace meshwright::execution {
@@ -24,10 +25,16 @@ Result<runtime::HostTensor> createRandomInput(const Port &argument,
 /// only those are read from a file. The const methods are thread-safe.
 class Inputs {
 public:
-  /// Checks the file at `path` against `program`. With an empty path, the
-  /// arguments are random. State that the file lacks is zero.
-  static Result<Inputs> open(const Program &program, const std::string &path,
-                             uint64_t seed);
+  /// Checks the checkpoint and the file of `options` against `program`. A value
+  /// comes from the first of them that has it. Without a file, the other
+  /// arguments are random. State that both lack is zero.
+  static Result<Inputs> open(const Program &program, const RunOptions &options);
+
+  const LoadedCheckpoint *getCheckpoint() const {
+    return checkpoint ? &*checkpoint : nullptr;
+  }
+  /// For example "step 11" for the first after a checkpoint of ten.
+  std::string getStepName(int64_t index) const;
 
   /// Makes random values once, for a process in which all devices need them.
   Status keepRandomValues();
@@ -39,11 +46,15 @@ public:
 
 private:
   Result<runtime::HostTensor> createRandom(size_t index) const;
+  bool isLoaded(size_t index) const {
+    return checkpoint && checkpoint->has(index);
+  }
 
   std::vector<Port> ports;
   /// How many of the ports are not zero.
   size_t numGiven = 0;
   uint64_t seed = 0;
+  std::optional<LoadedCheckpoint> checkpoint;
   std::optional<runtime::TensorFile> file;
   std::vector<runtime::HostTensor> randomValues;
 };

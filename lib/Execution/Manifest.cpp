@@ -88,14 +88,16 @@ static json encode(const std::vector<Port> &ports) {
       shape.push_back(extent == dynamicExtent ? json() : json(extent));
     for (const AxisList &axes : port.layout.dims)
       dims.push_back(encode(axes));
-    list.push_back({{"name", port.name},
-                    {"type", getName(port.type)},
-                    {"shape", shape},
-                    {"dims", dims},
-                    {"unreduced", encode(port.layout.unreduced)},
-                    {"combiner", getName(port.layout.combiner)},
-                    {"scalar", port.isScalar},
-                    {"site", port.site}});
+    list.push_back(
+        {{"name", port.name},
+         {"type", getName(port.type)},
+         {"shape", shape},
+         {"dims", dims},
+         {"unreduced", encode(port.layout.unreduced)},
+         {"combiner", getName(port.layout.combiner)},
+         {"chunks", {{"dim", port.chunks.dim}, {"sizes", port.chunks.sizes}}},
+         {"scalar", port.isScalar},
+         {"site", port.site}});
   }
   return list;
 }
@@ -171,7 +173,9 @@ static std::vector<Port> decodePorts(const json &list) {
               {},
               {},
               entry.at("scalar"),
-              entry.at("site")};
+              entry.at("site"),
+              {entry.at("chunks").at("dim"),
+               entry.at("chunks").at("sizes").get<Shape>()}};
     for (const json &extent : entry.at("shape"))
       port.shape.push_back(extent.is_null() ? dynamicExtent
                                             : extent.get<int64_t>());

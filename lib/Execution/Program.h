@@ -25,6 +25,7 @@ struct Port {
   bool isScalar = false;
   /// Where the source declares it, for messages.
   std::string site = {};
+  Chunks chunks = {};
 };
 
 /// All that must be known of a compiled function to run it.

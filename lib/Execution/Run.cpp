@@ -20,6 +20,19 @@ using namespace meshwright;
 using namespace meshwright::execution;
 using namespace meshwright::runtime;
 
+namespace {
+/// What a process opens before its devices run.
+struct RunFiles {
+  Inputs inputs;
+  std::optional<SavedCheckpoint> saved;
+
+  DeviceRun getRun(const Program &program, const RunOptions &options) const {
+    return {program, inputs, options, /*isReference=*/false,
+            saved ? &*saved : nullptr};
+  }
+};
+} // namespace
+
 static RankOptions getLaunchOptions(const RunOptions &options) {
   RankOptions launch;
   launch.timeout = options.timeout;
@@ -80,8 +93,7 @@ static Status check(const Bundle &bundle, const Inputs &inputs,
       mismatches.push_back(name);
   };
   for (size_t i = 0; i < sharded.losses.size(); ++i)
-    compare("step " + std::to_string(i + 1), sharded.losses[i],
-            reference->losses[i]);
+    compare(inputs.getStepName(i), sharded.losses[i], reference->losses[i]);
   std::vector<Port> ports = bundle.program.getResults();
   for (size_t i = 0; i < ports.size(); ++i)
     compare(ports[i].name, sharded.results[i], reference->results[i]);
@@ -144,8 +156,9 @@ static Status writeFiles(const Program &program, const Inputs &inputs,
   return status ? writeSafetensors(options.outputPath, tensors) : status;
 }
 
-static Status conclude(const Bundle &bundle, const Inputs &inputs,
+static Status conclude(const Bundle &bundle, RunFiles &files,
                        const RunOptions &options, Outcome outcome) {
+  const Inputs &inputs = files.inputs;
   std::vector<Port> ports = bundle.program.getResults();
   for (size_t i = 0; options.print && i < ports.size(); ++i)
     printLine(ports[i].name + ": " + formatTensor(outcome.results[i]));
@@ -154,7 +167,16 @@ static Status conclude(const Bundle &bundle, const Inputs &inputs,
   if (options.check)
     if (Status status = check(bundle, inputs, options, outcome); !status)
       return status;
-  return writeFiles(bundle.program, inputs, options, std::move(outcome));
+  // The output reads the checkpoint that the new one may replace, but its
+  // failure must not cost the training.
+  Status written =
+      writeFiles(bundle.program, inputs, options, std::move(outcome));
+  if (files.saved)
+    if (Status status = files.saved->commit(
+            bundle.program.update ? options.steps : 0, inputs.getCheckpoint());
+        !status)
+      return status;
+  return written;
 }
 
 //===----------------------------------------------------------------------===//
@@ -193,20 +215,45 @@ static Status completeOptions(const Bundle &bundle, RunOptions &options) {
   return ok();
 }
 
-static Result<Inputs> openSharedInputs(const Bundle &bundle,
-                                       const RunOptions &options) {
+/// `hasFirstDevice` says whether device 0 is in this process.
+static Result<RunFiles> openFiles(const Program &program,
+                                  const RunOptions &options,
+                                  bool hasFirstDevice) {
+  Result<Inputs> inputs = Inputs::open(program, options);
+  if (!inputs)
+    return inputs.getError();
+  RunFiles files{std::move(*inputs), std::nullopt};
+  if (hasFirstDevice && files.inputs.getCheckpoint())
+    files.inputs.getCheckpoint()->warnOfUnusedState(program);
+  if (options.savePath.empty())
+    return files;
+  Result<SavedCheckpoint> saved =
+      SavedCheckpoint::create(program, options.savePath);
+  if (!saved)
+    return saved.getError();
+  if (hasFirstDevice)
+    if (Status status = saved->begin(options.overwrite); !status)
+      return status.getError();
+  files.saved.emplace(std::move(*saved));
+  return files;
+}
+
+static Result<RunFiles> openSharedFiles(const Bundle &bundle,
+                                        const RunOptions &options,
+                                        bool hasFirstDevice) {
   // Opening a pipe could block for ever.
   if (std::error_code ignored;
       std::filesystem::is_other(options.inputsPath, ignored))
     return Error{
         options.inputsPath +
         " is not a regular file, so the ranks cannot each read their tiles"};
-  return Inputs::open(bundle.program, options.inputsPath, options.seed);
+  return openFiles(bundle.program, options, hasFirstDevice);
 }
 
 static Status runAsRank(const Bundle &bundle, const Role &role,
                         const RunOptions &options) {
-  Result<Inputs> inputs = openSharedInputs(bundle, options);
+  Result<RunFiles> files =
+      openSharedFiles(bundle, options, role.placement->rank == 0);
 
   Job job{bundle.program.getMesh().getNumDevices(), bundle.meshSite,
           bundle.firstSite,
@@ -214,16 +261,16 @@ static Status runAsRank(const Bundle &bundle, const Role &role,
               describeSharedOptions(options)};
   Outcome outcome;
   // A fault that only this rank sees must end the others too.
-  runRank(role.backend, *role.placement, job, getLaunchOptions(options),
-          [&](Device &device) -> Status {
-            if (!inputs)
-              return inputs.getError();
-            return DeviceRun{bundle.program, *inputs, options}.runOn(device,
-                                                                     outcome);
-          });
+  runRank(
+      role.backend, *role.placement, job, getLaunchOptions(options),
+      [&](Device &device) -> Status {
+        if (!files)
+          return files.getError();
+        return files->getRun(bundle.program, options).runOn(device, outcome);
+      });
   if (role.placement->rank != 0)
     return ok();
-  return conclude(bundle, *inputs, options, std::move(outcome));
+  return conclude(bundle, *files, options, std::move(outcome));
 }
 
 Status execution::runBundle(const Bundle &bundle, const Role &role,
@@ -233,17 +280,17 @@ Status execution::runBundle(const Bundle &bundle, const Role &role,
   if (role.placement)
     return runAsRank(bundle, role, options);
 
-  Result<Inputs> inputs =
-      Inputs::open(bundle.program, options.inputsPath, options.seed);
-
-  if (!inputs)
-    return inputs.getError();
-  if (Status status = inputs->keepRandomValues(); !status)
+  Result<RunFiles> files =
+      openFiles(bundle.program, options, /*hasFirstDevice=*/true);
+  if (!files)
+    return files.getError();
+  if (Status status = files->inputs.keepRandomValues(); !status)
     return status;
-  Result<Outcome> outcome = runOnThreads({bundle.program, *inputs, options});
+  Result<Outcome> outcome =
+      runOnThreads(files->getRun(bundle.program, options));
   if (!outcome)
     return outcome.getError();
-  return conclude(bundle, *inputs, options, std::move(*outcome));
+  return conclude(bundle, *files, options, std::move(*outcome));
 }
 
 /// Finds here, once, the faults that every rank would.
@@ -251,8 +298,10 @@ static Status checkBeforeStarting(const Bundle &bundle, const Role &role,
                                   RunOptions options) {
   if (Status status = completeOptions(bundle, options); !status)
     return status;
-  if (Result<Inputs> inputs = openSharedInputs(bundle, options); !inputs)
-    return inputs.getError();
+  if (Result<RunFiles> files =
+          openSharedFiles(bundle, options, /*hasFirstDevice=*/false);
+      !files)
+    return files.getError();
   return checkBackend(role.backend, bundle.program.getMesh().getNumDevices(),
                       getLaunchOptions(options));
 }

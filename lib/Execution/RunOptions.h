@@ -18,6 +18,10 @@ struct RunOptions {
   std::string inputsPath;
   uint64_t seed = 0;
 
+  /// Checkpoints; each is empty if there is none.
+  std::string loadPath, savePath;
+  bool overwrite = false;
+
   /// If positive, trains for that many steps.
   int64_t steps = 0;
   /// How often a program that does not train runs.

@@ -115,11 +115,13 @@ Status Stepper::step() {
   return program.update ? runUpdate() : ok();
 }
 
+Result<HostTensor> Stepper::getInput(size_t index) const {
+  return readWords(inputPorts[index], inputs[index].data(), &device);
+}
+
 Result<HostTensor> Stepper::getResult(size_t index) const {
-  if (program.update) {
-    size_t input = getUpdatedInput(index);
-    return readWords(inputPorts[input], inputs[input].data(), &device);
-  }
+  if (program.update)
+    return getInput(getUpdatedInput(index));
   index += program.trains ? 1 : 0;
   return readWords(program.main.signature.results[index],
                    mainResults[index].data(), &device);

@@ -27,6 +27,8 @@ public:
   /// Runs `main`, and then any update.
   Status step();
 
+  /// Returns its tile of entry `index` of `Program::getInputs`, as it is now.
+  Result<runtime::HostTensor> getInput(size_t index) const;
   /// This device's tile of the last step's loss.
   const runtime::HostTensor &getLoss() const { return *loss; }
   /// Returns its tile of entry `index` of `Program::getResults`.

@@ -53,6 +53,11 @@ Error runtime::errorAt(const std::string &site, const std::string &message) {
   return {site + errorMark + message};
 }
 
+void runtime::printWarning(const std::string &message) {
+  std::fprintf(stderr, "%s: warning: %s\n", program_invocation_short_name,
+               message.c_str());
+}
+
 void runtime::printError(const std::string &message) {
   std::string text = message + "\n";
   if (text.find(errorMark) > text.find('\n'))

@@ -48,6 +48,7 @@ Error errorAt(const std::string &site, const std::string &message);
 
 /// Writes "TOOL: error: MESSAGE" to standard error.
 void printError(const std::string &message);
+void printWarning(const std::string &message);
 
 } // namespace meshwright::runtime
 

@@ -24,43 +24,31 @@ struct Run {
 };
 } // namespace
 
-/// Calls `fn` with each innermost row of the tile at `position`.
+/// Calls `fn` with the runs of the device at `position`.
 template <typename Fn>
-static void forEachRun(ShapeSpan shape, const Layout &layout, const Mesh &mesh,
-                       int64_t position, Fn fn) {
-  if (shape.empty())
-    return fn(Run{0, 0, 1});
-  Tile tile = layout.getTile(shape, mesh, position);
-  if (std::ranges::count(tile.extents, 0) != 0)
-    return;
-  Shape localShape = layout.getLocalShape(shape);
-  Shape row(shape.size());
-  while (true) {
-    Run run{0, 0, static_cast<size_t>(tile.extents.back())};
-    for (size_t dim = 0; dim < shape.size(); ++dim) {
-      run.wholeIndex =
-          run.wholeIndex * shape[dim] + tile.offsets[dim] + row[dim];
-      run.shardIndex = run.shardIndex * localShape[dim] + row[dim];
-    }
-    fn(run);
-
-    size_t dim = shape.size() - 1;
-    while (dim > 0 && ++row[dim - 1] == tile.extents[dim - 1])
-      row[--dim] = 0;
-    if (dim == 0)
-      return;
-  }
+static void forEachShardRun(ShapeSpan shape, const Layout &layout,
+                            const Chunks &chunks, const Mesh &mesh,
+                            int64_t position, Fn fn) {
+  Shape localShape = getLocalShape(shape, layout, chunks);
+  for (const auto &[localOffsets, tile] :
+       getSlicePairs(shape, layout, chunks, mesh, position))
+    forEachRun(tile.extents, {shape, tile.offsets}, {localShape, localOffsets},
+               [&](size_t wholeIndex, size_t shardIndex, size_t count) {
+                 fn(Run{wholeIndex, shardIndex, count});
+               });
 }
 
 static Status checkLayout(ElementType type, ShapeSpan shape,
-                          const Layout &layout) {
+                          const Layout &layout, const Chunks &chunks) {
   if (layout.dims.size() != shape.size())
     return Error{"a layout of rank " + std::to_string(layout.dims.size()) +
                  " does not fit " + formatTensorType(type, shape)};
+  if (Status status = checkChunks(chunks, shape); !status)
+    return status;
   return checkCombiner(type, layout.combiner);
 }
 
-static int64_t getPosition(const Mesh &mesh, int64_t device) {
+int64_t runtime::getPosition(const Mesh &mesh, int64_t device) {
   assert(device >= 0 && device < mesh.getNumDevices() && "no such device");
   const std::vector<int64_t> &ids = mesh.getDeviceIds();
   return ids.empty() ? device : std::ranges::find(ids, device) - ids.begin();
@@ -68,11 +56,12 @@ static int64_t getPosition(const Mesh &mesh, int64_t device) {
 
 Result<HostTensor> runtime::readShard(ElementType type, ShapeSpan shape,
                                       const Layout &layout, const Mesh &mesh,
-                                      int64_t device, const ReadBytes &read) {
-  if (Status status = checkLayout(type, shape, layout); !status)
+                                      int64_t device, const ReadBytes &read,
+                                      const Chunks &chunks) {
+  if (Status status = checkLayout(type, shape, layout, chunks); !status)
     return status.getError();
   Result<HostTensor> shard =
-      HostTensor::create(type, layout.getLocalShape(shape));
+      HostTensor::create(type, getLocalShape(shape, layout, chunks));
   if (!shard)
     return shard;
   fillPoison(*shard);
@@ -81,26 +70,14 @@ Result<HostTensor> runtime::readShard(ElementType type, ShapeSpan shape,
   bool isFirst = mesh.getIndexInGroup(position, layout.unreduced) == 0;
   size_t width = getByteWidth(type);
   Status status = ok();
-  // Rows that follow each other are read together.
-  Run pending{0, 0, 0};
-  auto flush = [&] {
-    std::span<std::byte> target = shard->getBytes().subspan(
-        pending.shardIndex * width, pending.count * width);
+  forEachShardRun(shape, layout, chunks, mesh, position, [&](Run run) {
+    std::span<std::byte> target =
+        shard->getBytes().subspan(run.shardIndex * width, run.count * width);
     if (!isFirst)
-      fillNeutral(type, layout.combiner, target.data(), pending.count);
-    else if (status && !target.empty())
-      status = read(pending.wholeIndex * width, target);
-  };
-  forEachRun(shape, layout, mesh, position, [&](Run run) {
-    if (run.wholeIndex == pending.wholeIndex + pending.count &&
-        run.shardIndex == pending.shardIndex + pending.count) {
-      pending.count += run.count;
-      return;
-    }
-    flush();
-    pending = run;
+      fillNeutral(type, layout.combiner, target.data(), run.count);
+    else if (status)
+      status = read(run.wholeIndex * width, target);
   });
-  flush();
   if (!status)
     return status.getError();
   return shard;
@@ -108,13 +85,14 @@ Result<HostTensor> runtime::readShard(ElementType type, ShapeSpan shape,
 
 Result<HostTensor> runtime::extractShard(const HostTensor &whole,
                                          const Layout &layout, const Mesh &mesh,
-                                         int64_t device) {
-  return readShard(whole.getElementType(), whole.getShape(), layout, mesh,
-                   device, [&](size_t offset, std::span<std::byte> target) {
-                     std::memcpy(target.data(), &whole.getBytes()[offset],
-                                 target.size());
-                     return ok();
-                   });
+                                         int64_t device, const Chunks &chunks) {
+  return readShard(
+      whole.getElementType(), whole.getShape(), layout, mesh, device,
+      [&](size_t offset, std::span<std::byte> target) {
+        std::memcpy(target.data(), &whole.getBytes()[offset], target.size());
+        return ok();
+      },
+      chunks);
 }
 
 bool runtime::isReplica(const Layout &layout, const Mesh &mesh,
@@ -128,10 +106,12 @@ bool runtime::isReplica(const Layout &layout, const Mesh &mesh,
 
 Result<std::vector<HostTensor>> runtime::splitTensor(const HostTensor &whole,
                                                      const Layout &layout,
-                                                     const Mesh &mesh) {
+                                                     const Mesh &mesh,
+                                                     const Chunks &chunks) {
   std::vector<HostTensor> shards;
   for (int64_t device = 0, e = mesh.getNumDevices(); device < e; ++device) {
-    Result<HostTensor> shard = extractShard(whole, layout, mesh, device);
+    Result<HostTensor> shard =
+        extractShard(whole, layout, mesh, device, chunks);
     if (!shard)
       return shard.getError();
     if (shard->getBytes().size() > getHostMemorySize() / e)
@@ -159,11 +139,12 @@ static std::optional<size_t> findDifference(const HostTensor &lhs,
 
 /// Fails unless the devices at two positions hold the same elements.
 static Status checkReplica(std::span<const HostTensor> shards, ShapeSpan shape,
-                           const Layout &layout, const Mesh &mesh,
-                           int64_t original, int64_t replica) {
+                           const Layout &layout, const Chunks &chunks,
+                           const Mesh &mesh, int64_t original,
+                           int64_t replica) {
   int64_t lhs = mesh.getDeviceId(original), rhs = mesh.getDeviceId(replica);
   Status status = ok();
-  forEachRun(shape, layout, mesh, replica, [&](Run run) {
+  forEachShardRun(shape, layout, chunks, mesh, replica, [&](Run run) {
     if (!status)
       return;
     if (auto offset = findDifference(shards[lhs], shards[rhs], run))
@@ -179,15 +160,15 @@ static Status checkReplica(std::span<const HostTensor> shards, ShapeSpan shape,
 }
 
 static Status checkShards(std::span<const HostTensor> shards, ShapeSpan shape,
-                          const Layout &layout, const Mesh &mesh,
-                          ReplicaCheck check) {
+                          const Layout &layout, const Chunks &chunks,
+                          const Mesh &mesh, ReplicaCheck check) {
   if (std::ssize(shards) != mesh.getNumDevices())
     return Error{"got " + std::to_string(shards.size()) + " shards for " +
                  std::to_string(mesh.getNumDevices()) + " devices"};
   ElementType type = shards.front().getElementType();
-  if (Status status = checkLayout(type, shape, layout); !status)
+  if (Status status = checkLayout(type, shape, layout, chunks); !status)
     return status;
-  Shape localShape = layout.getLocalShape(shape);
+  Shape localShape = getLocalShape(shape, layout, chunks);
   for (int64_t device = 0; device < std::ssize(shards); ++device)
     if ((shards[device].getElementType() != type ||
          shards[device].getShape() != localShape) &&
@@ -200,8 +181,10 @@ static Status checkShards(std::span<const HostTensor> shards, ShapeSpan shape,
 
 Result<HostTensor> runtime::joinShards(std::span<const HostTensor> shards,
                                        ShapeSpan shape, const Layout &layout,
-                                       const Mesh &mesh, ReplicaCheck check) {
-  if (Status status = checkShards(shards, shape, layout, mesh, check); !status)
+                                       const Mesh &mesh, ReplicaCheck check,
+                                       const Chunks &chunks) {
+  if (Status status = checkShards(shards, shape, layout, chunks, mesh, check);
+      !status)
     return status.getError();
   ElementType type = shards.front().getElementType();
   Result<HostTensor> whole =
@@ -218,7 +201,7 @@ Result<HostTensor> runtime::joinShards(std::span<const HostTensor> shards,
         mesh.getIndexInGroup(position, varying), position);
     if (!isNew) {
       if (check == ReplicaCheck::RequireEqual)
-        if (Status status = checkReplica(shards, shape, layout, mesh,
+        if (Status status = checkReplica(shards, shape, layout, chunks, mesh,
                                          original->second, position);
             !status)
           return status.getError();
@@ -227,7 +210,7 @@ Result<HostTensor> runtime::joinShards(std::span<const HostTensor> shards,
     // Index 0 of a group has its lowest position, so the copy comes first.
     bool isFirst = mesh.getIndexInGroup(position, layout.unreduced) == 0;
     const HostTensor &shard = shards[mesh.getDeviceId(position)];
-    forEachRun(shape, layout, mesh, position, [&](Run run) {
+    forEachShardRun(shape, layout, chunks, mesh, position, [&](Run run) {
       std::byte *target = &whole->getBytes()[run.wholeIndex * width];
       const std::byte *source = &shard.getBytes()[run.shardIndex * width];
       if (isFirst)

@@ -9,6 +9,7 @@
 #define MESHWRIGHT_RUNTIME_SHARDS_H
 
 #include "meshwright/Runtime/HostTensor.h"
+#include "meshwright/Sharding/Slices.h"
 
 #include <functional>
 
@@ -20,7 +21,8 @@ namespace meshwright::runtime {
 /// it gives a wrong result. Along unreduced axes the first device gets the
 /// values, and the others the combiner's neutral element.
 Result<HostTensor> extractShard(const HostTensor &whole, const Layout &layout,
-                                const Mesh &mesh, int64_t device);
+                                const Mesh &mesh, int64_t device,
+                                const Chunks &chunks = {});
 
 /// Fills its second argument with a tensor's bytes, from an offset on.
 using ReadBytes = std::function<Status(size_t, std::span<std::byte>)>;
@@ -28,14 +30,20 @@ using ReadBytes = std::function<Status(size_t, std::span<std::byte>)>;
 /// The same for a tensor that is elsewhere. It reads only the device's tile.
 Result<HostTensor> readShard(ElementType type, ShapeSpan shape,
                              const Layout &layout, const Mesh &mesh,
-                             int64_t device, const ReadBytes &read);
+                             int64_t device, const ReadBytes &read,
+                             const Chunks &chunks = {});
+
+/// Where the device with the id `device` is in `mesh`.
+int64_t getPosition(const Mesh &mesh, int64_t device);
 
 /// Whether a device at an earlier position has the same shard.
 bool isReplica(const Layout &layout, const Mesh &mesh, int64_t device);
 
 /// Returns every device's shard, by device id.
-Result<std::vector<HostTensor>>
-splitTensor(const HostTensor &whole, const Layout &layout, const Mesh &mesh);
+Result<std::vector<HostTensor>> splitTensor(const HostTensor &whole,
+                                            const Layout &layout,
+                                            const Mesh &mesh,
+                                            const Chunks &chunks = {});
 
 enum class ReplicaCheck : uint8_t { Skip, RequireEqual };
 
@@ -46,7 +54,8 @@ enum class ReplicaCheck : uint8_t { Skip, RequireEqual };
 Result<HostTensor> joinShards(std::span<const HostTensor> shards,
                               ShapeSpan shape, const Layout &layout,
                               const Mesh &mesh,
-                              ReplicaCheck check = ReplicaCheck::Skip);
+                              ReplicaCheck check = ReplicaCheck::Skip,
+                              const Chunks &chunks = {});
 
 } // namespace meshwright::runtime
 

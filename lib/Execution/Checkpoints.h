@@ -1,0 +1,65 @@
+//===- Checkpoints.h - Loading and saving in a run --------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_EXECUTION_CHECKPOINTS_H
+#define MESHWRIGHT_LIB_EXECUTION_CHECKPOINTS_H
+
+#include "Execution/Program.h"
+#include "meshwright/Checkpoint/Writer.h"
+
+namespace meshwright::execution {
+
+/// The checkpoint of `--load`, matched by name with `Program::getInputs`.
+class LoadedCheckpoint {
+public:
+  /// Fails unless it has every parameter, and all of the state or none.
+  static Result<LoadedCheckpoint> open(const Program &program,
+                                       const std::string &path);
+
+  const checkpoint::Checkpoint &get() const { return stored; }
+  bool has(size_t input) const { return isLoaded[input]; }
+  /// Says so if the run leaves behind an optimizer's state.
+  void warnOfUnusedState(const Program &program) const;
+
+  /// Reads only the files that hold a part of the device's tile.
+  Result<runtime::HostTensor> readTile(const Port &port, const Mesh &mesh,
+                                       int64_t device) const;
+
+private:
+  checkpoint::Checkpoint stored;
+  std::vector<bool> isLoaded;
+};
+
+/// The checkpoint of `--save`. Every process of a run has one, and that of
+/// device 0 also begins and commits it.
+class SavedCheckpoint {
+public:
+  /// Finds what would keep the run from saving before it has done its work.
+  static Result<SavedCheckpoint> create(const Program &program,
+                                        const std::string &path);
+  Status begin(bool overwrite);
+
+  /// Gets the index in `Program::getInputs` of a parameter or of state.
+  using TileGetter = std::function<Result<runtime::HostTensor>(size_t)>;
+
+  /// Writes the tiles of `device` that are not replicas. It is thread-safe.
+  Status saveTiles(int64_t device, const TileGetter &getTile) const;
+
+  /// All devices must have saved their tiles.
+  Status commit(int64_t stepsTaken, const LoadedCheckpoint *origin);
+
+private:
+  std::string path;
+  Mesh mesh;
+  std::vector<size_t> inputs;
+  std::vector<checkpoint::TensorSpec> specs;
+  std::optional<checkpoint::CheckpointWriter> writer;
+};
+
+} // namespace meshwright::execution
+
+#endif // MESHWRIGHT_LIB_EXECUTION_CHECKPOINTS_H

@@ -1,0 +1,4 @@
+add_meshwright_unittest(MeshwrightCheckpointTests
+  CheckpointTest.cpp
+  LINK MeshwrightCheckpoint
+)
