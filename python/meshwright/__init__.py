@@ -4,6 +4,7 @@ from .array import ShardedArray
 from .compiler import compile, run_passes
 from .errors import (
     CheckError,
+    CheckpointError,
     CompileError,
     CrashError,
     Diagnostic,
@@ -22,6 +23,7 @@ from .topology import RankInfo, Topology
 
 __all__ = [
     "CheckError",
+    "CheckpointError",
     "CompileError",
     "CrashError",
     "Diagnostic",

@@ -120,3 +120,11 @@ def get_tiles(mesh: Mesh, spec: PartitionSpec, shape: tuple[int, ...]) -> list[t
         module.require(c.mwMeshOpGetTiles(op, sharding, *make_list(Int64, shape), offsets, extents))
     slices = [slice(start, start + extent) for start, extent in zip(offsets, extents, strict=True)]
     return [tuple(slices[device * rank : (device + 1) * rank]) for device in range(mesh.size)]
+
+
+def read_chunks(attribute: int) -> tuple[int, tuple[int, ...]]:
+    """Returns the dimension and the sizes of an `mw.chunks`."""
+    dim, sizes = (c.mlirDictionaryAttrGetElementByName(attribute, key) for key in ("dim", "sizes"))
+    count = c.mlirArrayAttrGetNumElements(sizes)
+    elements = (c.mlirArrayAttrGetElement(sizes, index) for index in range(count))
+    return c.mlirIntegerAttrGetValueInt(dim), tuple(map(c.mlirIntegerAttrGetValueInt, elements))

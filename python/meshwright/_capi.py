@@ -79,6 +79,8 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "mlirBlockGetFirstOperation": (Handle, Handle),
     "mlirBlockInsertOwnedOperation": (None, Handle, Index, Handle),
     "mlirArrayAttrGetElement": (Handle, Handle, Index),
+    "mlirArrayAttrGetNumElements": (Index, Handle),
+    "mlirIntegerAttrGetValueInt": (Int64, Handle),
     "mlirContextAttachDiagnosticHandler": (c_uint64, Handle, DiagnosticHandler, Handle, Handle),
     "mlirContextCreateWithRegistry": (Handle, Handle, c_bool),
     "mlirContextDestroy": (None, Handle),

@@ -46,6 +46,7 @@ class _Value:
     type: int
     sharding: int | None
     is_param: bool = False
+    chunks: int | None = None
 
     @property
     def shape(self) -> tuple[int | None, ...] | None:
@@ -63,15 +64,16 @@ class _Value:
             self.type if is_scalar else c.mlirShapedTypeGetElementType(self.type), *element.sink
         )
         sharding = NamedSharding(mesh, _attributes.read_spec(self.sharding))
-        return Port(self.name, self.shape or (), str(element), sharding, self.is_param)
+        chunks = _attributes.read_chunks(self.chunks) if self.chunks else None
+        return Port(self.name, self.shape or (), str(element), sharding, self.is_param, chunks)
 
 
 def _get_values(function: int) -> tuple[list[_Value], list[_Value]]:
     """Returns the arguments and the results, under the names that `mw-run` gives them."""
     signature = c.mlirTypeAttrGetValue(c.mlirOperationGetAttributeByName(function, "function_type"))
-    dictionaries = c.mlirOperationGetAttributeByName(function, "arg_attrs")
 
-    def get_attribute(index: int, name: str) -> Any:
+    def get_attribute(index: int, name: str, side: str = "arg_attrs") -> Any:
+        dictionaries = c.mlirOperationGetAttributeByName(function, side)
         return dictionaries and c.mlirDictionaryAttrGetElementByName(
             c.mlirArrayAttrGetElement(dictionaries, index), name
         )
@@ -82,10 +84,12 @@ def _get_values(function: int) -> tuple[list[_Value], list[_Value]]:
         given = get_attribute(index, "mw.name")
         name = str(c.mlirStringAttrGetValue(given)) if given else f"arg{index}"
         is_param = bool(get_attribute(index, "mw.param"))
-        arguments.append(_Value(name, value.type, value.sharding, is_param))
+        chunks = get_attribute(index, "mw.chunks")
+        arguments.append(_Value(name, value.type, value.sharding, is_param, chunks))
     for index in range(c.mlirFunctionTypeGetNumResults(signature)):
         value = c.mwFunctionGetGlobalResult(function, index)
-        results.append(_Value(f"result{index}", value.type, value.sharding))
+        chunks = get_attribute(index, "mw.chunks", "res_attrs")
+        results.append(_Value(f"result{index}", value.type, value.sharding, chunks=chunks))
     return arguments, results
 
 

@@ -70,6 +70,17 @@ def describe_exit(status: int) -> str:
     return f"exit status {status}" if status >= 0 else f"the signal '{signal.strsignal(-status)}'"
 
 
+def raise_for_status(name: str, status: int, messages: str) -> None:
+    """Raises what the return code and the error output of a tool mean, if it has failed."""
+    if status == 0:
+        return
+    if status == 1:
+        raise ToolError(messages.strip())
+    if advice := explain_missing_libraries(messages):
+        raise InstallationError(advice)
+    raise CrashError(f"{name} ended with {describe_exit(status)}\n{messages}".strip())
+
+
 def run_tool(name: str, *arguments: str | os.PathLike[str]) -> str:
     """Runs a tool and returns its standard output. Its error message becomes a `ToolError`."""
     run = subprocess.run(
@@ -80,13 +91,8 @@ def run_tool(name: str, *arguments: str | os.PathLike[str]) -> str:
         errors="replace",
         check=False,
     )
-    if run.returncode == 0:
-        return run.stdout
-    if run.returncode == 1:
-        raise ToolError(run.stderr.strip())
-    if advice := explain_missing_libraries(run.stderr):
-        raise InstallationError(advice)
-    raise CrashError(f"{name} ended with {describe_exit(run.returncode)}\n{run.stderr}".strip())
+    raise_for_status(name, run.returncode, run.stderr)
+    return run.stdout
 
 
 def launch(name: str) -> NoReturn:

@@ -20,6 +20,7 @@ class ShardedArray:
 
     def __init__(self, placed: _devices.Placed, port: Port) -> None:
         self._resident = placed[0]
+        self._port = port
         self.shape: tuple[int, ...] = placed[1]
         self.dtype: np.dtype[Any] = port.dtype
         self.sharding: NamedSharding = port.sharding
@@ -37,7 +38,7 @@ class ShardedArray:
 
     def draw(self) -> Picture:
         """Draws which devices hold which tile."""
-        return draw({"": (self.shape, self.sharding)})
+        return draw(self._port.list_parts("", self.shape))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:

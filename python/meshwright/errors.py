@@ -68,6 +68,10 @@ class ToolError(MeshwrightError):
     """An `mw-*` tool refused its input."""
 
 
+class CheckpointError(ToolError):
+    """A checkpoint's optimizer or scheduler state could not be read or written."""
+
+
 class CrashError(MeshwrightError):
     """Native code ended its process, which is never the interpreter's."""
 

@@ -108,7 +108,7 @@ class Program:
                 shape = [extent for extent in port.shape if extent is not None]
                 if len(shape) < len(port.shape):
                     raise ValueError(f"cannot draw '{port.name}', whose shape is dynamic")
-                tensors[port.name] = shape, port.sharding
+                tensors.update(port.list_parts(port.name, shape))
         return draw(tensors)
 
     def _load(self) -> _worker.Resident[int]:

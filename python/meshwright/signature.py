@@ -1,5 +1,6 @@
 """The arguments and results of a compiled program."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +31,8 @@ class Port:
     element_type: str
     sharding: NamedSharding
     is_param: bool = False
+    # A dimension that is fused from parts which are split separately, and their sizes.
+    chunks: tuple[int, tuple[int, ...]] | None = None
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -37,6 +40,18 @@ class Port:
             raise TypeError(f"'{self.name}' holds {self.element_type}, which a run cannot take")
         dtype: np.dtype[Any] = np.dtype(_DTYPES[self.element_type])
         return dtype
+
+    def list_parts(
+        self, name: str, shape: Sequence[int]
+    ) -> dict[str, tuple[Sequence[int], NamedSharding]]:
+        """The tensors that a value of `shape` is split as: itself, or each of its chunks."""
+        if not self.chunks:
+            return {name: (shape, self.sharding)}
+        dim, sizes = self.chunks
+        return {
+            f"{name}[{index}]": ([*shape[:dim], size, *shape[dim + 1 :]], self.sharding)
+            for index, size in enumerate(sizes)
+        }
 
     def __str__(self) -> str:
         extents = ("?" if extent is None else str(extent) for extent in self.shape)

@@ -1,0 +1,254 @@
+"""Writes the optimizer and scheduler files that nanotron's ranks would, on another grid."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from ..errors import CheckpointError
+from ._state_files import (
+    CONFIG,
+    MASTER_WEIGHTS,
+    SHARED_SCHEDULER,
+    SIZE_KEYS,
+    Grid,
+    Rank,
+    load,
+    save,
+)
+from ._state_reader import StateReader, find_shard, find_tensor, is_elementwise
+from .description import Checkpoint, Shard, Tensor
+
+
+def _get_dp_ranges(shard: Shard, dp: int) -> dict[int, tuple[int, int]]:
+    """ZeRO-1's ranges differ by one element at most. A rank that gets none has no entry."""
+    size, extra = divmod(math.prod(shard.shape), dp)
+    ends = [size * rank + min(rank, extra) for rank in range(dp + 1)]
+    return {rank: (ends[rank], ends[rank + 1]) for rank in range(dp) if ends[rank] < ends[rank + 1]}
+
+
+class _StateWriter:
+    def __init__(self, source: Checkpoint, target: Checkpoint) -> None:
+        self.source, self.target = source, target
+        self.reader = StateReader(source)
+        self.grid = Grid(target.pp, target.tp, target.ep, target.dp, self.reader.grid.is_zero)
+        self.first_file = self.reader.files[Rank(0, 0, 0)]
+        # nanotron makes a group for each parameter. Other groups exist on every rank.
+        self.has_own_groups = all(
+            len(group["params"]) == 1
+            for rank in self.reader.grid.model_ranks()
+            if rank.tp == 0
+            for group in self.reader.files[rank].groups
+        )
+        self.stages = self._place_on_stages()
+        self.schedulers = self._load_schedulers()
+
+    # Which rank has which parameter
+
+    def _get_tensor(self, name: str) -> Tensor:
+        tensor = find_tensor(self.target, name)
+        assert tensor, "the reader has found it in the source"
+        return tensor
+
+    def _place_on_stages(self) -> list[list[str]]:
+        """The names of each stage, in order. Several stages train a tied parameter."""
+        stages: list[list[str]] = [[] for _ in range(self.grid.pp)]
+        for old in range(self.reader.grid.pp):
+            holders = self.reader.holders
+            names = [name for name in holders if any(rank.pp == old for rank in holders[name])]
+            own = {n: self._get_tensor(n).stage or 0 for n in names if holders[n][0].pp == old}
+            tied = [name for name in names if name not in own]
+            if self.reader.grid.pp == 1:
+                tied = self._find_tied_embedding(names)
+            for name, stage in own.items():
+                stages[stage].append(name)
+            last = stages[max(own.values(), default=self.grid.pp - 1)]
+            last.extend(name for name in tied if name not in last)
+        return stages
+
+    def _find_tied_embedding(self, names: list[str]) -> list[str]:
+        """The files of a single stage show a tie only in that the model has no head."""
+        if any("lm_head" in name for name in self.source.tensors):
+            return []
+        return [name for name in names if "token_embedding" in name]
+
+    def _is_on_first_tp_rank_only(self, name: str) -> bool:
+        """So is the bias of a row-parallel layer, which must be added once."""
+        if self._get_tensor(name).split_dims:
+            return False
+        if self.reader.grid.tp > 1:
+            return all(rank.tp == 0 for rank in self.reader.holders[name])
+        module, _, leaf = name.rpartition(".")
+        weight = find_tensor(self.source, f"{module}.weight")
+        return leaf == "bias" and weight is not None and weight.split_dims == (1,)
+
+    def _get_shards(self, rank: Rank) -> dict[str, Shard]:
+        shards = {
+            name: find_shard(self._get_tensor(name), rank)
+            for name in self.stages[rank.pp]
+            if rank.tp == 0 or not self._is_on_first_tp_rank_only(name)
+        }
+        return {name: shard for name, shard in shards.items() if shard}
+
+    # Groups and the scheduler, which has lists with an entry for each group
+
+    def _find_group(self, name: str) -> tuple[Rank, int]:
+        rank = self.reader.holders[name][0]
+        return rank, self.reader.files[rank].group_of[name]
+
+    def _get_groups(self, names: list[str]) -> list[tuple[dict[str, Any], list[str]]]:
+        origins = {name: self._find_group(name) for name in names}
+        if self.has_own_groups:
+            return [
+                (self.reader.files[rank].groups[number], [name])
+                for name, (rank, number) in origins.items()
+            ]
+        groups: list[tuple[dict[str, Any], list[str]]] = [(g, []) for g in self.first_file.groups]
+        for name, (rank, number) in origins.items():
+            if len(self.reader.files[rank].groups) != len(groups):
+                raise CheckpointError(
+                    f"{self.reader.files[rank].path} and {self.first_file.path} have different "
+                    "numbers of parameter groups"
+                )
+            groups[number][1].append(name)
+        return groups
+
+    def _load_schedulers(self) -> dict[Rank, dict[str, Any]]:
+        """Format 1.4 has only the first rank's."""
+        paths = {
+            rank: self.reader.grid.get_path("lr_scheduler", rank)
+            for rank in self.reader.grid.model_ranks()
+        }
+        if paths[Rank(0, 0, 0)] not in self.source.torch_files:
+            paths = {Rank(0, 0, 0): SHARED_SCHEDULER}
+        return {
+            rank: load(self.source.path / path)
+            for rank, path in paths.items()
+            if path in self.source.torch_files
+        }
+
+    def _get_scheduler(self, names: list[str]) -> dict[str, Any]:
+        def get_entry(key: str, name: str) -> Any:
+            rank, number = self._find_group(name)
+            try:
+                if rank in self.schedulers:
+                    return self.schedulers[rank][key][number]
+                if all(entry == first[key][0] for entry in first[key]):
+                    return first[key][0]
+            except (LookupError, TypeError):
+                pass
+            raise CheckpointError(
+                f"tensor '{name}': {self.source.path / 'lr_scheduler'} does not have its {key}"
+            )
+
+        first = self.schedulers[Rank(0, 0, 0)]
+        if not self.has_own_groups:
+            return first
+        return {
+            key: [get_entry(key, name) for name in names]
+            if isinstance(value, list) and len(value) == len(self.first_file.groups)
+            else value
+            for key, value in first.items()
+        }
+
+    # Files
+
+    def _get_optimizer(self, names: list[str], values: dict[str, dict[str, Any]]) -> dict[str, Any]:
+        """A parameter that is not in `values` leaves its group empty."""
+        groups = self._get_groups(names)
+        held = [name for _, members in groups for name in members if name in values]
+        indices = {name: index for index, name in enumerate(held)}
+        content = dict(self.first_file.content)
+        if MASTER_WEIGHTS in content:
+            content[MASTER_WEIGHTS] = {
+                name: values[name].pop(MASTER_WEIGHTS)
+                for name in held
+                if MASTER_WEIGHTS in values[name]
+            }
+        content["state"] = {indices[name]: values[name] for name in held if values[name]}
+        content["names"] = dict(enumerate(held))
+        content["param_groups"] = [
+            {**group, "params": [indices[name] for name in members if name in indices]}
+            for group, members in groups
+        ]
+        return content
+
+    def _cut(self, values: dict[str, Any], begin: int, end: int) -> dict[str, Any]:
+        # torch.save would write all that a view is a part of.
+        return {
+            key: value.view(-1)[begin:end].clone() if is_elementwise(value) else value
+            for key, value in values.items()
+        }
+
+    def write_rank(self, first: Rank) -> None:
+        shards = self._get_shards(first)
+        names = list(shards)
+        whole = {name: self.reader.read(name, shard) for name, shard in shards.items()}
+        ranges = {name: _get_dp_ranges(shard, self.grid.dp) for name, shard in shards.items()}
+        for rank in self.grid.dp_ranks(first):
+            values = whole
+            if self.grid.is_zero:
+                values = {
+                    name: self._cut(whole[name], *ranges[name][rank.dp])
+                    for name in names
+                    if rank.dp in ranges[name]
+                }
+            path = self.target.path / self.grid.get_path("optimizer", rank)
+            save(self._get_optimizer(names, values), path)
+            if self.reader.grid.get_path("lr_scheduler", Rank(0, 0, 0)) in self.source.torch_files:
+                path = self.target.path / self.grid.get_path("lr_scheduler", rank)
+                save(self._get_scheduler(names), path)
+        if first == Rank(0, 0, 0) and SHARED_SCHEDULER in self.source.torch_files:
+            save(self._get_scheduler(names), self.target.path / SHARED_SCHEDULER)
+
+    def write_config(self) -> None:
+        """nanotron spells every number in this file as a string."""
+        config = dict(self.reader.config)
+        sizes = {key: str(getattr(self.grid, axis)) for axis, key in SIZE_KEYS.items()}
+        config["parallelism"] = {**config["parallelism"], **sizes}
+        if self.grid.is_zero:
+            shards = {
+                name: shard
+                for stage in range(self.grid.pp)
+                for name, shard in self._get_shards(Rank(stage, 0, 0)).items()
+            }
+            config["configs"] = {
+                **config["configs"],
+                "param_name_to_dp_rank_offsets": {
+                    name: {
+                        str(rank): list(map(str, bounds))
+                        for rank, bounds in _get_dp_ranges(shard, self.grid.dp).items()
+                    }
+                    for name, shard in shards.items()
+                },
+                "orig_param_shapes": {
+                    name: list(map(str, shard.shape)) for name, shard in shards.items()
+                },
+            }
+        save(config, self.target.path / CONFIG)
+
+    def check_nothing_is_left(self) -> None:
+        known = {CONFIG, SHARED_SCHEDULER} | {
+            self.reader.grid.get_path(kind, rank)
+            for kind in ("optimizer", "lr_scheduler")
+            for rank in self.reader.files
+        }
+        for path in self.source.torch_files:
+            if path not in known:
+                raise CheckpointError(
+                    f"{self.source.path / path} belongs to none of the ranks that {CONFIG} lists"
+                )
+
+
+def write_state(source: Checkpoint, target: Checkpoint) -> Iterator[tuple[int, int]]:
+    """Adds the state of `source` to `target`. Yields the ranks done, and their number in all."""
+    if CONFIG not in source.torch_files:
+        raise CheckpointError(
+            f"{source.path / CONFIG} is missing, so {source.torch_files[0]} cannot be resharded"
+        )
+    writer = _StateWriter(source, target)
+    writer.check_nothing_is_left()
+    writer.write_config()
+    ranks = writer.grid.model_ranks()
+    for done, rank in enumerate(ranks, 1):
+        writer.write_rank(rank)
+        yield done, len(ranks)

@@ -1,0 +1,65 @@
+"""Runs `mw-ckpt`, and writes the `torch.save` files of a checkpoint that it has begun.
+
+The tool owns the output throughout, so the weights and that state appear together or not at all.
+"""
+
+import importlib.util
+import re
+import subprocess
+import sys
+import warnings
+from collections.abc import Sequence
+
+from .._tools import find_tool, raise_for_status
+from ..errors import InstallationError, MeshwrightWarning
+from .description import Checkpoint, parse_checkpoint
+
+_PROGRESS = re.compile(r"mw-ckpt: \d+ of \d+ MB")
+
+
+def _write_torch_files(source: Checkpoint, target: Checkpoint, show_progress: bool) -> None:
+    if importlib.util.find_spec("torch") is None:
+        raise InstallationError(
+            f"{source.path} has optimizer or scheduler state in torch.save files, which only "
+            "PyTorch can read. Install it, or leave the state behind with --weights-only "
+            "(weights_only=True)."
+        )
+    from ._state_writer import write_state
+
+    for done, total in write_state(source, target):
+        if show_progress:
+            print(f"mw-ckpt: optimizer state of {done} of {total} ranks", file=sys.stderr)
+
+
+def run(arguments: Sequence[str], show_progress: bool) -> None:
+    lines: list[str] = []
+    with subprocess.Popen(
+        [find_tool("mw-ckpt"), *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        bufsize=1,
+        encoding="utf-8",
+        errors="replace",
+    ) as tool:
+        assert tool.stdin and tool.stdout
+        try:
+            for line in tool.stdout:
+                if line.startswith('{"'):
+                    source, target = map(parse_checkpoint, (line, next(tool.stdout)))
+                    _write_torch_files(source, target, show_progress)
+                    tool.stdin.write("done\n")
+                elif not _PROGRESS.match(line):
+                    lines.append(line)
+                elif show_progress:
+                    sys.stderr.write(line)
+        except BaseException:
+            # At a signal, or at the end of its input, the tool removes the unfinished output.
+            tool.terminate()
+            tool.communicate()
+            raise
+    raise_for_status("mw-ckpt", tool.returncode, "".join(lines))
+    for line in lines:
+        if "warning: " in line:
+            message = line.strip().removeprefix("mw-ckpt: warning: ")
+            warnings.warn(message, MeshwrightWarning, stacklevel=4)

@@ -1,0 +1,52 @@
+"""A small model in nanotron's naming."""
+
+import json
+import math
+import struct
+
+import numpy as np
+
+from meshwright import checkpoint
+
+# The shape, the dimension that tp splits, and the chunks, in the order of the model.
+WEIGHTS = {
+    "token_embedding.weight": ((8, 3), 0, None),
+    **{
+        f"layers.{layer}.{name}": description
+        for layer in range(2)
+        for name, description in {
+            "qkv.weight": ((16, 3), 0, [8, 4, 4]),
+            "out.weight": ((3, 8), 1, None),
+            "out.bias": ((3,), None, None),
+        }.items()
+    },
+    "norm.weight": ((2,), None, None),
+}
+
+
+def get_values(name):
+    shape = WEIGHTS[name][0]
+    start = 100 * list(WEIGHTS).index(name)
+    return np.arange(start, start + math.prod(shape), dtype="<f4").reshape(shape)
+
+
+def write_weights(path, **sizes):
+    header, data, arguments = {}, b"", []
+    for index, (name, (shape, split_dim, chunks)) in enumerate(WEIGHTS.items()):
+        offsets = [len(data), len(data := data + get_values(name).tobytes())]
+        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": offsets}
+        dims = ", ".join('{"tp"}' if dim == split_dim else "{}" for dim in range(len(shape)))
+        fused = f", mw.chunks = {{dim = 0, sizes = {chunks}}}" if chunks else ""
+        arguments.append(
+            f'%w{index}: tensor<{"x".join(map(str, shape))}xf32> {{mw.name = "{name}", '
+            f"mw.sharding = #mw.sharding<@mesh, [{dims}]>{fused}}}"
+        )
+    text = json.dumps(header).encode()
+    whole, program = path.with_suffix(".safetensors"), path.with_suffix(".mlir")
+    whole.write_bytes(struct.pack("<Q", len(text)) + text + data)
+    program.write_text(
+        f'mw.mesh @mesh = <["tp"=2]>\nfunc.func @main({", ".join(arguments)}) {{ return }}'
+    )
+    checkpoint.split(whole, path, program=program)
+    checkpoint.reshard(path, path, overwrite=True, **sizes)
+    return path
