@@ -27,6 +27,10 @@ MLIR_DECLARE_CAPI_DIALECT_REGISTRATION(Meshwright, mw);
 /// need.
 MLIR_CAPI_EXPORTED void mwRegisterDialect(MlirDialectRegistry registry);
 
+/// Adds stand-ins for StableHLO, Shardy and torch-mlir's dialects, so that the
+/// input of `mw-import` parses. Not for a host that links the real ones.
+MLIR_CAPI_EXPORTED void mwRegisterForeignDialects(MlirDialectRegistry registry);
+
 /// Like `mlirModuleCreateParse`, but locations name the file `name`.
 MLIR_CAPI_EXPORTED MlirModule mwModuleCreateParse(MlirContext context,
                                                   MlirStringRef source,

@@ -10,6 +10,7 @@
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Driver/Registration.h"
 #include "meshwright/Sharding/Topology.h"
+#include "meshwright/Transforms/Import.h"
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Registration.h"
 #include "mlir/CAPI/Support.h"
@@ -22,6 +23,10 @@ MLIR_DEFINE_CAPI_DIALECT_REGISTRATION(Meshwright, mw, MWDialect)
 
 void mwRegisterDialect(MlirDialectRegistry registry) {
   registerMeshwright(*unwrap(registry));
+}
+
+void mwRegisterForeignDialects(MlirDialectRegistry registry) {
+  registerForeignDialects(*unwrap(registry));
 }
 
 MlirModule mwModuleCreateParse(MlirContext context, MlirStringRef source,

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Conversion/LowerScatter.h"
 #include "Utils/Accumulators.h"
 #include "Utils/Lookups.h"
 #include "Utils/Scalars.h"
@@ -260,6 +261,7 @@ void LowerToLinalgPass::runOnOperation() {
       .add(lowerUnPack)
       .add(lowerGatherOp)
       .add(lowerScatter)
+      .add(lowerScatterToLoops)
       .add(lowerBitcast<tensor::BitcastOp>)
       .add(lowerBitcast<UnrealizedConversionCastOp>)
       .add(lowerClamp)

@@ -15,6 +15,7 @@ add_meshwright_library(MeshwrightDialect USES_MLIR
   Ops.cpp
   Provenance.cpp
   RaggedOps.cpp
+  ScatterOps.cpp
   ShardingInterfaces.cpp
   ShardingRule.cpp
   Verification.cpp

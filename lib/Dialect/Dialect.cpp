@@ -11,9 +11,11 @@
 #include "meshwright/Dialect/AsyncOps.h"
 #include "meshwright/Dialect/Chunks.h"
 #include "meshwright/Dialect/ExpertOps.h"
+#include "meshwright/Dialect/Imported.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Dialect/Provenance.h"
 #include "meshwright/Dialect/RaggedOps.h"
+#include "meshwright/Dialect/ScatterOps.h"
 #include "meshwright/Dialect/ShardingInterfaces.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
@@ -57,6 +59,7 @@ void MWDialect::initialize() {
 #define GET_OP_LIST
 #include "meshwright/Dialect/ExpertOps.cpp.inc"
       >();
+  addOperations<ScatterOp>();
   addInterfaces<MWInlinerInterface>();
 }
 
@@ -157,6 +160,13 @@ LogicalResult MWDialect::verifyOperationAttribute(Operation *op,
            << attr.getName()
            << " must be on a function, and have the floats 'estimate_s' and "
               "'bound_s'";
+  }
+  if (attr.getName() == importedAttrName) {
+    if (isa<FunctionOpInterface>(op) &&
+        isa<UnitAttr, StringAttr>(attr.getValue()))
+      return success();
+    return op->emitOpError()
+           << attr.getName() << " must be a function's unit or string";
   }
   if (attr.getName() == machineAttrName) {
     if (isa<ModuleOp>(op) && isa<StringAttr>(attr.getValue()))

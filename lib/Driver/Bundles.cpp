@@ -177,6 +177,8 @@ FailureOr<Program> ProgramCompiler::compile(ModuleOp module) {
 
 FailureOr<CompiledBundle> mw::compileBundle(ModuleOp module,
                                             const BundleOptions &options) {
+  if (failed(importForeignOps(module)))
+    return failure();
   FailureOr<func::FuncOp> main = findMain(module);
   if (failed(main))
     return failure();

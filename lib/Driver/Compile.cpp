@@ -15,6 +15,7 @@
 #include "meshwright/Dialect/Chunks.h"
 #include "meshwright/Runtime/Compare.h"
 #include "meshwright/Target/Passes.h"
+#include "meshwright/Transforms/Import.h"
 #include "meshwright/Transforms/Layouts.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/PassManager.h"
@@ -36,6 +37,11 @@ static LogicalResult runPasses(ModuleOp module,
   applyDefaultTimingPassManagerCLOptions(pm);
   populate(pm);
   return pm.run(module);
+}
+
+LogicalResult mw::importForeignOps(ModuleOp module) {
+  return runPasses(module,
+                   [](OpPassManager &pm) { pm.addPass(createImport()); });
 }
 
 FailureOr<func::FuncOp> mw::findMain(ModuleOp module) {

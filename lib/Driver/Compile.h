@@ -15,6 +15,9 @@
 
 namespace mlir::mw {
 
+/// Runs `mw-import`, after which the module declares its mesh as we do.
+LogicalResult importForeignOps(ModuleOp module);
+
 /// Code for the CPU, and what is needed to run it.
 struct Executable {
   meshwright::execution::Signature signature;

@@ -15,6 +15,7 @@
 #include "meshwright/Transforms/AutoShard.h"
 #include "meshwright/Transforms/Chunks.h"
 #include "meshwright/Transforms/Grad.h"
+#include "meshwright/Transforms/Import.h"
 #include "meshwright/Transforms/Layouts.h"
 #include "meshwright/Transforms/LegalizeComm.h"
 #include "meshwright/Transforms/OptimizeComm.h"
@@ -37,6 +38,7 @@ void mw::registerMeshwrightPasses() {
   registerChunkPasses();
   registerGradientPasses();
   registerLayoutPasses();
+  registerImportingPasses();
   registerReportingPasses();
   registerShardingPasses();
   registerVerifySpmdPasses();
@@ -52,5 +54,6 @@ void mw::registerMeshwrightPasses() {
 void mw::registerWithUpstream(DialectRegistry &registry) {
   registerAllDialects(registry);
   registerAllExtensions(registry);
+  registerForeignDialects(registry);
   registerMeshwright(registry);
 }

@@ -6,6 +6,7 @@ add_meshwright_library(MeshwrightRules USES_MLIR
   Linearity.cpp
   Manual.cpp
   Rules.cpp
+  Scatter.cpp
   SCF.cpp
   Tensor.cpp
   TensorSlices.cpp

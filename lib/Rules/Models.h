@@ -17,6 +17,7 @@ void registerArithRules(DialectRegistry &registry);
 void registerGradientOpRules(DialectRegistry &registry);
 void registerLinalgRules(DialectRegistry &registry);
 void registerManualRules(DialectRegistry &registry);
+void registerScatterRules(DialectRegistry &registry);
 void registerSCFRules(DialectRegistry &registry);
 void registerTensorRules(DialectRegistry &registry);
 void registerTensorSliceRules(DialectRegistry &registry);

@@ -23,6 +23,7 @@ void mw::registerShardingRules(DialectRegistry &registry) {
   registerGradientOpRules(registry);
   registerLinalgRules(registry);
   registerManualRules(registry);
+  registerScatterRules(registry);
   registerSCFRules(registry);
   registerTensorRules(registry);
   registerTensorSliceRules(registry);

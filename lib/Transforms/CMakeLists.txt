@@ -23,6 +23,16 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   Grad/Regather.cpp
   Grad/StripGradientOps.cpp
   Grad/Sweep.cpp
+  Import/Collectives.cpp
+  Import/Contractions.cpp
+  Import/ControlFlow.cpp
+  Import/Dialects.cpp
+  Import/ForeignOp.cpp
+  Import/Import.cpp
+  Import/Networks.cpp
+  Import/Scatters.cpp
+  Import/Shardy.cpp
+  Import/Signedness.cpp
   InsertCommActions/InsertCommActions.cpp
   InsertReshards/InsertReshards.cpp
   LegalizeComm/LegalizeComm.cpp

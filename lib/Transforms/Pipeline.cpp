@@ -9,6 +9,7 @@
 #include "meshwright/Transforms/AutoShard.h"
 #include "meshwright/Transforms/Chunks.h"
 #include "meshwright/Transforms/Grad.h"
+#include "meshwright/Transforms/Import.h"
 #include "meshwright/Transforms/LegalizeComm.h"
 
 #include "meshwright/Transforms/VerifySpmd.h"
@@ -61,6 +62,7 @@ static uint64_t getLimitForOverlap(const mw::PipelineOptions &options) {
 
 void mw::buildShardingPipeline(OpPassManager &pm,
                                const PipelineOptions &options) {
+  pm.addPass(createImport());
   pm.addPass(createPrepare());
   if (searches(options))
     pm.addPass(createAutoShard({.memoryLimit = options.memoryLimit,

@@ -43,7 +43,7 @@ def test_the_ir_at_a_stage(program, stage, present, absent):
 
 
 def test_an_unknown_stage_lists_the_stages(program):
-    with pytest.raises(ValueError, match="choose from input, mw-prepare"):
+    with pytest.raises(ValueError, match="choose from input, mw-import"):
         program.ir("partition")
 
 

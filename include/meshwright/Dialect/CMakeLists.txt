@@ -27,6 +27,10 @@ meshwright_tablegen(RaggedOps.td
   RaggedOps.h.inc -gen-op-decls
   RaggedOps.cpp.inc -gen-op-defs
 )
+meshwright_tablegen(ScatterOps.td
+  ScatterOps.h.inc -gen-op-decls
+  ScatterOps.cpp.inc -gen-op-defs
+)
 meshwright_tablegen(ExpertOps.td
   ExpertOps.h.inc -gen-op-decls
   ExpertOps.cpp.inc -gen-op-defs

@@ -1,6 +1,7 @@
 meshwright_tablegen(AutoShard.td
   AutoShard.h.inc "-gen-pass-decls -name=AutoSharding")
 meshwright_tablegen(Grad.td Grad.h.inc "-gen-pass-decls -name=Gradient")
+meshwright_tablegen(Import.td Import.h.inc "-gen-pass-decls -name=Importing")
 meshwright_tablegen(Passes.td Passes.h.inc "-gen-pass-decls -name=Sharding")
 meshwright_tablegen(LegalizeComm.td
   LegalizeComm.h.inc "-gen-pass-decls -name=CommLegalization")

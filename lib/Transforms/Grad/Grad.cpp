@@ -16,6 +16,7 @@
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/Chunks.h"
 #include "meshwright/Dialect/Combiners.h"
+#include "meshwright/Dialect/Imported.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Index/IR/IndexDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -51,6 +52,17 @@ static LogicalResult verifyDifferentiable(FunctionOpInterface function) {
                           << ": ";
   };
   Location loc = function.getLoc();
+  Attribute origin = function->getAttr(importedAttrName);
+  if (auto frontEnd = dyn_cast_or_null<StringAttr>(origin))
+    return fail(loc) << "its stopped gradients and custom derivatives left no "
+                        "trace in the IR; pass grad=True to "
+                     << frontEnd.getValue()
+                     << ", which imports the framework's own backward pass";
+  if (origin)
+    emitWarning(loc) << "@" << function.getName()
+                     << " comes from a framework, whose stopped gradients and "
+                        "custom derivatives leave no trace in the IR; if it "
+                        "has any, import its own backward pass instead";
   if (!function.getFunctionBody().hasOneBlock())
     return fail(loc) << "its body must be one block";
   if (function.getNumResults() != 1)

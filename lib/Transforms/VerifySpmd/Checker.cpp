@@ -8,6 +8,7 @@
 #include "Transforms/VerifySpmd/Checker.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/AsyncOps.h"
+#include "meshwright/Dialect/ScatterOps.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -69,6 +70,9 @@ void SpmdChecker::define(Value value, Contents contents, ArrayRef<Split> dims) {
 bool SpmdChecker::join(Facts &into, const Facts &other) {
   Contents old = into.contents;
   into.contents.join(other.contents);
+  // It means nothing then, and could go round with values that a loop swaps.
+  if (!into.contents.pending)
+    into.contents.combiner = old.combiner;
   Splits dims(into.dims);
   dims.resize(std::max(dims.size(), other.dims.size()));
   for (auto [dim, otherDim] : llvm::zip(dims, other.dims))
@@ -205,6 +209,7 @@ void SpmdChecker::visit(Operation *op) {
         input.contents.dropGradient();
         set(stop, input);
       })
+      .Case([&](ScatterOp) { visitScatter(op); })
       .Case([&](BarrierOp) { forward(op->getOperands(), op->getResults()); })
       .Case([&](StartOp start) {
         Block &body = start.getBody().front();

@@ -110,6 +110,7 @@ private:
   Splits getReshapedSplits(Operation *op);
   void defineByRule(Operation *op, Contents contents);
   void visitTensorOp(Operation *op);
+  void visitScatter(Operation *op);
 
   // Structured.cpp
   Splits getLoopSplits(linalg::LinalgOp op, ArrayRef<AffineMap> maps);

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/VerifySpmd/Checker.h"
+#include "meshwright/Dialect/ScatterOps.h"
 #include "meshwright/Dialect/ShardingInterfaces.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -149,4 +150,20 @@ void SpmdChecker::visitTensorOp(Operation *op) {
       contents.unknown |=
           get(op->getOperand(0)).getSplit(dim).getPossibleAxes();
   define(op->getResult(0), contents, getReshapedSplits(op));
+}
+
+void SpmdChecker::visitScatter(Operation *op) {
+  auto scatter = cast<ScatterOp>(op);
+  Facts updates = get(scatter.getUpdates());
+  Contents positions = getReplicated();
+  for (Value indices : scatter.getIndices())
+    positions.join(get(indices).contents);
+  Contents contents =
+      scale(op, updates.contents, requireComplete(op, positions));
+  // Whether the devices' updates are terms of a sum shows only in their splits.
+  for (auto [dim, split] : llvm::enumerate(updates.dims))
+    if (!llvm::is_contained(scatter.getDestDims(), static_cast<int64_t>(dim)))
+      contents.unknown |= split.getPossibleAxes();
+  defineByRule(op, combine(op, scatter.getCombiner().value_or(Combiner::Sum),
+                           contents, get(scatter.getDest()).contents));
 }
