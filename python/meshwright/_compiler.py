@@ -162,6 +162,8 @@ def _annotate(module: Module, annotations: Annotations) -> None:
 
 def compile_program(source: Source, annotations: Annotations, pipeline: str) -> Compiled:
     with parse(source) as module:
+        # The mesh may still be Shardy's.
+        module.run("mw-import")
         _annotate(module, annotations)
         annotated = module.save()
         came_partitioned = bool(c.mwFunctionGetPartitionMesh(module.find_main()))

@@ -35,6 +35,7 @@ def _get_registry() -> int:
     registry: int = c.mlirDialectRegistryCreate()
     c.mlirRegisterAllDialects(registry)
     c.mwRegisterDialect(registry)
+    c.mwRegisterForeignDialects(registry)
     c.mlirRegisterAllPasses()
     c.mwRegisterPasses()
     return registry
@@ -48,7 +49,8 @@ def _find_location(loc: int) -> Location | None:
             c.mlirLocationFileLineColRangeGetStartColumn(loc),
         )
     if c.mlirLocationIsACallSite(loc):
-        return _find_location(c.mlirLocationCallSiteGetCallee(loc))
+        callee = _find_location(c.mlirLocationCallSiteGetCallee(loc))
+        return callee or _find_location(c.mlirLocationCallSiteGetCaller(loc))
     if c.mlirLocationIsAName(loc):
         return _find_location(c.mlirLocationNameGetChildLoc(loc))
     if c.mlirLocationIsAFused(loc):

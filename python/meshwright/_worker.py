@@ -63,14 +63,14 @@ class _Ticket(Resident[Any]):
         raise TypeError("a value on the devices cannot be pickled or copied; use numpy.asarray")
 
 
-def _dump(message: object, get_key: Callable[[Any], int]) -> memoryview:
+def _dump(message: object, get_key: Callable[[Any], int]) -> bytes:
     class Pickler(pickle.Pickler):
         def persistent_id(self, obj: object) -> int | None:
             return get_key(obj) if isinstance(obj, Resident) else None
 
     buffer = io.BytesIO()
     Pickler(buffer, pickle.HIGHEST_PROTOCOL).dump(message)
-    return buffer.getbuffer()
+    return buffer.getvalue()
 
 
 def _load(data: bytes, get_resident: Callable[[int], Resident[Any]]) -> Any:

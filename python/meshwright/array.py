@@ -19,11 +19,21 @@ class ShardedArray:
     """
 
     def __init__(self, placed: _devices.Placed, port: Port) -> None:
-        self._resident = placed[0]
         self._port = port
+        self._held: _worker.Resident[int] | None = placed[0]
         self.shape: tuple[int, ...] = placed[1]
         self.dtype: np.dtype[Any] = port.dtype
         self.sharding: NamedSharding = port.sharding
+
+    @property
+    def _resident(self) -> _worker.Resident[int]:
+        if not self._held:
+            raise ValueError(f"{self} has been deleted, or donated to a call")
+        return self._held
+
+    def delete(self) -> None:
+        """Frees the shards. Any later use is an error."""
+        self._held = None
 
     def numpy(self) -> NDArray[Any]:
         """Returns a copy of the whole tensor."""

@@ -82,6 +82,12 @@ def test_examples_print_what_they_show(name, checkout, capsys):
         assert shown.read_text() == picture.read_text(), f"replace {shown} with {picture}"
 
 
+def test_the_frameworks_examples_print_what_they_show(checkout, capsys):
+    pytest.importorskip("jax", reason="needs JAX; run scripts/test frameworks")
+    pytest.importorskip("torch_mlir", reason="needs PyTorch; run scripts/test frameworks")
+    test_examples_print_what_they_show("docs/frameworks.md", checkout, capsys)
+
+
 def test_whole_programs_compile():
     programs = [
         block

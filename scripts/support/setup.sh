@@ -55,6 +55,24 @@ install_python_packages() {
   cp "$pins" "$venv"
 }
 
+# Puts JAX and PyTorch into .venv-frameworks. With micromamba, PyTorch is
+# conda-forge's CPU build; PyPI's brings several GB of CUDA along.
+install_frameworks() {
+  local pins=$root/scripts/support/frameworks-requirements.txt env=$root/.venv-frameworks
+  cmp -s "$pins" "$env/${pins##*/}" && return
+  rm -rf "$env"
+  if have micromamba; then
+    micromamba create --quiet --yes --prefix "$env" --override-channels --channel conda-forge \
+      python=3.13 pip "pytorch-cpu=$(sed -n 's/^torch==//p' "$pins")"
+  else
+    install_packages python3-venv
+    python3 -m venv "$env"
+  fi || die "could not create $env"
+  "$env/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile -r "$pins" ||
+    die "could not install $pins"
+  cp "$pins" "$env"
+}
+
 explain_requirements() {
   cat >&2 <<'TEXT'
 

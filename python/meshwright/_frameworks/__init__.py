@@ -1,0 +1,1 @@
+"""What the front ends for JAX and PyTorch are made of."""

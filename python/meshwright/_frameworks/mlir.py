@@ -1,0 +1,83 @@
+"""Work on a module in a framework's own MLIR, which is another build than ours."""
+
+import linecache
+import re
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+from typing import Any, TypeAlias
+
+from ..errors import CompileError, Diagnostic, Location
+
+# Attributes by name. A string stands for itself, and `Text` for what it spells.
+Attributes: TypeAlias = Mapping[str, "str | Text"]
+
+
+class Text(str):
+    """An attribute in MLIR's syntax."""
+
+
+def refuse(message: str, location: Location | None) -> CompileError:
+    line = linecache.getline(location.file, location.line).rstrip() if location else None
+    return CompileError(Diagnostic("error", message, location, line))
+
+
+class ForeignModule:
+    """A module, with the `ir` and `passmanager` modules of the bindings that made it."""
+
+    def __init__(self, module: Any, ir: ModuleType, passmanager: ModuleType) -> None:
+        self._module = module
+        self._ir = ir
+        self._passmanager = passmanager
+
+    def run(self, pipeline: str, *, verify: bool = True) -> None:
+        with self._module.context:
+            passes = self._passmanager.PassManager.parse(f"builtin.module({pipeline})")
+            passes.enable_verifier(verify)
+            try:
+                passes.run(self._module.operation)
+            except self._ir.MLIRError as error:
+                raise self._translate(error) from None
+
+    @staticmethod
+    def _translate(error: Any) -> CompileError:
+        if not error.error_diagnostics:
+            return refuse(str(error), None)
+        first = error.error_diagnostics[0]
+        # torch-mlir wraps the ops that it does not know.
+        name = re.search(r'name = "torch\.([\w.]+)"', first.message) or re.search(
+            r"'(?:torch\.)?([\w.]+)'", first.message
+        )
+        reason = first.message.partition(": %")[0]
+        place = re.search(r'"([^"]+)":(\d+):(\d+)', str(first.location))
+        location = Location(place[1], int(place[2]), int(place[3])) if place else None
+        return refuse(f"cannot import '{name[1]}': {reason}" if name else reason, location)
+
+    def print(
+        self, function: Attributes, arguments: Sequence[Attributes], results: Sequence[Attributes]
+    ) -> str:
+        """Adds attributes to `@main`, and returns the text."""
+        ir = self._ir
+
+        def build(attributes: Attributes) -> dict[str, Any]:
+            return {
+                name: (ir.Attribute.parse if isinstance(value, Text) else ir.StringAttr.get)(value)
+                for name, value in attributes.items()
+            }
+
+        with self._module.context:
+            main = ir.SymbolTable(self._module.operation)["main"].attributes
+            for name, value in build(function).items():
+                main[name] = value
+            for key, added in (("arg_attrs", arguments), ("res_attrs", results)):
+                dictionaries = list(map(build, added))
+                if key in main:
+                    for dictionary, old in zip(dictionaries, main[key], strict=True):
+                        dictionary.update({entry.name: entry.attr for entry in ir.DictAttr(old)})
+                main[key] = ir.ArrayAttr.get(list(map(ir.DictAttr.get, dictionaries)))
+        return self.get_text()
+
+    def get_text(self) -> str:
+        """The generic form does not depend on MLIR's version."""
+        return str(
+            self._module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True)
+        )
