@@ -32,12 +32,24 @@ find_package(Threads REQUIRED)
 
 require_package(OpenBLAS OpenBLAS libopenblas-dev CONFIG)
 
-# NCCL is optional: only tests use it. Its header includes CUDA's.
+# CUDA 12 and NCCL 2.18, or later ones, are optional. The runtime loads them on
+# demand, so it needs only their headers.
+option(MESHWRIGHT_WITH_CUDA "Build the CUDA back end if CUDA and NCCL are found" ON)
 set(cuda_hints ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda)
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${cuda_hints} PATH_SUFFIXES include)
 find_path(CUDA_INCLUDE_DIR cuda_runtime.h HINTS ${cuda_hints}
   PATH_SUFFIXES include)
 find_library(NCCL_LIBRARY nccl HINTS ${cuda_hints} PATH_SUFFIXES lib lib64)
+
+set(MESHWRIGHT_HAS_CUDA OFF)
+if(MESHWRIGHT_WITH_CUDA AND NCCL_INCLUDE_DIR
+    AND EXISTS ${CUDA_INCLUDE_DIR}/cublas_api.h)
+  file(STRINGS ${CUDA_INCLUDE_DIR}/cublas_api.h has_gemm REGEX BatchedEx_64)
+  file(STRINGS ${NCCL_INCLUDE_DIR}/nccl.h has_split REGEX ncclCommSplit)
+  if(has_gemm AND has_split)
+    set(MESHWRIGHT_HAS_CUDA ON)
+  endif()
+endif()
 
 # Open MPI is optional. The runtime loads it on demand, by its own ABI.
 option(MESHWRIGHT_WITH_MPI "Build the MPI back end if Open MPI is found" ON)

@@ -23,3 +23,8 @@ add_custom_target(check-meshwright
   COMMAND ${MESHWRIGHT_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
   DEPENDS meshwright-test-depends
   USES_TERMINAL)
+
+add_subdirectory(Ranks)
+if(MESHWRIGHT_HAS_CUDA)
+  add_subdirectory(Cuda/Mock)
+endif()

@@ -1,5 +1,7 @@
 # ruff: noqa: F821  (lit defines `config`)
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import lit.formats
@@ -50,3 +52,41 @@ if all(map(os.path.exists, nccl_paths)) and "ncclAlltoAll" in Path(
     config.available_features.add("nccl")
     config.substitutions.append(("%nccl_include", " ".join(f"-I{path}" for path in includes)))
     config.substitutions.append(("%nccl_library", config.nccl_library))
+    config.substitutions.append(("%nccl_folder", str(Path(config.nccl_library).parent)))
+
+if config.has_mpi and shutil.which("mpirun"):
+    config.available_features.add("mpi")
+    # What mw-launch gives the mpirun that it starts: shared memory and loopback only.
+    settings = {
+        "ALLOW_RUN_AS_ROOT": "1",
+        "ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        "MCA_rmaps_base_oversubscribe": "1",
+        "MCA_hwloc_base_binding_policy": "none",
+        "MCA_mpi_yield_when_idle": "1",
+        "MCA_plm": "isolated",
+        "MCA_pml": "ob1",
+        "MCA_btl": "self,vader",
+        "MCA_btl_vader_single_copy_mechanism": "none",
+        "MCA_oob_tcp_if_include": "lo",
+    }
+    variables = " ".join(f"OMPI_{name}={value}" for name, value in settings.items())
+    config.substitutions.append(("%mpi-env", f"env {variables}"))
+
+probe = "unshare --map-root-user --mount --net ip link add type veth"
+if subprocess.run(probe, shell=True, capture_output=True, check=False).returncode == 0:
+    config.available_features.add("network-namespaces")
+if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") > 15e9:
+    config.available_features.add("large-memory")
+
+# Programs for CUDA are built with the real toolkit, and run on a mock of its libraries.
+toolkit = Path(config.nccl_include_dirs[1]).parent
+if config.has_cuda and "nccl" in config.available_features and (toolkit / "bin/ptxas").exists():
+    config.available_features.add("cuda")
+    config.environment["CUDA_HOME"] = str(toolkit)
+    config.substitutions.append(("%cuda_home", str(toolkit)))
+    config.environment["PATH"] += f"{os.pathsep}{toolkit}/bin"
+    mock = f"{config.test_exec_root}/Cuda/Mock/libMeshwrightMockGpu.so"
+    variables = " ".join(f"MESHWRIGHT_LIB{name}={mock}" for name in ("CUDA", "NCCL", "CUBLAS"))
+    # Each use starts with an empty %t.gpu, where the ranks leave their logs.
+    prefix = f"rm -rf %t.gpu && mkdir %t.gpu && env MOCK_GPU_FOLDER=%t.gpu {variables}"
+    config.substitutions.append(("%mock-gpu", prefix))

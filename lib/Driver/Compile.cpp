@@ -233,7 +233,10 @@ static FailureOr<Signature> lower(ModuleOp module, Target target,
       failed(runPasses(module, [&](OpPassManager &pm) {
         buildBufferizationPipeline(pm);
         pm.addPass(createLowerToNccl());
-        buildCpuPipeline(pm, numDevices);
+        if (target == Target::Cuda)
+          buildCudaPipeline(pm);
+        else
+          buildCpuPipeline(pm, numDevices);
       })))
     return failure();
   return signature;

@@ -47,8 +47,8 @@ void mw::registerMeshwrightPasses() {
   registerCommLegalizationPasses();
   registerNcclLoweringPasses();
   registerNcclPipelines();
-  registerCpuPasses();
-  registerCpuPipeline();
+  registerTargetPasses();
+  registerTargetPipelines();
 }
 
 void mw::registerWithUpstream(DialectRegistry &registry) {

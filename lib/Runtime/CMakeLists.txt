@@ -34,4 +34,12 @@ if(MESHWRIGHT_HAS_MPI)
 else()
   target_sources(MeshwrightRuntime PRIVATE Mpi/Unavailable.cpp)
 endif()
-target_sources(MeshwrightRuntime PRIVATE Cuda/Unavailable.cpp)
+if(MESHWRIGHT_HAS_CUDA)
+  set(cuda_sources Cuda/Allocator.cpp Cuda/CudaApi.cpp Cuda/CudaBackend.cpp
+    Cuda/CudaDevice.cpp Cuda/Kernels.cpp)
+  target_sources(MeshwrightRuntime PRIVATE ${cuda_sources})
+  set_source_files_properties(${cuda_sources} PROPERTIES
+    COMPILE_OPTIONS "-isystem${CUDA_INCLUDE_DIR};-isystem${NCCL_INCLUDE_DIR}")
+else()
+  target_sources(MeshwrightRuntime PRIVATE Cuda/Unavailable.cpp)
+endif()

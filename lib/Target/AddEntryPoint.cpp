@@ -5,10 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Target/WordCursor.h"
 #include "meshwright/Dialect/Ops.h"
 #include "meshwright/Target/Passes.h"
-#include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
-#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/IRMapping.h"
@@ -22,61 +21,6 @@ using namespace mlir;
 using namespace mlir::mw;
 
 namespace {
-/// Reads or writes values one after the other in an array of words. It goes
-/// word by word, since LLVM compiles large aggregates slowly.
-class WordCursor {
-public:
-  WordCursor(OpBuilder &builder, Value words)
-      : builder(builder), words(words), loc(words.getLoc()),
-        converter(builder.getContext()) {}
-
-  Value read(Type type) {
-    SmallVector<Type> fieldTypes = {converter.convertType(type)};
-    auto buffer = dyn_cast<MemRefType>(type);
-    if (buffer)
-      fieldTypes = converter.getMemRefDescriptorFields(
-          buffer, /*unpackAggregates=*/true);
-    SmallVector<Value> fields;
-    for (Type field : fieldTypes)
-      fields.push_back(LLVM::LoadOp::create(builder, loc, field, advance()));
-    return convert(
-        buffer ? MemRefDescriptor::pack(builder, loc, converter, buffer, fields)
-               : fields.front(),
-        type);
-  }
-
-  void write(Value value) {
-    Value converted = convert(value, converter.convertType(value.getType()));
-    SmallVector<Value> fields;
-    if (auto buffer = dyn_cast<MemRefType>(value.getType()))
-      MemRefDescriptor::unpack(builder, loc, converted, buffer, fields);
-    else
-      fields.push_back(converted);
-    for (Value field : fields)
-      LLVM::StoreOp::create(builder, loc, field, advance());
-  }
-
-private:
-  Value advance() {
-    return LLVM::GEPOp::create(builder, loc, words.getType(),
-                               builder.getI64Type(), words,
-                               LLVM::GEPArg(next++));
-  }
-
-  Value convert(Value value, Type type) {
-    if (value.getType() == type)
-      return value;
-    return UnrealizedConversionCastOp::create(builder, loc, type, value)
-        .getResult(0);
-  }
-
-  OpBuilder &builder;
-  Value words;
-  Location loc;
-  LLVMTypeConverter converter;
-  int32_t next = 0;
-};
-
 struct AddEntryPointPass : mw::impl::AddEntryPointBase<AddEntryPointPass> {
   void runOnOperation() override;
 };

@@ -5,6 +5,12 @@ add_meshwright_library(MeshwrightTarget USES_MLIR
   LowerContractions.cpp
   OutlineKernels.cpp
   Pipeline.cpp
+  Products.cpp
+  WordCursor.cpp
+  Cuda/Distribute.cpp
+  Cuda/LowerToGemm.cpp
+  Cuda/OffloadKernels.cpp
+  Cuda/StageHostAccesses.cpp
   LINK MeshwrightUtils
 )
 
@@ -12,5 +18,6 @@ add_meshwright_library(MeshwrightJit USES_MLIR
   Jit.cpp
   Objects.cpp
   SharedLibrary.cpp
+  Cuda/Ptx.cpp
   LINK MeshwrightTarget
 )

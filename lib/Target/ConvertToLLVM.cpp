@@ -5,12 +5,14 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Target/Kernels.h"
 #include "Utils/RuntimeCalls.h"
 #include "meshwright/Target/Passes.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ComplexToLLVM/ComplexToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
+#include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/IndexToLLVM/IndexToLLVM.h"
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
@@ -69,7 +71,7 @@ static LogicalResult lowerToLibm(ModuleOp module) {
   return applyPartialConversion(module, target, std::move(patterns));
 }
 
-static LogicalResult convert(ModuleOp module) {
+static LogicalResult convert(ModuleOp module, bool isForGpu) {
   LowerToLLVMOptions options(module.getContext());
   options.useGenericFunctions = true;
   LLVMTypeConverter converter(module.getContext(), options);
@@ -84,19 +86,24 @@ static LogicalResult convert(ModuleOp module) {
   populateFuncToLLVMConversionPatterns(converter, patterns, &symbols);
   populateMathToLLVMConversionPatterns(converter, patterns);
   ub::populateUBToLLVMConversionPatterns(converter, patterns);
+  if (isForGpu)
+    populateLibDeviceConversionPatterns(converter, patterns, /*benefit=*/2);
   LLVMConversionTarget target(*module.getContext());
   return applyPartialConversion(module, target, std::move(patterns));
 }
 
 /// Reports the first op that is not of the LLVM dialect. Casts come last, as
 /// they mostly stand beside such an op.
-static LogicalResult verifyConverted(ModuleOp module) {
+static LogicalResult verifyConverted(ModuleOp module, bool isForGpu) {
+  Operation *device = module.lookupSymbol<ModuleOp>(deviceModuleName);
   SmallVector<UnrealizedConversionCastOp> casts, remaining;
   WalkResult result = module.getBody()->walk([&](Operation *op) -> WalkResult {
     if (auto cast = dyn_cast<UnrealizedConversionCastOp>(op))
       casts.push_back(cast);
-    else if (!isa_and_nonnull<LLVM::LLVMDialect>(op->getDialect()))
-      return op->emitOpError("cannot be compiled for the CPU");
+    else if (!isa_and_nonnull<LLVM::LLVMDialect>(op->getDialect()) &&
+             op != device)
+      return op->emitOpError("cannot be compiled for ")
+             << (isForGpu ? "CUDA" : "the CPU");
     return success();
   });
   if (result.wasInterrupted())
@@ -109,14 +116,22 @@ static LogicalResult verifyConverted(ModuleOp module) {
          << remaining.front().getResultTypes();
 }
 
+static LogicalResult lower(ModuleOp module, bool isForGpu) {
+  return failure(failed(lowerAssertions(module)) ||
+                 (!isForGpu && failed(lowerToLibm(module))) ||
+                 failed(convert(module, isForGpu)) ||
+                 failed(verifyConverted(module, isForGpu)));
+}
+
 namespace {
 struct ConvertToLLVMPass : mw::impl::ConvertToLLVMBase<ConvertToLLVMPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     // The runtime aligns every buffer, which saves the code that would.
     module.walk([](memref::AllocOp alloc) { alloc.removeAlignmentAttr(); });
-    if (failed(lowerAssertions(module)) || failed(lowerToLibm(module)) ||
-        failed(convert(module)) || failed(verifyConverted(module)))
+    auto device = module.lookupSymbol<ModuleOp>(deviceModuleName);
+    if ((device && failed(lower(device, /*isForGpu=*/true))) ||
+        failed(lower(module, /*isForGpu=*/false)))
       signalPassFailure();
   }
 };

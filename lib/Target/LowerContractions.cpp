@@ -5,16 +5,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Target/Products.h"
 #include "Utils/RuntimeCalls.h"
-#include "Utils/StructuredOps.h"
 #include "meshwright/Target/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/IR/IRMapping.h"
-#include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_LOWERCONTRACTIONS
@@ -23,61 +20,6 @@ namespace mlir::mw {
 
 using namespace mlir;
 using namespace mlir::mw;
-
-static bool isLinear(AffineMap map) {
-  auto checkTerm = [](AffineExpr term) {
-    bool divides = isa<AffineBinaryOpExpr>(term) &&
-                   term.getKind() != AffineExprKind::Add &&
-                   term.getKind() != AffineExprKind::Mul;
-    return divides ? WalkResult::interrupt() : WalkResult::advance();
-  };
-  return map.getNumSymbols() == 0 &&
-         llvm::none_of(map.getResults(), [&](AffineExpr expr) {
-           return expr.walk(checkTerm).wasInterrupted();
-         });
-}
-
-/// The op of the body that multiplies, if BLAS can compute `op`. Its first two
-/// operands are the inputs, perhaps converted.
-static Operation *matchProduct(linalg::LinalgOp op) {
-  if (!op.hasPureBufferSemantics() || !isSumOfProducts(op))
-    return nullptr;
-  Value init = op.getDpsInits().front();
-  Type type = getElementTypeOrSelf(init);
-  if ((!type.isF32() && !type.isF64()) ||
-      !llvm::all_of(op->getOperandTypes(), llvm::IsaPred<MemRefType>) ||
-      llvm::is_contained(op.getDpsInputs(), init) ||
-      !llvm::all_of(op.getIndexingMapsArray(), isLinear) ||
-      !llvm::all_of(op.getBlock()->without_terminator(),
-                    [](Operation &nested) { return isPure(&nested); }))
-    return nullptr;
-
-  Reduction sum = *matchReduction(op, 0);
-  if (sum.chain.size() != 1)
-    return nullptr;
-  if (isa<math::FmaOp>(sum.chain.front()))
-    return sum.chain.front();
-  if (!isa<arith::AddFOp>(sum.chain.front()))
-    return nullptr;
-  return sum.terms.front()->get().getDefiningOp<arith::MulFOp>();
-}
-
-/// The argument of the body that `factor` is converted from.
-static BlockArgument getSource(Value factor) {
-  while (Operation *conversion = factor.getDefiningOp())
-    factor = conversion->getOperand(0);
-  return cast<BlockArgument>(factor);
-}
-
-static Value cloneConversions(OpBuilder &builder, Value factor, Value element) {
-  Operation *conversion = factor.getDefiningOp();
-  if (!conversion)
-    return element;
-  IRMapping mapping;
-  mapping.map(conversion->getOperand(0),
-              cloneConversions(builder, conversion->getOperand(0), element));
-  return builder.clone(*conversion, mapping)->getResult(0);
-}
 
 /// A new buffer that holds `factor` for each element of `input`.
 static Value buildConverted(OpBuilder &builder, Location loc, Value input,

@@ -10,6 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Target/Kernels.h"
 #include "meshwright/Target/Passes.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -54,6 +55,19 @@ static bool isMemcpy(memref::CopyOp copy) {
     auto buffer = dyn_cast<MemRefType>(type);
     return buffer && buffer.getLayout().isIdentity();
   });
+}
+
+/// Whether `op` stores elements, and does nothing that only the host can.
+static bool isScalarUpdate(Operation *op) {
+  if (op->getNumResults() != 0 || isa<ModuleOp, FunctionOpInterface>(op))
+    return false;
+  bool stores = false;
+  WalkResult result = op->walk([&](Operation *nested) -> WalkResult {
+    stores |= isa<memref::StoreOp>(nested);
+    return failure(isa<CallOpInterface, linalg::LinalgOp, memref::AllocOp,
+                       memref::DeallocOp>(nested));
+  });
+  return stores && !result.wasInterrupted();
 }
 
 /// Returns a detached function that does what `op` does, given `arguments`.
@@ -131,29 +145,36 @@ struct OutlineKernelsPass : mw::impl::OutlineKernelsBase<OutlineKernelsPass> {
 void OutlineKernelsPass::runOnOperation() {
   IRRewriter rewriter(&getContext());
   getOperation().walk([&](memref::CopyOp copy) {
-    if (isMemcpy(copy))
+    if (!forGpu && isMemcpy(copy))
       return;
     rewriter.setInsertionPoint(copy);
     rewriter.replaceOpWithNewOp<linalg::CopyOp>(copy, copy.getSource(),
                                                 copy.getTarget());
   });
 
-  SmallVector<linalg::LinalgOp> ops;
-  getOperation().walk<WalkOrder::PreOrder>([&](linalg::LinalgOp op) {
-    if (op.hasPureBufferSemantics())
+  SmallVector<Operation *> ops;
+  getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
+    auto structured = dyn_cast<linalg::LinalgOp>(op);
+    if (!structured && !(forGpu && isScalarUpdate(op)))
+      return WalkResult::advance();
+    if (!structured || structured.hasPureBufferSemantics())
       ops.push_back(op);
     return WalkResult::skip();
   });
 
   SymbolTable symbols(getOperation());
   DenseMap<func::FuncOp, double, KernelInfo> iterations;
-  for (linalg::LinalgOp op : ops) {
+  for (Operation *op : ops) {
     SmallVector<Value> arguments;
     OwningOpRef<func::FuncOp> candidate = buildKernel(op, arguments);
     auto [entry, isNew] = iterations.try_emplace(*candidate, 0);
     if (isNew)
       symbols.insert(candidate.release());
-    entry->second += estimateIterations(op) * static_cast<double>(numDevices);
+    if (forGpu)
+      entry->first->setDiscardableAttr(kernelAttrName, rewriter.getUnitAttr());
+    else
+      entry->second += estimateIterations(cast<linalg::LinalgOp>(op)) *
+                       static_cast<double>(numDevices);
     rewriter.setInsertionPoint(op);
     rewriter.replaceOpWithNewOp<func::CallOp>(op, entry->first, arguments);
   }

@@ -18,15 +18,15 @@
 using namespace mlir;
 using namespace mlir::mw;
 
-void mw::buildCpuPipeline(OpPassManager &pm, int64_t numDevices) {
+static void addEntryPointAndChecks(OpPassManager &pm) {
   pm.addPass(createAddEntryPoint());
   // Both may produce divisions, which need their checks too.
   pm.addPass(createLowerAffinePass());
   pm.addPass(createConvertMathToFuncs());
   pm.addPass(createInsertRuntimeChecks());
-  pm.addPass(createLowerContractions());
-  pm.addPass(createOutlineKernels({numDevices}));
+}
 
+static void addScalarLowering(OpPassManager &pm) {
   pm.addPass(createConvertLinalgToLoopsPass());
   pm.addPass(createConvertComplexToStandardPass());
   pm.addPass(memref::createExpandStridedMetadataPass());
@@ -35,8 +35,29 @@ void mw::buildCpuPipeline(OpPassManager &pm, int64_t numDevices) {
   pm.addPass(createConvertToLLVM());
 }
 
-void mw::registerCpuPipeline() {
+void mw::buildCpuPipeline(OpPassManager &pm, int64_t numDevices) {
+  addEntryPointAndChecks(pm);
+  pm.addPass(createLowerContractions());
+  pm.addPass(createOutlineKernels({numDevices}));
+  addScalarLowering(pm);
+}
+
+void mw::buildCudaPipeline(OpPassManager &pm) {
+  addEntryPointAndChecks(pm);
+  // A reshape reads its extents from a buffer, which has to show as loads.
+  pm.addPass(memref::createExpandOpsPass());
+  pm.addPass(createLowerToGemm());
+  pm.addPass(createOutlineKernels({/*numDevices=*/1, /*forGpu=*/true}));
+  pm.addPass(createOffloadKernels());
+  pm.addPass(createStageHostAccesses());
+  addScalarLowering(pm);
+}
+
+void mw::registerTargetPipelines() {
   PassPipelineRegistration<>(
       "mw-cpu-pipeline", "Lowers the output of mw-nccl-pipeline for the CPU",
       [](OpPassManager &pm) { buildCpuPipeline(pm, /*numDevices=*/1); });
+  PassPipelineRegistration<>("mw-cuda-pipeline",
+                             "Lowers the output of mw-nccl-pipeline for CUDA",
+                             buildCudaPipeline);
 }

@@ -7,13 +7,17 @@
 
 // The library reaches the runtime through a table that its loader fills. So it
 // has no undefined symbols, and on the CPU it never binds to a real libnccl nor
-// makes the launcher export names that would shadow one.
+// makes the launcher export names that would shadow one. For CUDA it links to
+// libnccl, and shows each call to the runtime before it makes it.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Target/SharedLibrary.h"
+#include "Target/Cuda/Ptx.h"
+#include "Target/Kernels.h"
 #include "Target/Objects.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
@@ -23,13 +27,12 @@
 using namespace mlir;
 using namespace mlir::mw;
 
-static bool isImported(const llvm::Function &function, bool isForCuda) {
+static bool isImported(const llvm::Function &function) {
   StringRef name = function.getName();
   return function.isDeclaration() &&
          (name.starts_with("mwrt") || name.starts_with("mwcpu") ||
           name.starts_with("mwgpu") || name.starts_with("_mlir_memref_to_") ||
-          name.starts_with("__trunc") ||
-          (name.starts_with("nccl") && !isForCuda));
+          name.starts_with("__trunc") || name.starts_with("nccl"));
 }
 
 /// Gives each function of the runtime a body that calls through its slot.
@@ -43,7 +46,7 @@ static void addImportTable(llvm::Module &module,
                              builder.getDoubleTy());
   SmallVector<llvm::Function *> imports;
   for (llvm::Function &function : module)
-    if (isImported(function, options.isForCuda))
+    if (isImported(function))
       imports.push_back(&function);
 
   llvm::PointerType *pointer = builder.getPtrTy();
@@ -65,9 +68,16 @@ static void addImportTable(llvm::Module &module,
         llvm::make_pointer_range(function->args()));
     llvm::Value *result =
         builder.CreateCall(function->getFunctionType(), address, arguments);
+    std::string name = function->getName().str();
+    if (options.isForCuda && name.starts_with("nccl")) {
+      function->setName(name + ".announced");
+      result = builder.CreateCall(
+          module.getOrInsertFunction(name, function->getFunctionType()),
+          arguments);
+    }
     builder.CreateRet(result->getType()->isVoidTy() ? nullptr : result);
     function->setVisibility(llvm::GlobalValue::HiddenVisibility);
-    names.push_back(builder.CreateGlobalString(function->getName()));
+    names.push_back(builder.CreateGlobalString(name));
   }
   names.push_back(llvm::ConstantPointerNull::get(pointer));
   addArray(options.importNamesSymbol, llvm::ConstantArray::get(type, names));
@@ -104,18 +114,74 @@ static llvm::Error link(StringRef path, ArrayRef<std::string> inputs) {
   return llvm::Error::success();
 }
 
+/// Takes the kernels out of `module`, and writes them beside `path`.
+static llvm::Expected<std::string> extractPtx(ModuleOp module, StringRef path) {
+  OwningOpRef<ModuleOp> device =
+      module.lookupSymbol<ModuleOp>(deviceModuleName);
+  device.get()->remove();
+  llvm::Expected<std::string> ptx = compileToPtx(*device);
+  if (!ptx)
+    return ptx;
+  SmallString<128> ptxPath = path;
+  llvm::sys::path::replace_extension(ptxPath, "ptx");
+  if (llvm::Error error = writeFile(ptxPath, *ptx))
+    return error;
+  return ptx;
+}
+
+static void embedPtx(llvm::Module &module, StringRef ptx) {
+  llvm::GlobalVariable *declaration = module.getNamedGlobal(ptxSymbol);
+  declaration->replaceAllUsesWith(
+      llvm::IRBuilder<>(module.getContext())
+          .CreateGlobalString(ptx, "ptx", /*AddressSpace=*/0, &module));
+  declaration->eraseFromParent();
+}
+
+/// The file of NCCL, in the places where the runtime looks for it.
+static llvm::Expected<std::string> findNccl() {
+  constexpr StringLiteral name = "libnccl.so.2";
+  SmallVector<std::string> paths;
+  if (const char *chosen = std::getenv("MESHWRIGHT_LIBNCCL")) {
+    paths.push_back(chosen);
+  } else {
+    for (const std::string &folder : getToolkitFolders())
+      paths.append(
+          {folder + "/lib64/" + name.str(), folder + "/lib/" + name.str()});
+    // Where distributions and NVIDIA's packages put it.
+    for (StringRef folder : {"lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu",
+                             "lib64", "local/lib"})
+      paths.push_back(("/usr/" + folder + "/" + name).str());
+  }
+  for (const std::string &path : paths)
+    if (llvm::sys::fs::exists(path))
+      return path;
+  return llvm::createStringError("NCCL is missing: there is no " +
+                                 paths.front() +
+                                 "; name the library in MESHWRIGHT_LIBNCCL");
+}
+
 llvm::Error mw::writeSharedLibrary(ModuleOp module, StringRef path,
                                    const LibraryOptions &options) {
   auto host = getHost(options.isNative);
   if (!host)
     return host.takeError();
+  std::vector<std::string> libraries = {"-Wl,--no-undefined"};
+  std::string ptx, nccl;
+  if (options.isForCuda) {
+    if (llvm::Error error = findNccl().moveInto(nccl))
+      return error;
+    if (llvm::Error error = extractPtx(module, path).moveInto(ptx))
+      return error;
+    libraries.push_back(nccl);
+  }
+
   llvm::LLVMContext context;
   auto code = translateToLLVM(module, context);
   if (!code)
     return code.takeError();
 
-  std::vector<std::string> libraries = {"-Wl,--no-undefined"};
-  // CUDA-HOOK
+  if (options.isForCuda)
+    embedPtx(**code, ptx);
   addImportTable(**code, options);
   auto objects = compileObjects(**code, *host);
   if (!objects)

@@ -106,14 +106,14 @@ get_toolchain_options() {
 # configure ON|OFF: whether the tests are needed. Once on, they stay on.
 configure() {
   local tests=$1 options=()
-  local packages=(cmake ninja-build nlohmann-json3-dev libopenblas-dev)
+  local packages=(cmake ninja-build nlohmann-json3-dev libopenblas-dev libopenmpi-dev openmpi-bin)
   if [[ -z ${MLIR_DIR:-} ]]; then
     packages+=(libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools clang-22 lld-22)
     [[ -z $sanitize ]] || packages+=(libclang-rt-22-dev)
   elif [[ -z ${CXX:-} ]] && ! have clang++-22; then
     packages+=(g++)
   fi
-  [[ $tests == OFF ]] || packages+=(libgtest-dev libgmock-dev python3)
+  [[ $tests == OFF ]] || packages+=(libgtest-dev libgmock-dev iproute2 python3)
   install_packages "${packages[@]}"
 
   if [[ ! -f $build_dir/build.ninja ]]; then

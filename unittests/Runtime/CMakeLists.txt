@@ -5,6 +5,7 @@ add_meshwright_unittest(MeshwrightRuntimeTests
   LaunchTest.cpp
   MisuseTest.cpp
   NcclHeaderTest.cpp
+  PlacementTest.cpp
   ShardsTest.cpp
   LINK MeshwrightRuntime
 )

@@ -36,6 +36,25 @@ TEST(ShardsTest, UnevenShardsFollowDeviceIdsAndArePoisoned) {
   EXPECT_THAT(getValues(empty), ElementsAre(testing::Gt(1e9)));
 }
 
+TEST(ShardsTest, ADeviceReadsOnlyItsTile) {
+  Mesh mesh = *Mesh::create({{"x", 2}});
+  auto listReads = [&](size_t splitDim) {
+    Layout layout = Layout::getReplicated(2);
+    layout.dims[splitDim] = {mesh.getAxis(0)};
+    std::vector<std::pair<size_t, size_t>> reads;
+    EXPECT_TRUE(readShard(I8, Shape{4, 6}, layout, mesh, /*device=*/1,
+                          [&](size_t offset, std::span<std::byte> target) {
+                            reads.emplace_back(offset, target.size());
+                            return ok();
+                          }));
+    return reads;
+  };
+  using testing::Pair;
+  EXPECT_THAT(listReads(0), ElementsAre(Pair(12, 12)));
+  EXPECT_THAT(listReads(1),
+              ElementsAre(Pair(3, 3), Pair(9, 3), Pair(15, 3), Pair(21, 3)));
+}
+
 TEST(ShardsTest, JoinUndoesSplit) {
   Mesh mesh = *Mesh::create({{"x", 4}, {"y", 3}},
                             {5, 0, 7, 2, 11, 4, 9, 6, 1, 8, 3, 10});

@@ -1,1 +1,1 @@
-meshwright_tablegen(Passes.td Passes.h.inc "-gen-pass-decls -name=Cpu")
+meshwright_tablegen(Passes.td Passes.h.inc "-gen-pass-decls -name=Target")

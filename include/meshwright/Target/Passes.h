@@ -1,11 +1,11 @@
-//===- Passes.h - Code generation for the CPU -------------------*- C++ -*-===//
+//===- Passes.h - Code generation for the CPU and CUDA ----------*- C++ -*-===//
 //
 // Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 //
-// This back end exists so that programs can be run and checked.
+// These back ends exist so that programs can be run and checked.
 //
 //===----------------------------------------------------------------------===//
 
@@ -28,8 +28,11 @@ constexpr StringLiteral entryPointName = "mw_entry";
 /// how often the host will run the code, which guides optimisation.
 void buildCpuPipeline(OpPassManager &pm, int64_t numDevices);
 
-/// Registers that pipeline as `mw-cpu-pipeline`.
-void registerCpuPipeline();
+/// The same for a GPU. Its kernels are left in a nested module.
+void buildCudaPipeline(OpPassManager &pm);
+
+/// Registers those as `mw-cpu-pipeline` and `mw-cuda-pipeline`.
+void registerTargetPipelines();
 
 } // namespace mlir::mw
 

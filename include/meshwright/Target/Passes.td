@@ -1,4 +1,4 @@
-//===- Passes.td - Code generation for the CPU -------------*- tablegen -*-===//
+//===- Passes.td - Code generation for the CPU and CUDA ----*- tablegen -*-===//
 //
 // Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -58,9 +58,51 @@ def OutlineKernels : Pass<"mw-outline-kernels", "::mlir::ModuleOp"> {
   }];
   let options = [
     Option<"numDevices", "devices", "int64_t", "1",
-           "How many devices will run the code on this host">];
+           "How many devices will run the code on this host">,
+    Option<"forGpu", "gpu", "bool", "false",
+           "Outline all that writes memory, for mw-offload-kernels">];
   let dependentDialects = [
     "::mlir::LLVM::LLVMDialect", "::mlir::linalg::LinalgDialect"];
+}
+
+def LowerToGemm : Pass<"mw-lower-to-gemm", "::mlir::ModuleOp"> {
+  let summary = "Sends sums of products to cuBLAS";
+  let description = [{
+    A Linalg op on buffers that sums products in f32 or f64 becomes one strided,
+    batched matrix product. An operand that is not in that form is copied into
+    it, which for a convolution unfolds the image. Factors that are both widened
+    from f16 or bf16 are passed as they are.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::memref::MemRefDialect"];
+}
+
+def OffloadKernels : Pass<"mw-offload-kernels", "::mlir::ModuleOp"> {
+  let summary = "Moves outlined functions to the GPU, and launches them";
+  let description = [{
+    Each function from `mw-outline-kernels=gpu` becomes a kernel in the nested
+    module `@mw_device`, with all that it calls. The loops whose iterations
+    touch different elements of every buffer that it writes are spread over the
+    threads; the others run in order within each. A kernel's one parameter is an
+    array of words that holds its arguments.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::scf::SCFDialect"];
+}
+
+def StageHostAccesses : Pass<"mw-stage-host-accesses", "::mlir::ModuleOp"> {
+  let summary = "Makes the host's code work on buffers that are on the GPU";
+  let description = [{
+    A load becomes a copy to the host, which waits for the GPU. A constant
+    tensor is copied to the GPU at its first use. Any other access to memory
+    that is left outside the kernels is an error.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect"];
 }
 
 def ConvertToLLVM : Pass<"mw-convert-to-llvm", "::mlir::ModuleOp"> {
@@ -68,7 +110,7 @@ def ConvertToLLVM : Pass<"mw-convert-to-llvm", "::mlir::ModuleOp"> {
   let description = [{
     Upstream's conversions, except that memory comes from the runtime and a
     failed `cf.assert` calls `mwrtFail` with its location. An op that is left
-    over is an error.
+    over is an error. In `@mw_device`, mathematical functions come from libdevice.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",

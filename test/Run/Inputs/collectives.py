@@ -330,7 +330,8 @@ def main() -> int:
     program, given, got = scratch / "program.mlir", scratch / "in", scratch / "out"
     program.write_text(spell_program(cases))
     tensor_files.write(given, inputs)
-    subprocess.run(["mw-run", program, "--inputs", given, "--output", got, "--check"], check=True)
+    flags = ["--inputs", given, "--output", got, "--check", *sys.argv[4:]]
+    subprocess.run(["mw-run", program, *flags], check=True)
     outputs = tensor_files.read(got)
 
     faults = 0
