@@ -56,6 +56,8 @@ def check_stages(source, options):
     )
     if fallback := re.search(".*has no sharding rule.*", dumps):
         raise Failure(fallback[0])
+    # The first pass may make remarks about chunks.
+    dumps = dumps[dumps.index("// -----// IR Dump") :]
     stages = source.with_name("stages.mlir")
     stages.write_text(
         "// Each stage's output.\n" + re.sub(r"// (IR Dump.*) //-+ //", r"\n// \1", dumps)
@@ -63,17 +65,17 @@ def check_stages(source, options):
     _run("mw-opt", stages, "--split-input-file", "--verify-roundtrip")
 
 
-def check_forward(seed, folder, max_steps):
+def check_forward(seed, folder, max_steps, chunks):
     """The sharded program computes what the unsharded one does."""
-    program = generate(seed, max_steps=max_steps)
+    program = generate(seed, max_steps=max_steps, chunks=chunks)
     arguments = _write(folder, "program", program.text, _tensors(program))
     check_stages(arguments[0], "")
     _run("mw-run", *arguments, "--check", *["--rtol=0"] * program.is_exact)
 
 
-def check_gradients(seed, folder, max_steps):
+def check_gradients(seed, folder, max_steps, chunks):
     """The sharded gradients agree with finite differences of the unsharded loss."""
-    program = generate(seed, differentiable=True, max_steps=max_steps)
+    program = generate(seed, differentiable=True, max_steps=max_steps, chunks=chunks)
     arguments = _write(folder, "program", program.text, _tensors(program))
     options = ["grad", "regather"] if seed % 4 == 0 else ["grad"]
     check_stages(arguments[0], " ".join(options))

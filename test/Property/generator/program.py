@@ -1,5 +1,6 @@
 """Puts recipes together into a module."""
 
+import itertools
 import math
 import random
 import re
@@ -67,8 +68,20 @@ def _build_loss(b, outcomes):
     return loss
 
 
-def generate(seed, differentiable=False, sharded=True, max_steps=None):
-    """With `max_steps`, the same program ends early."""
+def _choose_chunks(rng, value):
+    """No attribute, or one that cuts some dimension at random."""
+    dims = [dim for dim, extent in enumerate(value.shape or ()) if extent != "?" and extent > 1]
+    if not dims or rng.random() < 0.5:
+        return []
+    dim = rng.choice(dims)
+    extent = value.shape[dim]
+    cuts = sorted({0, extent, *rng.choices(range(1, extent), k=2)})
+    sizes = [end - begin for begin, end in itertools.pairwise(cuts)]
+    return [f"mw.chunks = {{dim = {dim}, sizes = {sizes}}}"]
+
+
+def generate(seed, differentiable=False, sharded=True, max_steps=None, chunks=False):
+    """With `max_steps`, the same program ends early. With `chunks`, it has fused dimensions."""
     sharder = (
         Sharder(random.Random(f"shardings {seed}"), differentiable) if sharded else NoSharder()
     )
@@ -86,11 +99,17 @@ def generate(seed, differentiable=False, sharded=True, max_steps=None):
         results = [_build_loss(b, results)]
     b.write(f"return {typed(results)}")
 
+    chunker = random.Random(f"chunks {seed}")
+
+    def get_type(value, place, is_param=False):
+        fused = _choose_chunks(chunker, value) if chunks else []
+        return b.signature_type(value, place, *["mw.param"] * is_param, *fused)
+
     arguments = [
-        f"{value}: {b.signature_type(value, 'argument', *['mw.param'] * (i in parameters))}"
+        f"{value}: {get_type(value, 'argument', i in parameters)}"
         for i, value in enumerate(argument.value for argument in b.arguments)
     ]
-    returned = join(b.signature_type(value, "result") for value in results)
+    returned = join(get_type(value, "result") for value in results)
     separator = ",\n    "
     main = (
         f"func.func @main(\n    {separator.join(arguments)})\n    -> ({returned}) {braces(b.lines)}"
