@@ -15,10 +15,7 @@ using namespace meshwright::execution;
 using namespace meshwright::runtime;
 
 static Status checkType(ElementType type, ShapeSpan shape, const Port &port) {
-  auto fits = [](int64_t expected, int64_t actual) {
-    return expected == dynamicExtent || expected == actual;
-  };
-  if (type == port.type && std::ranges::equal(port.shape, shape, fits))
+  if (type == port.type && port.allows(shape))
     return ok();
   return Error{"the value is a " + formatTensorType(type, shape) +
                ", but the program takes a " +

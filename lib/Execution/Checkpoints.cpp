@@ -26,11 +26,7 @@ static TensorSpec getSpec(const Port &port, ObjectType object) {
 //===----------------------------------------------------------------------===//
 
 static Status checkType(const Port &port, const StoredTensor &tensor) {
-  auto fits = [](int64_t expected, int64_t actual) {
-    return expected == dynamicExtent || expected == actual;
-  };
-  if (tensor.type == port.type &&
-      std::ranges::equal(port.shape, tensor.shape, fits))
+  if (tensor.type == port.type && port.allows(tensor.shape))
     return ok();
   return errorAt(port.site, "tensor '" + port.name + "' in " +
                                 tensor.shards.front().path + " is a " +

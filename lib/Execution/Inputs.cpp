@@ -33,11 +33,7 @@ static Status checkInput(const Port &port, const TensorFile &file) {
     return Error{file.getPath() + " has no tensor '" + port.name +
                  "'; it has " + listNames(file)};
   const TensorFile::Entry &entry = found->second;
-  auto fits = [](int64_t expected, int64_t actual) {
-    return expected == dynamicExtent || expected == actual;
-  };
-  if (entry.type == port.type &&
-      std::ranges::equal(port.shape, entry.shape, fits))
+  if (entry.type == port.type && port.allows(entry.shape))
     return ok();
   return Error{"'" + port.name + "' in " + file.getPath() + " is a " +
                entry.type.formatTensorType(entry.shape) +

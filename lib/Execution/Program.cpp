@@ -7,7 +7,15 @@
 
 #include "Execution/Program.h"
 
+#include <algorithm>
+
 using namespace meshwright::execution;
+
+bool Port::allows(ShapeSpan actual) const {
+  return std::ranges::equal(shape, actual, [](int64_t own, int64_t other) {
+    return own == dynamicExtent || own == other;
+  });
+}
 
 std::span<const Port> Program::getState() const {
   if (!update)

@@ -26,6 +26,9 @@ struct Port {
   /// Where the source declares it, for messages.
   std::string site = {};
   Chunks chunks = {};
+
+  /// Whether a value may have the shape `actual`.
+  bool allows(ShapeSpan actual) const;
 };
 
 /// All that must be known of a compiled function to run it.
