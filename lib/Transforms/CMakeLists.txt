@@ -11,6 +11,7 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   Chunks/Flow.cpp
   Chunks/FuseChunks.cpp
   Chunks/Signature.cpp
+  Chunks/Stacks.cpp
   Common/Causes.cpp
   Common/FactorAxes.cpp
   Common/Functions.cpp

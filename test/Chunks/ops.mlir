@@ -78,6 +78,31 @@ func.func @main(%w: !w {mw.chunks = #fused, mw.sharding = #columns}, %start: ten
   return %0 : tensor<4xf32>
 }
 
+// Their gradients, which a loop stacks, or pads do.
+// REDEFINE: %{case} = stacking
+// RUN: %{check} && %{is-local}
+//--- stacking.mlir
+func.func @main(%q: tensor<4xf32> {mw.sharding = #mw.sharding<@mesh, [{"x"}]>})
+    -> (!w {mw.chunks = #fused, mw.sharding = #columns}, tensor<4xf32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %zero = arith.constant 0.0 : f32
+  %row = tensor.concat dim(0) %q, %q, %q : (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) -> tensor<12xf32>
+  %last = tensor.expand_shape %row [[0, 1]] output_shape [1, 12] : tensor<12xf32> into tensor<1x12xf32>
+  %start = tensor.pad %last low[2, 0] high[0, 0] {
+  ^bb0(%i: index, %j: index):
+    tensor.yield %zero : f32
+  } : tensor<1x12xf32> to !w
+  %0:2 = scf.for %i = %c0 to %c2 step %c1 iter_args(%stack = %start, %h = %q) -> (!w, tensor<4xf32>) {
+    %next = arith.mulf %h, %q : tensor<4xf32>
+    %layer = tensor.concat dim(0) %h, %next, %q : (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) -> tensor<12xf32>
+    %more = tensor.insert_slice %layer into %stack[%i, %c0] [1, 12] [1, 1] : tensor<12xf32> into !w
+    scf.yield %more, %next : !w, tensor<4xf32>
+  }
+  return %0#0, %0#1 : !w, tensor<4xf32>
+}
+
 // The rest need communication, and must still be right.
 // REDEFINE: %{case} = across
 // RUN: %{check}

@@ -59,8 +59,14 @@ void ChunkFlow::replaceWithJoined(Operation *op, ValueRange pieces,
 }
 
 void ChunkFlow::spread() {
-  for (; numSpread < concats.size(); ++numSpread) {
-    Value fused = concats[numSpread]->getResult(0);
+  while (numSpread < concats.size() || !carried.empty()) {
+    if (numSpread == concats.size()) {
+      auto [argument, chunks] = carried.back();
+      carried.pop_back();
+      splitCarried(argument, chunks);
+      continue;
+    }
+    Value fused = concats[numSpread++]->getResult(0);
     Chunks chunks = getChunks(fused);
     for (OpOperand *use :
          llvm::to_vector(llvm::make_pointer_range(fused.getUses())))
@@ -103,6 +109,7 @@ SmallVector<Value> ChunkFlow::getPieces(OpOperand &use, const Chunks &chunks) {
   if (!pieces.empty())
     return pieces;
 
+  noteCarried(value, chunks);
   OpBuilder builder(use.getOwner());
   int64_t offset = 0;
   for (int64_t size : chunks.sizes) {
@@ -159,6 +166,12 @@ void ChunkFlow::splitUser(OpOperand &use, const Chunks &chunks) {
       splitReshape(op, chunks, *reshaped);
   } else if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op)) {
     splitSlice(slice, chunks);
+  } else if (auto pad = dyn_cast<tensor::PadOp>(op)) {
+    splitPad(pad, chunks);
+  } else if (auto insert = dyn_cast<tensor::InsertSliceOp>(op)) {
+    splitInsertion(insert, use, chunks);
+  } else {
+    noteCarried(use, chunks);
   }
 }
 
@@ -198,7 +211,12 @@ SmallVector<Value> ChunkFlow::splitProducer(OpResult value,
     if (std::optional<Chunks> source =
             reshapeChunks(chunks, value, op->getOperand(0)))
       return splitReshape(op, *source, chunks);
-  return splitPlacement(op, chunks);
+  SmallVector<Value> pieces;
+  if (auto pad = dyn_cast<tensor::PadOp>(op))
+    pieces = splitPad(pad, chunks);
+  else if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
+    pieces = splitInsertion(insert, insert.getDestMutable(), chunks);
+  return pieces.empty() ? splitPlacement(op, chunks) : pieces;
 }
 
 //===----------------------------------------------------------------------===//

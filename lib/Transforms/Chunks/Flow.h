@@ -11,6 +11,7 @@
 #include "meshwright/Dialect/Chunks.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace mlir::mw {
@@ -37,7 +38,7 @@ public:
   /// The chunks of an operand, as values of their own.
   SmallVector<Value> getPieces(OpOperand &use, const Chunks &chunks);
 
-  /// Erases what was replaced, and tells the user where a concatenation stays.
+  /// Tells the user where a concatenation stays.
   void finish();
 
 private:
@@ -52,16 +53,27 @@ private:
   SmallVector<Value> splitReshape(Operation *op, const Chunks &from,
                                   const Chunks &to);
   SmallVector<Value> splitPlacement(Operation *op, const Chunks &chunks);
+  /// These two are for an op that leaves the fused dimension as it is.
+  SmallVector<Value> splitPad(tensor::PadOp op, const Chunks &chunks);
+  SmallVector<Value> splitInsertion(tensor::InsertSliceOp op,
+                                    const OpOperand &fused,
+                                    const Chunks &chunks);
   void splitSlice(tensor::ExtractSliceOp op, const Chunks &chunks);
 
-  /// Leaves `op` dead. It stays until `finish`, so that no list holds an erased
-  /// op.
+  /// If an `scf.for` carries the value, it will carry the chunks instead. That
+  /// replaces the op, and so waits until no other is being split.
+  void noteCarried(Value value, const Chunks &chunks);
+  void noteCarried(OpOperand &use, const Chunks &chunks);
+  void splitCarried(BlockArgument argument, const Chunks &chunks);
+
+  /// Leaves `op` dead but in place, so that no list holds an erased op.
   void replace(Operation *op, ValueRange values);
   void replaceWithJoined(Operation *op, ValueRange pieces, size_t dim);
 
   ArgumentSplitter splitArgument;
   llvm::SetVector<Operation *> concats;
   size_t numSpread = 0;
+  llvm::MapVector<BlockArgument, Chunks> carried;
   /// The ops that have been replaced, or are about to be.
   DenseSet<Operation *> done;
   unsigned depth = 0;
