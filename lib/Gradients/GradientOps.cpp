@@ -8,6 +8,7 @@
 #include "Gradients/Cotangents.h"
 #include "Gradients/Models.h"
 #include "Utils/Tensors.h"
+#include "meshwright/Dialect/ManualOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -103,11 +104,11 @@ static LogicalResult runCustomGradient(CustomGradientOp op,
 // mw.recompute
 //===----------------------------------------------------------------------===//
 
-static void addRecomputeDependencies(RecomputeOp op, DependencyGraph &graph) {
-  Block &body = op.getBody().front();
+static void addBodyDependencies(Operation *op, DependencyGraph &graph) {
+  Block &body = op->getRegion(0).front();
   graph.addBlock(body);
   for (auto [yielded, result] :
-       llvm::zip_equal(body.getTerminator()->getOperands(), op.getResults()))
+       llvm::zip_equal(body.getTerminator()->getOperands(), op->getResults()))
     graph.addEdge(yielded, result);
 }
 
@@ -138,6 +139,22 @@ static LogicalResult recompute(RecomputeOp op, ReverseSweep &sweep) {
   return success();
 }
 
+//===----------------------------------------------------------------------===//
+// mw.manual
+//===----------------------------------------------------------------------===//
+
+static void addManualDependencies(ManualOp op, DependencyGraph &graph) {
+  for (auto [input, block] :
+       llvm::zip_equal(op.getInputs(), op.getBody().getArguments()))
+    graph.addEdge(input, block);
+  addBodyDependencies(op, graph);
+}
+
+static LogicalResult refuseManualRegion(ManualOp op, ReverseSweep &) {
+  return op.emitOpError(
+      "is differentiated after mw-partition, or after mw-emulate-manual");
+}
+
 void mw::attachGradientOpGradients(MLIRContext &context) {
   attachZeroGradient<StopGradientOp>(context);
   attachGradient<BarrierOp, passThrough, addPairwise>(context);
@@ -145,5 +162,6 @@ void mw::attachGradientOpGradients(MLIRContext &context) {
   attachGradient<ShardingConstraintOp, passThrough>(context);
   attachGradient<CustomGradientOp, runCustomGradient, addCustomDependencies>(
       context);
-  attachGradient<RecomputeOp, recompute, addRecomputeDependencies>(context);
+  attachGradient<RecomputeOp, recompute, addBodyDependencies>(context);
+  attachGradient<ManualOp, refuseManualRegion, addManualDependencies>(context);
 }

@@ -22,6 +22,7 @@
 // LOCAL: mw.all_reduce sum %{{.*}} @mesh {"tp"} : tensor<4x3xf32>
 
 // RUN: mw-run %s --grad --check
+// RUN: mw-run %s --grad --check --auto
 // RUN: mw-opt %s --mw-pipeline=grad | mw-run - --check
 
 // RUN: not mw-opt %s --mw-propagate 2>&1 | FileCheck %s --check-prefix=EARLY

@@ -9,6 +9,8 @@
 #include "Analysis/OpCosts.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Grad/Activity.h"
+#include "Transforms/Manual/Regions.h"
+#include "Utils/Tensors.h"
 #include "meshwright/Dialect/Ops.h"
 #include "meshwright/Transforms/Grad.h"
 #include "mlir/IR/IRMapping.h"
@@ -51,7 +53,7 @@ static std::optional<ValueName> getName(Value value) {
 
 /// Tags the copy of each step's op, and returns the names of each step's slots.
 static std::vector<SmallVector<std::optional<ValueName>>>
-tagSteps(const Graph &graph, const IRMapping &copies) {
+tagSteps(const Graph &graph, Operation *root, const IRMapping &copies) {
   SmallVector<Operation *> forwarders;
   for (const Step &step : graph.steps) {
     Operation *copy = copies.lookup(step.op);
@@ -64,6 +66,7 @@ tagSteps(const Graph &graph, const IRMapping &copies) {
   }
   for (Operation *op : forwarders)
     op->replaceAllUsesWith(op->getOperands());
+  root->walk(inlineManualRegion);
 
   std::vector<SmallVector<std::optional<ValueName>>> names(graph.steps.size());
   for (const Step &step : graph.steps) {
@@ -79,6 +82,22 @@ tagSteps(const Graph &graph, const IRMapping &copies) {
   for (Operation *op : forwarders)
     op->erase();
   return names;
+}
+
+/// Where a manual region was, only shapes and dependencies matter here.
+static void replaceBoundary(Operation *op) {
+  if (!isa<ToLocalOp, ToGlobalOp>(op))
+    return;
+  IRRewriter rewriter(op);
+  Value value = op->getOperand(0);
+  for (auto [dim, from, to] :
+       llvm::enumerate(getTensorType(value).getShape(),
+                       getTensorType(op->getResult(0)).getShape()))
+    value = to > from ? buildPadAlong(rewriter, op->getLoc(), value, dim, 0,
+                                      to - from)
+                      : buildSliceAlong(rewriter, op->getLoc(), value, dim,
+                                        rewriter.getIndexAttr(0), to);
+  rewriter.replaceOp(op, value);
 }
 
 static DenseSet<const Tensor *>
@@ -102,7 +121,8 @@ LogicalResult Backward::analyze(const Graph &graph,
                                 FunctionOpInterface function) {
   IRMapping copies;
   OwningOpRef<Operation *> module = function->getParentOp()->clone(copies);
-  auto names = tagSteps(graph, copies);
+  auto names = tagSteps(graph, *module, copies);
+  module->walk(replaceBoundary);
   auto pm = PassManager::on<ModuleOp>(function.getContext());
   pm.enableVerifier(false);
   pm.addPass(createGrad({.functionName = function.getName().str()}));
