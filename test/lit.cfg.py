@@ -35,6 +35,11 @@ config.substitutions.append(
     ("%check-gradients", f"env PYTHONPATH={run_inputs} {config.python} {checker}")
 )
 
+dispatcher = f"{config.test_source_root}/Experts/Inputs/check_dispatch.py"
+config.substitutions.append(
+    ("%check-dispatch", f"env PYTHONPATH={run_inputs} {config.python} {dispatcher}")
+)
+
 # Reference data from other projects, which is not distributed with this one.
 shared = Path(
     os.environ.get("MESHWRIGHT_SHARED", Path(config.project_source_dir).parent / "shared")

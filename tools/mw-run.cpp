@@ -53,6 +53,9 @@ struct Flags {
       cl::desc(
           "With --grad, gather split weights again instead of keeping them"),
       in};
+  cl::opt<bool> sequenceParallel{
+      "sequence-parallel",
+      cl::desc("Split attention along the mesh's \"ulysses\" and \"cp\""), in};
   cl::opt<bool> autoShard{
       "auto", cl::desc("Choose the missing shardings by search"), in};
   cl::opt<uint64_t> memoryLimit{
@@ -92,6 +95,7 @@ int main(int argc, char **argv) {
   mw::PipelineOptions pipeline;
   pipeline.grad = flags.grad || options.run.steps > 0;
   pipeline.regather = flags.regather.getValue();
+  pipeline.sequenceParallel = flags.sequenceParallel.getValue();
   pipeline.autoShard = flags.autoShard.getValue();
   pipeline.memoryLimit = flags.memoryLimit.getValue();
   pipeline.verify = !flags.noVerify;

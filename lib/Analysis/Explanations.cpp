@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/Explanations.h"
+#include "meshwright/Dialect/Annotations.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -247,9 +248,22 @@ static void collectExplanations(CollectiveOpInterface op, Location loc,
     texts.push_back(explainer.explainForward());
 }
 
+/// Whether `op` lies along the axes that its function had manual regions over.
+static bool isManual(CollectiveOpInterface op) {
+  auto function = op->getParentOfType<FunctionOpInterface>();
+  auto axes =
+      function->getAttrOfType<AxisListAttr>(MWDialect::manualAxesAttrName);
+  MeshOp mesh = MeshOp::lookup(op, op.getMeshAttr());
+  return axes && mesh == getPartitionMesh(function) &&
+         coversAxes(mesh.resolve(axes), mesh.resolve(op.getGroupAxes()));
+}
+
 SmallVector<std::string, 1> mw::explainCollective(CollectiveOpInterface op) {
   SmallVector<std::string, 1> texts;
   collectExplanations(op, op.getLoc(), std::nullopt, texts);
+  if (texts.empty() && isManual(op))
+    texts.emplace_back("is asked for by name: in a manual region, by ring "
+                       "attention or by a dispatch, or by the gradient of one");
   if (texts.empty())
     texts.emplace_back("has no recorded cause: it was in the input, or "
                        "locations were dropped since partitioning");

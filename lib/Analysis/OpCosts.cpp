@@ -7,6 +7,7 @@
 
 #include "Analysis/OpCosts.h"
 #include "Utils/StructuredOps.h"
+#include "meshwright/Dialect/RaggedOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -72,7 +73,8 @@ static std::optional<CollectiveKind> getSendingKind(Operation *op,
       .Case([](AllReduceOp) { return CollectiveKind::AllReduce; })
       .Case([](AllGatherOp) { return CollectiveKind::AllGather; })
       .Case([](ReduceScatterOp) { return CollectiveKind::ReduceScatter; })
-      .Case([](AllToAllOp) { return CollectiveKind::AllToAll; })
+      .Case<AllToAllOp, RaggedAllToAllOp>(
+          [](auto) { return CollectiveKind::AllToAll; })
       .Case([](BroadcastOp) { return CollectiveKind::Broadcast; })
       .Case([&](PermuteOp permute) {
         return isIdle(permute, mesh) ? Kind() : CollectiveKind::Permute;

@@ -8,6 +8,7 @@
 #include "Analysis/PeakMemory.h"
 #include "Analysis/OpCosts.h"
 #include "meshwright/Dialect/AsyncOps.h"
+#include "meshwright/Dialect/RaggedOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
@@ -19,7 +20,7 @@ Value mw::getViewed(OpResult result) {
   Operation *op = result.getOwner();
   if (isa<tensor::BitcastOp, tensor::CastOp, tensor::CollapseShapeOp,
           tensor::ExpandShapeOp, tensor::ExtractSliceOp, tensor::ReshapeOp,
-          CommActionOp, WaitOp>(op))
+          CommActionOp, RaggedWaitOp, WaitOp>(op))
     return op->getOperand(result.getResultNumber());
   // These only steer differentiation and optimisation.
   if (isa<BarrierOp, StopGradientOp>(op))

@@ -8,6 +8,7 @@
 #include "Analysis/StepCost.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/AsyncOps.h"
+#include "meshwright/Dialect/RaggedOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/CallInterfaces.h"
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
@@ -93,6 +94,12 @@ void ActivityCollector::visitBranches(RegionBranchOpInterface op,
 
 void ActivityCollector::visit(Operation *op, double count) {
   if (std::optional<Traffic> traffic = getTraffic(op, mesh)) {
+    // A dispatch is several exchanges in one place.
+    if (isa<RaggedAllToAllOp>(op) &&
+        (step.assumptions.empty() ||
+         step.assumptions.back().op->getLoc() != op->getLoc()))
+      step.assumptions.push_back(
+          {op, "the exchange counts as if every block were full"});
     double seconds =
         costs.estimateSeconds(traffic->kind, traffic->axes, traffic->bytesSent);
     return step.activities.push_back(

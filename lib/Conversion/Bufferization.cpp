@@ -7,9 +7,12 @@
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "Utils/NcclForms.h"
+#include "Utils/Tensors.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/AsyncOps.h"
+#include "meshwright/Dialect/RaggedOps.h"
 #include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -201,8 +204,49 @@ struct StartModel : SendingModel<StartModel, StartOp> {
   }
 };
 
+struct RaggedModel : SendingModel<RaggedModel, RaggedAllToAllOp> {
+  /// Replaces the wait too, if there is one.
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const BufferizationOptions &options,
+                          BufferizationState &state) const {
+    auto exchange = cast<RaggedAllToAllOp>(op);
+    Location loc = op->getLoc();
+    SmallVector<Value, 2> buffers;
+    FailureOr<Value> sends =
+        getBuffer(rewriter, exchange.getSendCounts(), options, state);
+    FailureOr<Value> receives =
+        getBuffer(rewriter, exchange.getRecvCounts(), options, state);
+    if (failed(sends) || failed(receives) ||
+        failed(addBuffers(rewriter, op, exchange.getInput(), options, state,
+                          buffers)))
+      return failure();
+    linalg::FillOp::create(
+        rewriter, loc,
+        buildZero(rewriter, loc, exchange.getType().getElementType()),
+        buffers[1]);
+
+    auto wait =
+        op->hasOneUse() ? dyn_cast<RaggedWaitOp>(*op->user_begin()) : nullptr;
+    if (wait)
+      NcclGroupStartOp::create(rewriter, loc);
+    NcclRaggedAllToAllOp::create(rewriter, loc, buffers[0], buffers[1], *sends,
+                                 *receives, exchange.getMesh(),
+                                 exchange.getAxes());
+    if (wait) {
+      Value ticket = NcclGroupEndOp::create(rewriter, loc);
+      rewriter.setInsertionPoint(wait);
+      NcclWaitOp::create(rewriter, wait.getLoc(), ticket,
+                         ValueRange{buffers[0], buffers[1], *sends, *receives});
+      replaceOpWithBufferizedValues(rewriter, wait, buffers[1]);
+    }
+    replaceOpWithBufferizedValues(rewriter, op, buffers[1]);
+    return success();
+  }
+};
+
 /// Reads what was sent, so that the analysis lets nothing overwrite it before.
-struct WaitModel : BufferizableOpInterface::ExternalModel<WaitModel, WaitOp> {
+template <typename OpT>
+struct WaitModel : BufferizableOpInterface::ExternalModel<WaitModel<OpT>, OpT> {
   bool bufferizesToMemoryRead(Operation *, OpOperand &,
                               const AnalysisState &) const {
     return true;
@@ -229,7 +273,7 @@ struct WaitModel : BufferizableOpInterface::ExternalModel<WaitModel, WaitOp> {
   LogicalResult bufferize(Operation *op, RewriterBase &,
                           const BufferizationOptions &,
                           BufferizationState &) const {
-    return op->emitOpError("cannot be bufferized without its mw.start");
+    return op->emitOpError("cannot be bufferized without what it waits for");
   }
 };
 } // namespace
@@ -244,6 +288,8 @@ void mw::registerCollectiveBufferization(DialectRegistry &registry) {
     attachModels<AllReduceOp, AllGatherOp, ReduceScatterOp, AllToAllOp,
                  BroadcastOp, PermuteOp>(*context);
     StartOp::attachInterface<StartModel>(*context);
-    WaitOp::attachInterface<WaitModel>(*context);
+    WaitOp::attachInterface<WaitModel<WaitOp>>(*context);
+    RaggedAllToAllOp::attachInterface<RaggedModel>(*context);
+    RaggedWaitOp::attachInterface<WaitModel<RaggedWaitOp>>(*context);
   });
 }

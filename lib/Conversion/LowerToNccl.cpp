@@ -10,8 +10,10 @@
 #include "Utils/Tensors.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/AsyncOps.h"
+#include "meshwright/Dialect/RaggedOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -77,6 +79,8 @@ public:
 
 private:
   void lowerPermute(NcclPermuteOp permute, Value send, Value recv, Value type);
+  void lowerRagged(NcclRaggedAllToAllOp exchange, Value send, Value recv,
+                   Value type);
 
   /// The number of NCCL's elements in one of `parts` equal parts of `buffer`.
   Value buildCount(Value buffer, int64_t parts = 1);
@@ -182,6 +186,50 @@ void CollectiveLowering::lowerPermute(NcclPermuteOp permute, Value send,
   callChecked("ncclGroupEnd", {});
 }
 
+void CollectiveLowering::lowerRagged(NcclRaggedAllToAllOp exchange, Value send,
+                                     Value recv, Value type) {
+  ArrayRef<int64_t> shape = exchange.getSend().getType().getShape();
+  int64_t rowSize = llvm::product_of(shape.drop_front(2));
+  Type i64 = builder.getI64Type();
+  auto transfer = [&](StringRef name, Value buffer, Value counts, Value peer) {
+    Value rows = arith::ExtUIOp::create(
+        builder, loc, i64, memref::LoadOp::create(builder, loc, counts, peer));
+    Value fits = arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::ule,
+                                       rows, buildI64(builder, loc, shape[1]));
+    cf::AssertOp::create(builder, loc, fits,
+                         "a count of rows is negative or larger than a block");
+    Value count = arith::MulIOp::create(
+        builder, loc, rows, buildI64(builder, loc, rowSize * element.count));
+    // To NCCL an empty message is a message. Both sides skip it.
+    Value hasData =
+        arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::ne, count,
+                              buildI64(builder, loc, 0));
+    auto branch = scf::IfOp::create(builder, loc, hasData);
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPoint(branch.thenYield());
+    Value block = arith::IndexCastOp::create(builder, loc, i64, peer);
+    Value offset = arith::MulIOp::create(
+        builder, loc, block,
+        buildI64(builder, loc, shape[1] * rowSize * element.bytes));
+    Value start =
+        LLVM::GEPOp::create(builder, loc, buffer.getType(), builder.getI8Type(),
+                            buffer, ValueRange(offset));
+    enqueue(name, {start, count, type,
+                   arith::IndexCastOp::create(builder, loc,
+                                              builder.getI32Type(), peer)});
+  };
+
+  callChecked("ncclGroupStart", {});
+  Value first = buildIndex(builder, loc, 0), step = buildIndex(builder, loc, 1);
+  auto loop = scf::ForOp::create(builder, loc, first,
+                                 buildIndex(builder, loc, shape[0]), step);
+  builder.setInsertionPointToStart(loop.getBody());
+  transfer("ncclSend", send, exchange.getSendCounts(), loop.getInductionVar());
+  transfer("ncclRecv", recv, exchange.getRecvCounts(), loop.getInductionVar());
+  builder.setInsertionPointAfter(loop);
+  callChecked("ncclGroupEnd", {});
+}
+
 void CollectiveLowering::lower(bool isGrouped) {
   // Users know the op by the name that it had on tensors.
   StringRef name = op->getName().getStringRef().rsplit('.').second;
@@ -218,6 +266,9 @@ void CollectiveLowering::lower(bool isGrouped) {
       })
       .Case([&](NcclPermuteOp permute) {
         lowerPermute(permute, send, recv, type);
+      })
+      .Case([&](NcclRaggedAllToAllOp exchange) {
+        lowerRagged(exchange, send, recv, type);
       });
   if (!isGrouped)
     runtime.call(builder, loc, "mwrtWait", Type(), state.getStream());

@@ -158,6 +158,7 @@ FailureOr<Program> ProgramCompiler::compile(ModuleOp module) {
     PipelineOptions forward;
     forward.copyOptionValuesFrom(options.pipeline);
     forward.grad = false;
+    forward.sequenceParallel = false;
     if (failed(isSharded ? shardUpdate(update, *findMain(module), forward)
                          : unshard(update, forward)))
       return failure();

@@ -104,6 +104,7 @@ LogicalResult mw::shard(ModuleOp module, const PipelineOptions &options,
 
 LogicalResult mw::unshard(ModuleOp module, const PipelineOptions &options) {
   return runPasses(module, [&](OpPassManager &pm) {
+    pm.addPass(createLowerExperts({.oneDevice = true}));
     pm.addPass(createEmulateManual());
     pm.addPass(createStripShardings());
     buildGradientPipeline(pm, options);

@@ -13,10 +13,20 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   Chunks/Signature.cpp
   Chunks/Stacks.cpp
   Common/Causes.cpp
+  Common/CustomGradient.cpp
+  Common/Einsum.cpp
   Common/FactorAxes.cpp
   Common/Functions.cpp
   Common/Halo.cpp
   Common/Sites.cpp
+  Experts/Exchange.cpp
+  Experts/GroupedMatmul.cpp
+  Experts/LowerExperts.cpp
+  Experts/Metadata.cpp
+  Experts/OneDevice.cpp
+  Experts/OverlapExchanges.cpp
+  Experts/Rows.cpp
+  Experts/Tables.cpp
   ExplainRules.cpp
   Grad/Activity.cpp
   Grad/Grad.cpp
@@ -72,6 +82,13 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   ScheduleComm/BlockGraph.cpp
   ScheduleComm/Schedule.cpp
   ScheduleComm/ScheduleComm.cpp
+  SequenceParallel/Attention.cpp
+  SequenceParallel/Heads.cpp
+  SequenceParallel/Match.cpp
+  SequenceParallel/Repeats.cpp
+  SequenceParallel/Ring.cpp
+  SequenceParallel/ScoreCode.cpp
+  SequenceParallel/SequenceParallel.cpp
   VerifySpmd/Arithmetic.cpp
   VerifySpmd/AxisSets.cpp
   VerifySpmd/Checker.cpp

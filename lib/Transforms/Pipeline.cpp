@@ -10,6 +10,7 @@
 #include "meshwright/Transforms/Chunks.h"
 #include "meshwright/Transforms/Grad.h"
 #include "meshwright/Transforms/Import.h"
+#include "meshwright/Transforms/Layouts.h"
 #include "meshwright/Transforms/LegalizeComm.h"
 
 #include "meshwright/Transforms/VerifySpmd.h"
@@ -63,7 +64,9 @@ static uint64_t getLimitForOverlap(const mw::PipelineOptions &options) {
 void mw::buildShardingPipeline(OpPassManager &pm,
                                const PipelineOptions &options) {
   pm.addPass(createImport());
-  pm.addPass(createPrepare());
+  pm.addPass(createLowerExperts());
+  pm.addPass(options.sequenceParallel ? createSequenceParallel()
+                                      : createPrepare());
   if (searches(options))
     pm.addPass(createAutoShard({.memoryLimit = options.memoryLimit,
                                 .optimizerState = options.optimizerState,
@@ -81,6 +84,8 @@ void mw::buildShardingPipeline(OpPassManager &pm,
                                    .overlapBytes = options.overlapBytes,
                                    .memoryLimit = getLimitForOverlap(options),
                                    .optimizerState = options.optimizerState}));
+  if (options.schedule)
+    pm.addPass(createOverlapExchanges());
   if (options.memoryLimit != noMemoryLimit)
     pm.addPass(
         createLimitMemory({options.memoryLimit, options.optimizerState}));

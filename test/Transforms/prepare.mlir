@@ -100,3 +100,29 @@ func.func @two_meshes_that_fit(%t: tensor<8x8xf32> {mw.sharding = #mw.sharding<@
   %0 = mw.reshard %t <@grid, [{"b"}, {"a", ?}]> : tensor<8x8xf32>
   return %0 : tensor<8x8xf32>
 }
+
+// -----
+
+mw.mesh @mesh = <["x"=2]>
+
+// CHECK-LABEL: @long_dead_chain
+// CHECK-NEXT: return
+func.func @long_dead_chain(%t: tensor<4xf32>) {
+  %0 = math.exp %t : tensor<4xf32>
+  %1 = math.exp %0 : tensor<4xf32>
+  %2 = math.exp %1 : tensor<4xf32>
+  %3 = math.exp %2 : tensor<4xf32>
+  return
+}
+
+// The heads of the values are themselves merged from groups.
+// CHECK-LABEL: @merged_from_finer_parts
+// CHECK: ins(%arg0, %{{.*}} : tensor<2x6x4x4xf32>, tensor<2x6x4x5xf32>)
+func.func @merged_from_finer_parts(%p: tensor<2x6x4x4xf32>, %v: tensor<2x3x2x4x5xf32>) -> tensor<2x6x4x5xf32> {
+  %lhs = tensor.collapse_shape %p [[0, 1], [2], [3]] : tensor<2x6x4x4xf32> into tensor<12x4x4xf32>
+  %rhs = tensor.collapse_shape %v [[0, 1, 2], [3], [4]] : tensor<2x3x2x4x5xf32> into tensor<12x4x5xf32>
+  %zeros = arith.constant dense<0.0> : tensor<12x4x5xf32>
+  %0 = linalg.batch_matmul ins(%lhs, %rhs : tensor<12x4x4xf32>, tensor<12x4x5xf32>) outs(%zeros : tensor<12x4x5xf32>) -> tensor<12x4x5xf32>
+  %1 = tensor.expand_shape %0 [[0, 1], [2], [3]] output_shape [2, 6, 4, 5] : tensor<12x4x5xf32> into tensor<2x6x4x5xf32>
+  return %1 : tensor<2x6x4x5xf32>
+}

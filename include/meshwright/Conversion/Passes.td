@@ -87,7 +87,8 @@ def LowerToNccl : Pass<"mw-lower-to-nccl", "::mlir::ModuleOp"> {
     those that it and its callees use, in one order for the whole module.
   }];
   let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+    "::mlir::LLVM::LLVMDialect",
     "::mlir::linalg::LinalgDialect", "::mlir::memref::MemRefDialect",
     "::mlir::scf::SCFDialect"];
 }

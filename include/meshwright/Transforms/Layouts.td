@@ -30,4 +30,47 @@ def EmulateManual : LayoutPass<"mw-emulate-manual"> {
   }];
 }
 
+def SequenceParallel : LayoutPass<"mw-sequence-parallel"> {
+  let summary = "Splits attention along the sequence, as Ulysses and as a ring";
+  let description = [{
+    Runs `mw-prepare`, and finds each contraction, softmax and contraction that
+    has only elementwise ops in between. Outside it, the sequence is split along
+    `ring` and then `ulysses`. Inside, `ulysses` splits the heads instead, and
+    keys and values travel round `ring` in a `mw.manual`.
+
+    The options name axes or groups. A default that the mesh lacks is left out.
+  }];
+  let options = [
+    Option<"ulysses", "ulysses", "std::string", "\"ulysses\"",
+           "The devices that swap the sequence for heads">,
+    Option<"ring", "ring", "std::string", "\"cp\"",
+           "The devices round which keys and values travel">,
+    Option<"heads", "heads", "std::string", "\"tp\"",
+           "The devices that split the heads outside attention too">,
+    Option<"mesh", "mesh", "std::string", "",
+           "The mesh with these names; by default each function's own">];
+}
+
+def LowerExperts : LayoutPass<"mw-lower-experts"> {
+  let summary = "Replaces the mw.moe ops with Linalg ops and exchanges";
+  let description = [{
+    Each step of a dispatch becomes a `mw.manual` over its devices. Tokens travel
+    by `mw.ragged_all_to_all`, or by `mw.all_to_all` if there is a capacity.
+
+    With `one-device`, rows are looked up in whole tensors instead. Only a
+    `mw.moe.table` then still needs manual regions.
+  }];
+  let options = [
+    Option<"oneDevice", "one-device", "bool", "false",
+           "Lower for the unsharded program">];
+}
+
+def OverlapExchanges : Pass<"mw-overlap-exchanges", "::mlir::ModuleOp"> {
+  let summary = "Lets a device compute while its ragged exchanges run";
+  let description = [{
+    Puts a `mw.ragged_wait` before the first use of a `mw.ragged_all_to_all`, if
+    a contraction, a loop or another such exchange lies in between.
+  }];
+}
+
 #endif // MESHWRIGHT_TRANSFORMS_LAYOUTS_TD

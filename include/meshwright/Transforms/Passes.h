@@ -27,6 +27,10 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
   Option<bool> regather{
       *this, "regather",
       llvm::cl::desc("Gather split weights again in the backward pass")};
+  Option<bool> sequenceParallel{
+      *this, "sequence-parallel",
+      llvm::cl::desc(
+          "Split attention along the mesh's \"ulysses\" and \"cp\"")};
   Option<bool> verify{
       *this, "verify",
       llvm::cl::desc("Check each device's program with mw-verify-spmd"),

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Common/Causes.h"
+#include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Dialect/ShardingInterfaces.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -23,7 +24,7 @@ static bool passesElementsOn(Operation *op) {
                         llvm::IsaPred<CastOpInterface>);
   return isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
              tensor::ExtractSliceOp, CommActionOp, ReshardOp,
-             ShardingConstraintOp>(op);
+             ShardingConstraintOp, ToLocalOp>(op);
 }
 
 /// Users know a transposed or converted parameter by the parameter's name.

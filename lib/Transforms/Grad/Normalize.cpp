@@ -11,6 +11,7 @@
 #include "Utils/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/AsyncOps.h"
+#include "meshwright/Dialect/RaggedOps.h"
 #include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"
 #include "mlir/Conversion/TosaToTensor/TosaToTensor.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -111,6 +112,8 @@ static void removeSchedule(FunctionOpInterface function) {
     rewriter.eraseOp(end);
     rewriter.eraseOp(start);
   }
+  function->walk(
+      [&](RaggedWaitOp wait) { rewriter.replaceOp(wait, wait.getPending()); });
 }
 
 void mw::normalizeForGradients(FunctionOpInterface function) {

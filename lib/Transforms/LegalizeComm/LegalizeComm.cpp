@@ -12,6 +12,7 @@
 #include "Utils/Scalars.h"
 #include "Utils/Tensors.h"
 #include "meshwright/Dialect/Combiners.h"
+#include "meshwright/Dialect/RaggedOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -252,7 +253,26 @@ FailureOr<Value> Legalizer::legalize() {
   return reduceStack(format->decode(builder, loc, stack), *combiner);
 }
 
+/// Such an exchange has its blocks in order, so only its type can be wrong.
+static WalkResult legalizeRagged(RaggedAllToAllOp op) {
+  if (hasNcclForm(op))
+    return success();
+  Type type = op.getType().getElementType();
+  std::optional<WireFormat> format = WireFormat::get(type, std::nullopt);
+  if (!format)
+    return op.emitOpError("cannot send elements of type ") << type;
+  OpBuilder builder(op);
+  Value sent = RaggedAllToAllOp::create(
+      builder, op.getLoc(), format->encode(builder, op.getLoc(), op.getInput()),
+      op.getSendCounts(), op.getRecvCounts(), op.getMeshAttr(), op.getAxes());
+  op.replaceAllUsesWith(format->decode(builder, op.getLoc(), sent));
+  op.erase();
+  return success();
+}
+
 void LegalizeCommPass::runOnOperation() {
+  if (getOperation()->walk(legalizeRagged).wasInterrupted())
+    return signalPassFailure();
   SmallVector<CollectiveOpInterface> collectives;
   getOperation()->walk([&](CollectiveOpInterface op) {
     if (sendsData(op))

@@ -35,7 +35,7 @@ SmallVector<ManualOp> mw::getOutermostManualRegions(Operation *root) {
 //===----------------------------------------------------------------------===//
 
 ManualBuilder::ManualBuilder(Location loc, MeshOp mesh, AxisSpan axes)
-    : OpBuilder(loc.getContext()), loc(loc), mesh(mesh),
+    : ImplicitLocOpBuilder(loc, loc.getContext()), mesh(mesh),
       manualAxes(mesh.getAxisListAttr(axes)) {
   createBlock(&body);
 }
@@ -45,7 +45,7 @@ Value ManualBuilder::addInput(Value tensor, AxisSpan axes, unsigned dim) {
   layout.dims[dim].assign(axes.begin(), axes.end());
   inputs.push_back(tensor);
   inputAxes.push_back(mesh.getAxesPerDimAttr(layout.dims));
-  return body.addArgument(getLocalType(tensor.getType(), layout), loc);
+  return body.addArgument(getLocalType(tensor.getType(), layout), getLoc());
 }
 
 void ManualBuilder::addResult(Value block, AxisSpan axes, unsigned dim) {
@@ -59,8 +59,8 @@ void ManualBuilder::addResult(Value block, AxisSpan axes, unsigned dim) {
 }
 
 ManualOp ManualBuilder::finish(OpBuilder &outer) {
-  ManualReturnOp::create(*this, loc, blocks);
-  auto op = ManualOp::create(outer, loc, resultTypes, mesh.getSymbolRef(),
+  ManualReturnOp::create(*this, blocks);
+  auto op = ManualOp::create(outer, getLoc(), resultTypes, mesh.getSymbolRef(),
                              manualAxes, inputs, getArrayAttr(inputAxes),
                              getArrayAttr(resultAxes));
   op.getBody().takeBody(body);

@@ -15,7 +15,7 @@
 namespace mlir::mw {
 
 /// Builds one `mw.manual`. It inserts into the body.
-class ManualBuilder : public OpBuilder {
+class ManualBuilder : public ImplicitLocOpBuilder {
 public:
   ManualBuilder(Location loc, MeshOp mesh, AxisSpan axes);
 
@@ -29,7 +29,6 @@ public:
   ManualOp finish(OpBuilder &outer);
 
 private:
-  Location loc;
   MeshOp mesh;
   AxisListAttr manualAxes;
   Region body;

@@ -74,7 +74,20 @@ static bool isPartedLater(linalg::LinalgOp op, unsigned loop,
   });
 }
 
-/// The parts of `loop`, if all inputs that carry it were merged from the same.
+/// Whether each of `coarse` is the product of a run of `fine`.
+static bool refines(ArrayRef<int64_t> fine, ArrayRef<int64_t> coarse) {
+  for (int64_t extent : coarse) {
+    int64_t product = 1;
+    while (product < extent && !fine.empty())
+      product *= fine.consume_front();
+    if (product != extent)
+      return false;
+  }
+  return true;
+}
+
+/// The parts of `loop`, if all inputs that carry it were merged from those or
+/// from finer ones.
 static std::optional<Parts> findLoopParts(linalg::LinalgOp op, unsigned loop) {
   std::optional<Parts> common;
   for (OpOperand *input : op.getDpsInputOperands()) {
@@ -82,9 +95,10 @@ static std::optional<Parts> findLoopParts(linalg::LinalgOp op, unsigned loop) {
     if (!dim || getSplatValue(input->get()))
       continue;
     std::optional<Parts> parts = getMergedParts(input->get(), *dim);
-    if (!parts || (common && common != parts))
+    if (parts && (!common || refines(*common, *parts)))
+      common = parts;
+    else if (!parts || !refines(*parts, *common))
       return std::nullopt;
-    common = parts;
   }
   return common && isPartedLater(op, loop, *common) ? common : std::nullopt;
 }

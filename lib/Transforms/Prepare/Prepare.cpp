@@ -11,6 +11,7 @@
 #include "Transforms/Manual/Regions.h"
 #include "Utils/StructuredOps.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/ExpertOps.h"
 #include "meshwright/Transforms/Passes.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -41,10 +42,13 @@ void mw::detachAnnotations(RewriterBase &rewriter, Operation *op) {
 }
 
 void mw::eraseDeadOps(Region &region) {
-  region.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (!isa<ShardingConstraintOp>(op) && isOpTriviallyDead(op))
-      op->erase();
-  });
+  // Users first. A region's own reverse walk still takes its ops in order.
+  for (Block &block : llvm::reverse(region))
+    for (Operation &top : llvm::make_early_inc_range(llvm::reverse(block)))
+      top.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+        if (!isa<ShardingConstraintOp>(op) && isOpTriviallyDead(op))
+          op->erase();
+      });
 }
 
 /// Folds the ops that make scalars. That unwraps the one-element tensors which
@@ -187,10 +191,12 @@ void mw::expandIdioms(Region &body) {
   eraseDeadOps(body);
 }
 
-/// Reports what upstream's verifiers let through but cannot be computed.
+/// Reports what verifiers let through but cannot be computed.
 static WalkResult checkOp(Operation *op) {
   if (auto structured = dyn_cast<linalg::LinalgOp>(op))
     return checkEmptyDims(structured);
+  if (isa<DispatchStartOp, TopKOp>(op))
+    return op->emitOpError("cannot be sharded; run mw-lower-experts first");
   auto softmax = dyn_cast<linalg::SoftmaxOp>(op);
   if (softmax && !softmax.getInputOperandType().getElementType().isFloat())
     return emitError(op->getLoc(),

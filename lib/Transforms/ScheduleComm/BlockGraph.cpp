@@ -9,6 +9,7 @@
 #include "Analysis/OpCosts.h"
 #include "Utils/NcclForms.h"
 #include "Utils/Tensors.h"
+#include "meshwright/Dialect/RaggedOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
@@ -50,6 +51,8 @@ static BlockNode::Kind classify(Operation *op) {
   if (sendsData(op))
     return canLaunch(cast<CollectiveOpInterface>(op)) ? BlockNode::Collective
                                                       : BlockNode::Fixed;
+  if (isa<RaggedAllToAllOp>(op))
+    return BlockNode::Fixed;
   if (isa<CollectiveOpInterface, tensor::BitcastOp, tensor::CollapseShapeOp,
           tensor::EmptyOp, tensor::ExpandShapeOp, tensor::ExtractSliceOp,
           tensor::PadOp>(op))

@@ -8,6 +8,7 @@
 #include "Transforms/VerifySpmd/Checker.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/AsyncOps.h"
+#include "meshwright/Dialect/RaggedOps.h"
 #include "meshwright/Dialect/ScatterOps.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -218,6 +219,7 @@ void SpmdChecker::visit(Operation *op) {
         forward(body.getTerminator()->getOperands(), start.getPending());
       })
       .Case([&](WaitOp wait) { forward(wait.getPending(), wait.getOutputs()); })
+      .Case([&](RaggedWaitOp wait) { set(wait, get(wait.getPending())); })
       .Case<CustomGradientOp, RecomputeOp>(
           [&](Operation *) { visitGradientRegion(op); })
       .Case([&](RegionBranchOpInterface branch) { visitRegionBranch(branch); })
