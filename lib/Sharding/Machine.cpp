@@ -11,7 +11,6 @@
 
 #include <algorithm>
 #include <fstream>
-#include <sstream>
 
 using namespace meshwright;
 using Json = nlohmann::json;
@@ -139,9 +138,13 @@ Result<Machine> Machine::load(const std::string &nameOrPath) {
   if (!file)
     return Error{"machine '" + nameOrPath +
                  "' is neither a readable file nor a preset (" + names + ")"};
-  std::stringstream text;
-  text << file.rdbuf();
-  Result<Machine> machine = parse(text.str());
+  // A wrong path may name a checkpoint, or a stream with no end.
+  constexpr std::streamsize maxBytes = 1 << 20;
+  std::string text(maxBytes, '\0');
+  if (file.read(text.data(), maxBytes))
+    return Error{nameOrPath + ": too large for a machine file"};
+  text.resize(file.gcount());
+  Result<Machine> machine = parse(text);
   if (!machine)
     return Error{nameOrPath + ": " + machine.getError().message};
   return machine;
