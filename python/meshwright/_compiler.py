@@ -104,6 +104,10 @@ def _assign(specs: Specs, values: list[_Value], kind: str) -> dict[int, Partitio
     return dict(enumerate(specs))
 
 
+def _is_symbol(op: int) -> bool:
+    return bool(c.mlirOperationGetAttributeByName(op, "sym_name"))
+
+
 def _set_mesh(module: Module, mesh: Mesh | None) -> str:
     """Returns the name of the mesh that specs refer to."""
     declared = [op for op in module.get_ops() if c.mwOperationIsAMesh(op)]
@@ -113,7 +117,11 @@ def _set_mesh(module: Module, mesh: Mesh | None) -> str:
                 f"{module.source.name} has no mesh; pass one, as in mesh=Mesh(x=2), or give no "
                 "specs and search for one with devices=2"
             )
-        return get_symbol_name(_attributes.declare_mesh(module, "mesh", mesh))
+        taken = {get_symbol_name(op) for op in module.get_ops() if _is_symbol(op)}
+        name = "mesh"
+        while name in taken:
+            name += "_"
+        return get_symbol_name(_attributes.declare_mesh(module, name, mesh))
     if not mesh:
         return get_symbol_name(declared[0])
     for op in declared:

@@ -13,7 +13,6 @@ from .errors import CrashError, InstallationError, ToolError
 _DEBIAN_PACKAGES = {
     "libLLVM": "libllvm22",
     "libMLIR": "libmlir-22",
-    "libopenblas": "libopenblas0",
 }
 
 

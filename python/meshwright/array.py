@@ -55,11 +55,18 @@ class ShardedArray:
             raise ValueError("a ShardedArray cannot be joined without a copy")
         return np.asarray(self.numpy(), dtype)
 
+    def item(self) -> Any:
+        """Returns the only element, as a Python number."""
+        return self.numpy().item()
+
     def __float__(self) -> float:
-        return float(self.numpy().item())
+        return float(self.item())
 
     def __int__(self) -> int:
-        return int(self.numpy().item())
+        return int(self.item())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
 
     def __bool__(self) -> bool:
         return bool(self.numpy())

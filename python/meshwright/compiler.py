@@ -1,6 +1,7 @@
 """From MLIR to a `Program`."""
 
 import codecs
+import numbers
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -125,6 +126,10 @@ def compile(
     # The worker does not follow the interpreter's changes of directory.
     if machine is not None and os.path.isfile(machine):
         machine = os.path.abspath(machine)
+    if memory_limit is not None:
+        if not isinstance(memory_limit, numbers.Real) or not 0 <= memory_limit < 2**63:
+            raise ValueError(f"memory_limit is a number of bytes, such as 80e9: {memory_limit!r}")
+        memory_limit = int(memory_limit)
     named = {
         "grad": bool(grad),
         "auto": auto or None,

@@ -71,6 +71,10 @@ class Program:
         self.stages: tuple[str, ...] = ("input", *compiled.passes, *_LOWERINGS)
         self._positions = {port.name: index for index, port in enumerate(self.arguments)}
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy makes its own machine code.
+        return {**vars(self), "_executable": None}
+
     def __repr__(self) -> str:
         ports = [
             *(f"  {port}" for port in self.arguments),
@@ -117,6 +121,8 @@ class Program:
         return self._executable
 
     def _bind(self, inputs: Inputs) -> dict[int, ArrayLike | ShardedArray]:
+        if not isinstance(inputs, Mapping):
+            raise TypeError(f"inputs are a dictionary by name, not a {type(inputs).__name__}")
         for name in inputs:
             if name not in self._positions:
                 advice = _patterns.suggest(str(name), list(self._positions))
@@ -194,7 +200,9 @@ class Program:
         Arguments that `inputs` lacks are random. Returns a verdict on each result, or raises
         `CheckError`.
         """
-        bound = self._bind(inputs or {})
+        if not (atol >= 0 and (rtol is None or rtol >= 0)):
+            raise ValueError(f"a tolerance must be at least 0, not rtol={rtol} and atol={atol}")
+        bound = self._bind({} if inputs is None else inputs)
         executable = self._load()
         arguments: list[_devices.Input] = [
             _convert(bound[index], port) if index in bound else operator.index(seed)

@@ -129,6 +129,8 @@ def test_a_remark_is_a_warning():
         (LOSS, {"params": "weight"}, ValueError, "'weight' matches no argument"),
         (matmul(), {"grad": True, "params": "w"}, mw.CompileError, "loss"),
         (LOSS, {"machine": "abacus"}, mw.CompileError, "abacus.*preset"),
+        (LOSS, {"memory_limit": "1GB"}, ValueError, "number of bytes"),
+        (LOSS, {"memory_limit": -1}, ValueError, "number of bytes"),
         (LOSS, {"regatherr": True}, ValueError, "no such option regatherr"),
         (LOSS, {"machine": '"},cse,mw-pipeline{'}, ValueError, "quotation mark"),
         (identity("tensor<?xf32>"), {"in_shardings": P("x")}, mw.CompileError, "dynamic"),
@@ -161,3 +163,14 @@ def test_a_machine_file_is_found_from_the_current_folder(program, tmp_path, monk
     monkeypatch.chdir(tmp_path)
     slow = mw.compile(matmul(), Mesh(tp=2), machine="slow one.json", **ROW_PARALLEL)
     assert slow.report.data["compute_s"] == 1
+
+
+def test_a_huge_machine_file_is_not_read(tmp_path):
+    (tmp_path / "weights").write_bytes(bytes(2**21))
+    with pytest.raises(mw.CompileError, match="too large for a machine file"):
+        mw.compile(matmul(), Mesh(x=2), machine=tmp_path / "weights")
+
+
+def test_the_mesh_gets_a_free_name():
+    code = "func.func @mesh() { return }" + matmul()
+    assert mw.compile(code, Mesh(x=2), in_shardings=P("x")).results[0].sharding.spec == P("x")

@@ -1,3 +1,4 @@
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
@@ -55,7 +56,7 @@ def test_values_stay_on_their_devices():
     )
     y = forward(product([[1, 2]], [[10], [100]]))
     assert [y.shard(device).item() for device in range(2)] == [10, 200]
-    assert float(y) == 210
+    assert (float(y), y.item(), f"{y:.1f}") == (210, 210, "210.0")
     moved = forward.put({"arg0": y})["arg0"]
     assert [moved.shard(device).item() for device in range(2)] == [210, 0]
 
@@ -132,6 +133,19 @@ def test_types(type_, value):
 def test_bad_arguments_are_refused(args, named, error, message):
     with pytest.raises(error, match=message):
         mw.compile(identity("tensor<2xi8>"), MESH)(*args, **named)
+
+
+def test_bad_requests_to_check_are_refused(uneven):
+    with pytest.raises(TypeError, match="dictionary by name, not a list"):
+        uneven.check([np.ones((5, 7))])
+    with pytest.raises(ValueError, match="tolerance must be at least 0"):
+        uneven.check(rtol=float("nan"))
+
+
+def test_a_program_that_has_run_can_be_pickled(uneven):
+    inputs = uneven.random_inputs()
+    expected = uneven(**inputs)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(uneven))(**inputs), expected)
 
 
 def test_threads_share_a_program(uneven):
