@@ -31,7 +31,9 @@ def shard(model: Any, batch: dict[str, Any], *, auto: bool) -> meshwright.torch.
         "*.c_fc.weight": P(None, "tp"),
         "*.c_proj.weight": P("tp"),
     }
-    plan: dict[str, Any] = {"auto": True} if auto else {"shardings": megatron}
+    # Weights and gradients take 655 MB, so the search must split them.
+    search = {"auto": True, "memory_limit": 450e6}
+    plan: dict[str, Any] = search if auto else {"shardings": megatron}
     qkv = {"*.c_attn.*": (-1, 3)}
     return meshwright.torch.compile(
         model, kwargs=batch, mesh=Mesh(dp=2, tp=2), chunks=qkv, grad=True, **plan

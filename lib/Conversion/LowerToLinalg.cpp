@@ -274,7 +274,8 @@ void LowerToLinalgPass::runOnOperation() {
   getOperation()->walk([&](linalg::LinalgOp op) { structured.push_back(op); });
   IRRewriter rewriter(&getContext());
   for (linalg::LinalgOp op : structured)
-    copyPartlyWrittenInits(rewriter, widenAccumulators(rewriter, op));
+    copyPartlyWrittenInits(
+        rewriter, widenAccumulators(rewriter, widenLongSums(rewriter, op)));
 
   // From here on, nothing merges what a barrier has kept apart.
   getOperation()->walk(

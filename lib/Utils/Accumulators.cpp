@@ -42,42 +42,43 @@ static Value convertTensor(OpBuilder &builder, Location loc, Value tensor,
                   });
 }
 
-/// Makes the scalar op `op` compute in f32.
-static void widenScalarOp(RewriterBase &rewriter, Operation *op) {
-  Type f32 = rewriter.getF32Type();
+/// Makes the scalar op `op` compute in `wide`.
+static void widenScalarOp(RewriterBase &rewriter, Operation *op, Type wide) {
   rewriter.setInsertionPoint(op);
   for (OpOperand &operand : op->getOpOperands())
-    operand.set(convertScalar(rewriter, op->getLoc(), operand.get(), f32));
-  op->getResult(0).setType(f32);
+    operand.set(convertScalar(rewriter, op->getLoc(), operand.get(), wide));
+  op->getResult(0).setType(wide);
 }
 
 static void widenBody(RewriterBase &rewriter, BlockArgument accumulator,
-                      const Reduction &reduction) {
+                      const Reduction &reduction, Type wide) {
   // The product of two narrow floats is exact in f32, as BLAS computes it.
   for (OpOperand *term : reduction.terms)
     if (auto product = term->get().getDefiningOp<arith::MulFOp>())
       if (product->hasOneUse() && isNarrowFloat(product.getType()) &&
           product->getBlock() == accumulator.getOwner())
-        widenScalarOp(rewriter, product);
+        widenScalarOp(rewriter, product, wide);
 
-  accumulator.setType(rewriter.getF32Type());
+  accumulator.setType(wide);
   for (Operation *op : reduction.chain) {
     if (isa<arith::ExtFOp, arith::TruncFOp>(op))
       rewriter.replaceOp(op, op->getOperand(0));
     else
-      widenScalarOp(rewriter, op);
+      widenScalarOp(rewriter, op, wide);
   }
 }
 
-linalg::LinalgOp mw::widenAccumulators(RewriterBase &rewriter,
-                                       linalg::LinalgOp op) {
+/// Makes the sums and products of `op` whose type `isTooNarrow` accumulate in
+/// `wide`.
+static linalg::LinalgOp widen(RewriterBase &rewriter, linalg::LinalgOp op,
+                              function_ref<bool(Type)> isTooNarrow, Type wide) {
   if (op.getNumReductionLoops() == 0)
     return op;
   OpBuilder::InsertionGuard guard(rewriter);
   for (unsigned index = 0; index < op->getNumResults(); ++index) {
     Type narrow = getElementTypeOrSelf(op->getResult(index));
     std::optional<Reduction> reduction = matchReduction(op, index);
-    if (!isNarrowFloat(narrow) || !reduction ||
+    if (!isTooNarrow(narrow) || !reduction ||
         (reduction->combiner != Combiner::Sum &&
          reduction->combiner != Combiner::Product))
       continue;
@@ -89,10 +90,9 @@ linalg::LinalgOp mw::widenAccumulators(RewriterBase &rewriter,
     SmallVector<OpOperand *> uses(llvm::make_pointer_range(result.getUses()));
     rewriter.modifyOpInPlace(op, [&] {
       rewriter.setInsertionPoint(op);
-      init->set(
-          convertTensor(rewriter, loc, init->get(), rewriter.getF32Type()));
+      init->set(convertTensor(rewriter, loc, init->get(), wide));
       result.setType(init->get().getType());
-      widenBody(rewriter, op.getMatchingBlockArgument(init), *reduction);
+      widenBody(rewriter, op.getMatchingBlockArgument(init), *reduction, wide);
     });
 
     rewriter.setInsertionPointAfter(op);
@@ -101,4 +101,23 @@ linalg::LinalgOp mw::widenAccumulators(RewriterBase &rewriter,
       rewriter.modifyOpInPlace(use->getOwner(), [&] { use->set(rounded); });
   }
   return op;
+}
+
+linalg::LinalgOp mw::widenAccumulators(RewriterBase &rewriter,
+                                       linalg::LinalgOp op) {
+  return widen(rewriter, op, isNarrowFloat, rewriter.getF32Type());
+}
+
+linalg::LinalgOp mw::widenLongSums(RewriterBase &rewriter,
+                                   linalg::LinalgOp op) {
+  // Up to here, even the worst rounding keeps four digits.
+  constexpr double maxTerms = 1024;
+  double terms = 1;
+  for (auto [extent, kind] :
+       llvm::zip(op.getStaticLoopRanges(), op.getIteratorTypesArray()))
+    if (kind == utils::IteratorType::reduction && ShapedType::isStatic(extent))
+      terms *= static_cast<double>(extent);
+  if (terms <= maxTerms || isSumOfProducts(op))
+    return op;
+  return widen(rewriter, op, llvm::IsaPred<Float32Type>, rewriter.getF64Type());
 }

@@ -18,6 +18,11 @@ namespace mlir::mw {
 /// now does the reduction, which is `op` if there was nothing to widen.
 linalg::LinalgOp widenAccumulators(RewriterBase &rewriter, linalg::LinalgOp op);
 
+/// The same from f32 to f64, if there are many terms. A loop adds them one by
+/// one, and would lose the tail of a softmax over a vocabulary. Contractions
+/// are left to libraries, which add in blocks.
+linalg::LinalgOp widenLongSums(RewriterBase &rewriter, linalg::LinalgOp op);
+
 } // namespace mlir::mw
 
 #endif // MESHWRIGHT_LIB_UTILS_ACCUMULATORS_H

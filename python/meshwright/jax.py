@@ -14,6 +14,7 @@ from .sharding import Mesh, PartitionSpec
 
 try:
     import jax
+    from jax.extend import source_info_util
     from jaxlib.mlir import ir, passmanager
     from jaxlib.mlir.dialects import stablehlo
 except ImportError as error:
@@ -21,6 +22,7 @@ except ImportError as error:
 
 __all__ = ["ShardedFunction", "compile"]
 
+source_info_util.register_exclusion(__file__)
 stablehlo.register_stablehlo_passes()
 _TO_LINALG = "func.func(chlo-legalize-to-stablehlo),stablehlo-legalize-to-linalg"
 

@@ -99,7 +99,11 @@ class _Call:
         given = dict(zip(map(id, self.inputs.values()), tensors[len(state) :], strict=True))
         args, kwargs = pytree.tree_map_only(torch.Tensor, lambda old: given[id(old)], self._args)
         current = state | buffers
+        versions = [tensor._version for tensor in tensors]
         output = torch.func.functional_call(self.module, current, args, kwargs)
+        for name, tensor, version in zip(self.state | self.inputs, tensors, versions, strict=True):
+            if tensor._version != version:
+                raise ValueError(f"the module changes '{name}' in place; only buffers may change")
 
         leaves, self.output_tree = pytree.tree_flatten(output)
         self.output_constants = {

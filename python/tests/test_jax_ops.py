@@ -130,6 +130,10 @@ def test_max_pool_gradient(spec):
     assert spec[1] or sharded.report.bytes_sent == 0
 
 
+def test_associative_scan_with_its_empty_slices():
+    compare(lambda x: lax.associative_scan(jnp.add, x), (floats(8, 6), P("x", "y")))
+
+
 def test_checkpoint_keeps_its_barrier():
     def loss(x):
         return jax.checkpoint(lambda x: jnp.sin(jnp.sin(x)))(x).sum()

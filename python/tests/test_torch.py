@@ -121,9 +121,20 @@ def test_the_report_gives_a_gradients_sum_the_line_of_its_forward_op():
         lambda x: x[torch.tensor([3, 0, 3])],
         lambda x: nn.functional.scaled_dot_product_attention(*[x[None]] * 3, is_causal=True),
         lambda x: nn.functional.max_pool2d(x[None, None], (2, 3), (1, 2), 1, ceil_mode=True),
+        lambda x: nn.functional.avg_pool2d(x[None, None], 3, 2, 1, count_include_pad=False),
         lambda x: nn.functional.cross_entropy(x, torch.tensor([1, -100, 5, 0]), torch.arange(6.0)),
     ],
-    ids=["cumsum", "sort", "topk", "softmax", "index", "attention", "max_pool", "cross_entropy"],
+    ids=[
+        "cumsum",
+        "sort",
+        "topk",
+        "softmax",
+        "index",
+        "attention",
+        "max_pool",
+        "avg_pool",
+        "cross_entropy",
+    ],
 )
 def test_ops_with_their_gradients(body):
     compare(Function(body), torch.randn(4, 6), shardings={"x": P("dp", "tp")})
@@ -134,6 +145,29 @@ def test_batch_norm_updates_its_statistics():
     compare(module, torch.randn(4, 2, 5, 5), shardings={"input": P("dp")}, atol=1e-4, rtol=1e-4)
 
 
+def test_transposed_convolution():
+    module = nn.ConvTranspose2d(2, 4, 3, stride=2, padding=1, output_padding=1)
+    compare(
+        nn.Sequential(nn.Conv2d(2, 2, 1), module),
+        torch.randn(4, 2, 3, 3),
+        shardings={"input": P("dp")},
+        atol=1e-4,
+        rtol=1e-4,
+    )
+
+
+def test_a_module_without_weights_gives_a_report():
+    with torch.device("meta"):
+        module, x = (
+            Function(lambda x: x + x.new_ones(6) * torch.arange(6, device=x.device)),
+            torch.empty(2**32, 6),
+        )
+    sharded = mw.torch.compile(
+        module, [x], mesh=MESH, shardings={"x": P("dp"), "scale": P()}, grad=torch.sum
+    )
+    assert sharded.report.bytes_sent == 6 * 4
+
+
 def test_bfloat16():
     module, x = nn.Linear(6, 4, dtype=torch.bfloat16), torch.randn(4, 6, dtype=torch.bfloat16)
     compare(module, x, shardings={"input": P("dp", "tp")}, atol=5e-2, rtol=5e-2)
@@ -142,16 +176,22 @@ def test_bfloat16():
 @pytest.mark.parametrize(
     ("body", "name"),
     [
-        (lambda x: torch.linalg.eigvalsh(x), "eigh"),
-        (lambda x: nn.functional.dropout(x, 0.5), "bernoulli"),
-        (lambda x: x.nonzero(), "nonzero"),
+        (lambda x: torch.linalg.eigvalsh(x), "'aten.*eigh"),
+        (lambda x: nn.functional.dropout(x, 0.5), "'aten.bernoulli"),
+        (lambda x: x.nonzero(), "'aten.nonzero"),
+        (lambda x: x if x.sum() > 0 else -x, "Python code that depends"),
     ],
 )
 def test_an_op_that_cannot_be_imported_is_named_with_its_line(body, name):
-    with pytest.raises(mw.CompileError, match=f"cannot import 'aten.*{name}") as error:
+    with pytest.raises(mw.CompileError, match=f"cannot import {name}") as error:
         mw.torch.compile(Function(body), [torch.randn(6, 6)], mesh=MESH)
     location = error.value.diagnostics[0].location
     assert (location.file, location.line) == (__file__, body.__code__.co_firstlineno)
+
+
+def test_an_input_must_not_change():
+    with pytest.raises(ValueError, match="changes 'input' in place"):
+        mw.torch.compile(nn.ReLU(inplace=True), [torch.randn(2)], mesh=MESH)
 
 
 def test_a_gradient_needs_a_scalar_loss():

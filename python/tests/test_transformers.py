@@ -3,6 +3,8 @@
 An op without a sharding rule would warn, which fails a test.
 """
 
+import functools
+
 import pytest
 
 import meshwright as mw
@@ -47,8 +49,23 @@ def make_llama(layers):
     return transformers.LlamaForCausalLM(config), {"shardings": rows | columns | TOKENS}
 
 
-def compare(model, inputs, plan):
-    sharded = mw.torch.compile(model.eval(), (), inputs, mesh=MESH, grad=True, **plan)
+def make_tokens():
+    ids = torch.randint(VOCABULARY, (BATCH, LENGTH), generator=torch.manual_seed(0))
+    return {"input_ids": ids, "labels": ids}
+
+
+def shard(model, inputs, grad=True, **plan):
+    return mw.torch.compile(model.eval(), (), inputs, mesh=MESH, grad=grad, **plan)
+
+
+@functools.cache
+def shard_decoder(make, layers, grad):
+    tokens = make_tokens()
+    model, plan = make(layers)
+    return model, shard(model, tokens, grad, **plan)
+
+
+def compare(model, sharded, inputs):
     output, gradients = sharded(**inputs)
     expected = model(**inputs)
     expected.loss.backward()
@@ -58,38 +75,50 @@ def compare(model, inputs, plan):
         # The floor is for the keys' bias, whose gradient is zero but for rounding.
         limit = 1e-4 * param.grad.abs().max() + 1e-9
         assert (gradients[name] - param.grad).abs().max() <= limit, name
-    return sharded
-
-
-@pytest.fixture
-def tokens():
-    torch.manual_seed(0)
-    ids = torch.randint(VOCABULARY, (BATCH, LENGTH))
-    return {"input_ids": ids, "labels": ids}
+    assert all(".py:" in entry["location"] for entry in sharded.report.collectives)
 
 
 @pytest.mark.parametrize("make", [make_gpt2, make_llama])
-def test_decoder(make, tokens):
-    model, plan = make(2)
-    compare(model, tokens, plan)
+def test_decoder(make):
+    compare(*shard_decoder(make, 2, True), make_tokens())
 
 
 @pytest.mark.parametrize("make", [make_gpt2, make_llama])
 @pytest.mark.parametrize("grad", [False, True])
-def test_a_block_sends_no_more_over_tp_than_megatrons(make, grad, tokens):
+def test_a_block_sends_no_more_over_tp_than_megatrons(make, grad):
     def count(layers):
-        model, plan = make(layers)
-        report = mw.torch.compile(model.eval(), (), tokens, mesh=MESH, grad=grad, **plan).report
-        return sum(entry["bytes"] for entry in report.collectives if "tp" in entry["axes"])
+        collectives = shard_decoder(make, layers, grad)[1].report.collectives
+        return sum(entry["bytes"] for entry in collectives if "tp" in entry["axes"])
 
     # Between two devices, an all-reduce sends as much as the tensor holds.
     all_reduce = BATCH // 2 * LENGTH * WIDTH * 4
     assert 0 < count(2) - count(1) <= 2 * all_reduce * (2 if grad else 1)
 
 
-def test_bert_with_padding(tokens):
+def test_so_does_a_block_of_llama_8b_on_eight_devices():
+    config = transformers.LlamaConfig(
+        num_hidden_layers=1, num_key_value_heads=8, intermediate_size=14336, **COMMON
+    )
+    with torch.device("meta"):
+        model = transformers.LlamaModel(config)
+        inputs = {"input_ids": torch.zeros(2, 2048, dtype=torch.long)}
+    plan = {k: v for k, v in make_llama(1)[1]["shardings"].items() if "_proj" in k}
+    sharded = mw.torch.compile(
+        model,
+        (),
+        inputs,
+        mesh=mw.Mesh(tp=8),
+        shardings=plan | {"*": P()},
+        grad=lambda output: output.last_hidden_state.square().sum(),
+    )
+    all_reduce = 2 * (2 * 2048 * config.hidden_size * 4) * 7 / 8
+    assert 0 < sharded.report.bytes_sent <= 4 * all_reduce
+
+
+def test_bert_with_padding():
+    tokens = make_tokens()
     config = transformers.BertConfig(
-        num_hidden_layers=2,
+        num_hidden_layers=1,
         hidden_size=WIDTH,
         intermediate_size=64,
         num_attention_heads=4,
@@ -103,7 +132,8 @@ def test_bert_with_padding(tokens):
         "*.output.dense.weight": P(None, "tp"),
         "*.word_embeddings.weight": P("tp"),
     }
-    compare(transformers.BertForMaskedLM(config), inputs, {"shardings": shardings | TOKENS})
+    model = transformers.BertForMaskedLM(config)
+    compare(model, shard(model, inputs, shardings=shardings | TOKENS), inputs)
 
 
 def test_resnet_sends_only_its_gradients_under_data_parallelism():
@@ -114,6 +144,7 @@ def test_resnet_sends_only_its_gradients_under_data_parallelism():
     model = transformers.ResNetForImageClassification(config)
     inputs = {"pixel_values": torch.randn(BATCH, 3, 32, 32), "labels": torch.randint(5, (BATCH,))}
     shardings = {"pixel_values": P("dp"), "labels": P("dp"), "*": P()}
-    report = compare(model, inputs, {"shardings": shardings}).report
+    sharded = shard(model, inputs, shardings=shardings)
+    compare(model, sharded, inputs)
     # The loss and the number of labels are two more floats.
-    assert report.bytes_sent <= 4 * (model.num_parameters() + 2)
+    assert sharded.report.bytes_sent <= 4 * (model.num_parameters() + 2)

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Common/Causes.h"
+#include "meshwright/Dialect/Imported.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Dialect/ShardingInterfaces.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -59,10 +60,15 @@ static Operation *getSite(OpOperand &use) {
 
 Location mw::getCauseLoc(CauseKind kind, OpOperand &use) {
   Operation *site = getSite(use);
-  return withNote(
-      site->getLoc(),
-      CauseAttr::get(site->getContext(), kind, site->getName().getIdentifier(),
-                     getSubjectLoc(use.get()), use.getOperandNumber()));
+  Location place = site->getLoc(), subject = getSubjectLoc(use.get());
+  // No line of a traced model returns its gradients.
+  if (kind == CauseKind::Result &&
+      site->getParentOp()->hasAttr(importedAttrName))
+    if (auto line = subject->findInstanceOf<FileLineColLoc>())
+      place = line;
+  return withNote(place, CauseAttr::get(site->getContext(), kind,
+                                        site->getName().getIdentifier(),
+                                        subject, use.getOperandNumber()));
 }
 
 static CauseKind classifyUser(Operation *site) {

@@ -42,6 +42,24 @@ static std::optional<Parts> getMergedParts(Value value, unsigned dim) {
   return parts.size() > 1 ? std::optional(parts) : std::nullopt;
 }
 
+/// The coarsest parts of which both `lhs` and `rhs` are made, if there are any.
+/// Grouped-query attention merges [batch, heads] and [batch, groups, repeats].
+static std::optional<Parts> refine(Parts lhs, Parts rhs) {
+  Parts common;
+  while (!lhs.empty() && !rhs.empty()) {
+    int64_t part = std::min(lhs.front(), rhs.front());
+    for (Parts *side : {&lhs, &rhs}) {
+      if (part <= 0 || side->front() % part != 0)
+        return std::nullopt;
+      side->front() /= part;
+      if (side->front() == 1)
+        side->erase(side->begin());
+    }
+    common.push_back(part);
+  }
+  return common;
+}
+
 static bool canGainLoops(linalg::LinalgOp op) {
   return op->getNumResults() == 1 && !op.hasDynamicShape() &&
          !op.hasIndexSemantics() && !op->hasAttr(MWDialect::shardingAttrName) &&
@@ -56,15 +74,17 @@ static std::optional<unsigned> findDim(linalg::LinalgOp op, OpOperand *operand,
       getAffineDimExpr(loop, op.getContext()));
 }
 
-/// Whether `loop` is reduced away, or parted in the same way again soon after.
+/// Whether `loop` is reduced away, or parted in a like way again soon after.
 static bool isPartedLater(linalg::LinalgOp op, unsigned loop,
                           const Parts &parts, unsigned depth = 0) {
   constexpr unsigned maxDepth = 8;
   std::optional<unsigned> dim = findDim(op, op.getDpsInitOperand(0), loop);
   return !dim || llvm::any_of(op->getUses(), [&](OpOperand &use) {
-    if (auto expand = dyn_cast<tensor::ExpandShapeOp>(use.getOwner()))
-      return getParts(expand.getResultType(),
-                      expand.getReassociationIndices()[*dim]) == parts;
+    if (auto expand = dyn_cast<tensor::ExpandShapeOp>(use.getOwner())) {
+      Parts later = getParts(expand.getResultType(),
+                             expand.getReassociationIndices()[*dim]);
+      return later.size() > 1 && refine(later, parts);
+    }
     auto user = dyn_cast<linalg::LinalgOp>(use.getOwner());
     if (!user || depth == maxDepth || !canGainLoops(user))
       return false;
@@ -74,20 +94,7 @@ static bool isPartedLater(linalg::LinalgOp op, unsigned loop,
   });
 }
 
-/// Whether each of `coarse` is the product of a run of `fine`.
-static bool refines(ArrayRef<int64_t> fine, ArrayRef<int64_t> coarse) {
-  for (int64_t extent : coarse) {
-    int64_t product = 1;
-    while (product < extent && !fine.empty())
-      product *= fine.consume_front();
-    if (product != extent)
-      return false;
-  }
-  return true;
-}
-
-/// The parts of `loop`, if all inputs that carry it were merged from those or
-/// from finer ones.
+/// The parts of `loop`, if all inputs that carry it were merged from such.
 static std::optional<Parts> findLoopParts(linalg::LinalgOp op, unsigned loop) {
   std::optional<Parts> common;
   for (OpOperand *input : op.getDpsInputOperands()) {
@@ -95,9 +102,8 @@ static std::optional<Parts> findLoopParts(linalg::LinalgOp op, unsigned loop) {
     if (!dim || getSplatValue(input->get()))
       continue;
     std::optional<Parts> parts = getMergedParts(input->get(), *dim);
-    if (parts && (!common || refines(*common, *parts)))
-      common = parts;
-    else if (!parts || !refines(*parts, *common))
+    common = parts && common ? refine(*common, *parts) : parts;
+    if (!common)
       return std::nullopt;
   }
   return common && isPartedLater(op, loop, *common) ? common : std::nullopt;

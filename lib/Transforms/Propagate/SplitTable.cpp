@@ -77,6 +77,19 @@ findWantedAxes(const ShardingRule &rule, const FactorAxes &current,
     return wanted;
   }
 
+  if (rule.isContraction && slot < rule.results.size()) {
+    // It can join a sum that is pending for the sake of its other terms.
+    AxisList pending = axes;
+    for (auto [factor, own] : llvm::zip_equal(rule.factors, current))
+      if (factor.leavesUnreduced())
+        pending = subtractAxes(pending, own);
+    for (auto [index, factor, own] : llvm::enumerate(rule.factors, current))
+      if (wanted.empty() && !pending.empty() && own.empty() &&
+          factor.kind == FactorKind::Reduced &&
+          factor.size >= getGroupSize(pending))
+        wanted.emplace_back(index, pending);
+    return wanted;
+  }
   if (rule.factors.empty() || rule.factors.back().kind != FactorKind::Linear)
     return wanted;
   AxisList pending = axes;

@@ -2,7 +2,7 @@
 
 import linecache
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -37,18 +37,48 @@ class ForeignModule:
                 passes.run(self._module.operation)
             except self._ir.MLIRError as error:
                 raise self._translate(error) from None
+            self._remove_empty_slices()
 
-    @staticmethod
-    def _translate(error: Any) -> CompileError:
+    def _find(self, is_wanted: Callable[[Any], bool]) -> list[Any]:
+        found = []
+
+        def visit(op: Any) -> Any:
+            if is_wanted(op):
+                found.append(op)
+            return self._ir.WalkResult.ADVANCE
+
+        self._module.operation.walk(visit)
+        return found
+
+    def _remove_empty_slices(self) -> None:
+        """Lowerings put them at the end of a tensor, where MLIR's verifier allows none."""
+        ir = self._ir
+        for op in self._find(lambda op: op.name in ("tensor.extract_slice", "tensor.insert_slice")):
+            if 0 not in op.attributes["static_sizes"]:
+                continue
+            if op.name == "tensor.insert_slice":
+                replacement = op.operands[1]
+            else:
+                place = {"loc": op.location, "ip": ir.InsertionPoint(op)}
+                replacement = ir.Operation.create("tensor.empty", [op.result.type], **place).result
+            op.result.replace_all_uses_with(replacement)
+            op.erase()
+
+    def _translate(self, error: Any) -> CompileError:
         if not error.error_diagnostics:
             return refuse(str(error), None)
         first = error.error_diagnostics[0]
-        # torch-mlir wraps the ops that it does not know.
-        name = re.search(r'name = "torch\.([\w.]+)"', first.message) or re.search(
-            r"'(?:torch\.)?([\w.]+)'", first.message
+        message, where = first.message, first.location
+        # Of an op that no pass has lowered, torch-mlir blames the first operand.
+        if re.search(r"'torch\.(constant|prim)", message):
+            for op in self._find(lambda op: op.name.startswith("torch.aten."))[:1]:
+                message, where = f"failed to legalize operation '{op.name}'", op.location
+        # It wraps the ops that it does not know.
+        name = re.search(r'name = "torch\.([\w.]+)"', message) or re.search(
+            r"'(?:torch\.)?([\w.]+)'", message
         )
-        reason = first.message.partition(": %")[0]
-        place = re.search(r'"([^"]+)":(\d+):(\d+)', str(first.location))
+        reason = message.partition(": %")[0]
+        place = re.search(r'"([^"]+)":(\d+):(\d+)', str(where))
         location = Location(place[1], int(place[2]), int(place[3])) if place else None
         return refuse(f"cannot import '{name[1]}': {reason}" if name else reason, location)
 

@@ -1,13 +1,19 @@
 """The backward ops that are taken apart before torch-mlir sees them."""
 
+import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch._decomp import decomposition_table
 
 aten = torch.ops.aten
+Ints: TypeAlias = Sequence[int]
 _MEAN = 1
+
+
+def _to_pair(values: Ints) -> list[int]:
+    return [*values, *values][:2]
 
 
 def _nll_loss_backward(
@@ -22,47 +28,86 @@ def _nll_loss_backward(
     return torch.where(is_target, grad if weight is None else grad * weight, 0)
 
 
-def _max_pool_backward(
-    grad: Any,
-    image: Any,
-    kernel: Sequence[int],
-    stride: Sequence[int],
-    padding: Sequence[int],
-    dilation: Sequence[int],
-    ceil_mode: bool,
-    chosen: Any,
-) -> Any:
-    """Adds each tap of the window in place, so that the batch and the channels stay split."""
-    kernel, stride, padding, dilation = (
-        [*pair, *pair][:2] for pair in (kernel, stride or kernel, padding, dilation)
+class _Pooling:
+    """The windows over the last two dimensions of `image`, one for each element of `grad`."""
+
+    def __init__(self, image: Any, grad: Any, kernel: Ints, stride: Ints, padding: Ints) -> None:
+        self.image, self.grad = image, grad
+        self.kernel, self.stride, self.padding = map(_to_pair, (kernel, stride or kernel, padding))
+        self.starts = [
+            torch.arange(count, device=grad.device) * step - low
+            for count, step, low in zip(grad.shape[-2:], self.stride, self.padding, strict=True)
+        ]
+
+    def spread(self, get_part: Callable[[int, int], Any], dilation: Ints = (1,)) -> Any:
+        """Adds what each tap gives to the image. Unlike a scatter, this keeps all splits."""
+        total = torch.zeros_like(self.image)
+        steps = zip(self.kernel, _to_pair(dilation), strict=True)
+        for taps in itertools.product(*(range(0, size * step, step) for size, step in steps)):
+            part = get_part(*taps)
+            for dim in (-2, -1):
+                part = self._place(part, dim, taps[dim] - self.padding[dim])
+            total = total + part
+        return total
+
+    def _place(self, part: Any, dim: int, offset: int) -> Any:
+        """Puts element `i` along `dim` at `offset + i * stride`, if that is in the image."""
+        stride, shape = self.stride[dim], list(part.shape)
+        shape[dim] = self.image.shape[dim]
+        first = max(-(offset // stride), 0)
+        count = min(-((offset - shape[dim]) // stride), part.shape[dim]) - first
+        zeros, start = part.new_zeros(shape), offset + first * stride
+        if count <= 0:
+            return zeros
+        end = start + (count - 1) * stride + 1
+        return zeros.slice_scatter(part.narrow(dim, first, count), dim, start, end, stride)
+
+
+def _max_pool_backward(grad: Any, image: Any, *options: Any) -> Any:
+    kernel, stride, padding, dilation, _, chosen = options
+    pooling = _Pooling(image, grad, kernel, stride, padding)
+    rows, columns = pooling.starts
+
+    def get_part(row: int, column: int) -> Any:
+        position = (rows[:, None] + row) * image.shape[-1] + columns + column
+        return torch.where(chosen == position, grad, 0)
+
+    return pooling.spread(get_part, dilation)
+
+
+def _avg_pool_backward(grad: Any, image: Any, *options: Any) -> Any:
+    kernel, stride, padding, _, counts_padding, divisor = options
+    pooling = _Pooling(image, grad, kernel, stride, padding)
+
+    def count(dim: int) -> Any:
+        starts, margin = pooling.starts[dim], pooling.padding[dim] if counts_padding else 0
+        ends = (starts + pooling.kernel[dim]).clamp(max=image.shape[dim] + margin)
+        return ends - starts.clamp(min=-margin)
+
+    share = grad / (divisor or count(-2)[:, None] * count(-1))
+    return pooling.spread(lambda *_: share)
+
+
+def _convolution_backward(grad: Any, image: Any, kernel: Any, bias_sizes: Any, *rest: Any) -> Any:
+    """torch-mlir has only the plain one, whose input and output a transposed one swaps."""
+    stride, padding, dilation, transposed, _, groups, wanted = rest
+    if not transposed:
+        return NotImplemented
+    plain = stride, padding, dilation, False, [0] * len(stride), groups
+    gradients = (
+        aten.convolution(grad, kernel, None, *plain),
+        aten.convolution_backward(image, grad, kernel, None, *plain, [False, True, False])[1],
+        grad.sum([0, *range(2, grad.dim())]),
     )
-    *outer, height, width = image.shape
-    starts = [torch.arange(n) * step for n, step in zip(grad.shape[-2:], stride, strict=True)]
-    spans = [(n - 1) * step + 1 for n, step in zip(grad.shape[-2:], stride, strict=True)]
-    spread = grad.new_zeros(*outer, spans[0], grad.shape[-1]), grad.new_zeros(*outer, *spans)
-    total = torch.zeros_like(image)
-    for top in range(-padding[0], kernel[0] * dilation[0] - padding[0], dilation[0]):
-        for left in range(-padding[1], kernel[1] * dilation[1] - padding[1], dilation[1]):
-            part = torch.where(
-                chosen == (starts[0][:, None] + top) * width + starts[1] + left, grad, 0
-            )
-            part = torch.slice_scatter(spread[0], part, -2, step=stride[0])
-            part = torch.slice_scatter(spread[1], part, -1, step=stride[1])
-            # What falls on the padding is cut off.
-            cut = part[
-                ..., max(-top, 0) : max(height - top, 0), max(-left, 0) : max(width - left, 0)
-            ]
-            if cut.numel():
-                low = max(top, 0), max(left, 0)
-                high = height - low[0] - cut.shape[-2], width - low[1] - cut.shape[-1]
-                total = total + torch.nn.functional.pad(cut, (low[1], high[1], low[0], high[0]))
-    return total
+    return tuple(value if keep else None for value, keep in zip(gradients, wanted, strict=True))
 
 
 def get_backward_decompositions() -> dict[Any, Callable[..., Any]]:
     """For the tracer, since `run_decompositions` keeps some of these whatever it is told."""
     return {
         **{op: rule for op, rule in decomposition_table.items() if "_backward" in op.name()},
+        aten.avg_pool2d_backward.default: _avg_pool_backward,
+        aten.convolution_backward.default: _convolution_backward,
         aten.nll_loss_backward.default: _nll_loss_backward,
         aten.max_pool2d_with_indices_backward.default: _max_pool_backward,
     }

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch._export.utils import _compiling_state_context
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch_mlir import fx
@@ -30,7 +31,9 @@ _LIBRARIES = tuple(
 
 def _find_caller(frames: Iterable[tuple[str, int]]) -> Location | None:
     """Returns the first of `frames` that is the model's own."""
-    own = (frame for frame in frames if not frame[0].startswith((*_LIBRARIES, "<frozen")))
+    own = (
+        frame for frame in frames if not frame[0].startswith((*_LIBRARIES, "<frozen", "<string>"))
+    )
     return next((Location(file, line, 0) for file, line in own), None)
 
 
@@ -63,11 +66,19 @@ def _record(function: Callable[..., Any], tensors: Sequence[Any]) -> Any:
         with torch.enable_grad(), torch.fx.traceback.preserve_node_meta(), _SourceLines():
             return function(*inputs)
 
-    # Models ask whether they are being exported, and then avoid looking at their data.
-    with _compiling_state_context():
-        return make_fx(
-            run, get_backward_decompositions(), tracing_mode="fake", _allow_non_fake_inputs=True
-        )(*tensors)
+    trace = make_fx(
+        run, get_backward_decompositions(), tracing_mode="fake", _allow_non_fake_inputs=True
+    )
+    try:
+        # Models ask whether they are being exported, and then avoid looking at their data.
+        with _compiling_state_context():
+            return trace(*tensors)
+    except GuardOnDataDependentSymNode as error:
+        stack = reversed(traceback.extract_tb(error.__traceback__))
+        location = _find_caller((frame.filename, frame.lineno or 0) for frame in stack)
+        raise refuse(
+            "cannot import Python code that depends on a tensor's data", location
+        ) from error
 
 
 def _check_and_locate(node: Any) -> None:
@@ -102,6 +113,9 @@ def export(function: Callable[..., Any], tensors: Sequence[Any]) -> ForeignModul
     for node in program.graph.nodes:
         _check_and_locate(node)
         _count_dim_from_front(node)
+        # Where the module lies says nothing about the mesh, and torch-mlir takes only the CPU.
+        if node.kwargs.get("device"):
+            node.update_kwarg("device", torch.device("cpu"))
     raw = fx.export_and_import(program, decomposition_table={})
     text = raw.operation.get_asm(enable_debug_info=True)
     return torch_lowering.parse(_worker.compiler.call(torch_lowering.lower_to_linalg, text))
