@@ -11,3 +11,7 @@ if(MESHWRIGHT_HAS_CUDA)
   target_include_directories(mw-bench-all-reduce SYSTEM PRIVATE
     ${CUDA_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 endif()
+
+add_meshwright_executable(solve-instance solve-instance.cpp
+  LINK MeshwrightSolver nlohmann_json::nlohmann_json)
+set_target_properties(solve-instance PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -1,62 +1,21 @@
 """Compares Meshwright's traffic with XLA's, and its compile time with Shardy's."""
 
 import argparse
-import json
 import math
 import re
 import statistics
-import subprocess
 import tempfile
-import time
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import lowering
 import models
+from harness import Meshwright, print_header, print_row
+from search import compare_search
 from xla_cost import measure_xla
 
 CASES = models.RUNNABLE | models.LARGE
 SHARDING_PASSES = ("Propagate", "InsertReshards", "InsertCommActions", "Partition")
 REPEATS = 5
-
-
-@dataclass
-class Meshwright:
-    """Runs `mw-opt` on programs given as text."""
-
-    tool: Path
-    scratch: Path
-
-    def run(self, program: str, *flags: str) -> tuple[float, int, str]:
-        """Returns the wall time, the peak resident bytes and the standard error."""
-        source, usage = self.scratch / "program.mlir", self.scratch / "usage"
-        source.write_text(program)
-        # A child's own peak would start from that of this process, which holds JAX.
-        command = ["/usr/bin/time", "-f", "%M", "-o", str(usage), str(self.tool), str(source)]
-        start = time.perf_counter()
-        done = subprocess.run(
-            [*command, *flags, "-o", "/dev/null"], capture_output=True, text=True, check=False
-        )
-        seconds = time.perf_counter() - start
-        if done.returncode:
-            raise SystemExit(done.stderr)
-        return seconds, 1024 * int(usage.read_text()), done.stderr
-
-    def report(self, program: str, options: str = "") -> Any:
-        report = self.scratch / "report.json"
-        self.run(program, f"--mw-pipeline={options}", f"--mw-report=file={report}")
-        return json.loads(report.read_text())
-
-
-def print_row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def print_header(*titles: str) -> None:
-    print()
-    print_row(*titles)
-    print_row("---", *["---:"] * (len(titles) - 1))
 
 
 def compare_traffic(meshwright: Meshwright, names: list[str]) -> None:
@@ -161,7 +120,7 @@ def compare_compile_time(meshwright: Meshwright, names: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
     parser.add_argument("models", nargs="*", help=f"default: all of {', '.join(CASES)}")
-    parser.add_argument("--only", choices=("traffic", "compile"))
+    parser.add_argument("--only", choices=("traffic", "compile", "search"))
     parser.add_argument("--mw-opt", type=Path, required=True)
     options = parser.parse_args()
     if unknown := set(options.models) - set(CASES):
@@ -169,10 +128,12 @@ def main() -> None:
     names = options.models or list(CASES)
     with tempfile.TemporaryDirectory() as scratch:
         meshwright = Meshwright(options.mw_opt, Path(scratch))
-        if options.only != "compile":
+        if options.only in (None, "traffic"):
             compare_traffic(meshwright, names)
-        if options.only != "traffic":
+        if options.only in (None, "compile"):
             compare_compile_time(meshwright, names)
+        if options.only in (None, "search"):
+            compare_search(meshwright, {name: CASES[name]() for name in names})
 
 
 if __name__ == "__main__":

@@ -337,20 +337,22 @@ RUNNABLE: dict[str, Callable[[], Case]] = {
     "conv": conv,
 }
 
+LLAMA_8B: dict[str, Any] = {
+    "layers": 32,
+    "B": 64,
+    "S": 8192,
+    "D": 4096,
+    "F": 14336,
+    "heads": 32,
+    "kv": 8,
+    "V": 128256,
+    "lookup": False,
+}
+
 # Real sizes, compiled but never run.
 LARGE: dict[str, Callable[[], Case]] = {
     "llama_8b": lambda: llama_3d(
-        "Llama 3 8B's shapes on 64 devices",
-        {"dp": 2, "fsdp": 8, "tp": 4},
-        layers=32,
-        B=64,
-        S=8192,
-        D=4096,
-        F=14336,
-        heads=32,
-        kv=8,
-        V=128256,
-        lookup=False,
+        "Llama 3 8B's shapes on 64 devices", {"dp": 2, "fsdp": 8, "tp": 4}, **LLAMA_8B
     ),
     "llama_405b": lambda: llama_3d(
         "Llama 3 405B's shapes on 16,384 devices",

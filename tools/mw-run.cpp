@@ -58,6 +58,11 @@ struct Flags {
       cl::desc("Split attention along the mesh's \"ulysses\" and \"cp\""), in};
   cl::opt<bool> autoShard{
       "auto", cl::desc("Choose the missing shardings by search"), in};
+  cl::opt<double> optimizerState{
+      "optimizer-state", cl::value_desc("multiple"),
+      cl::desc("How many times its parameters' bytes a device keeps for the "
+               "optimizer, within the memory limit"),
+      in};
   cl::opt<uint64_t> memoryLimit{
       "memory-limit", cl::value_desc("bytes"), cl::init(mw::noMemoryLimit),
       cl::desc("The most that a device may hold at once"), in};
@@ -97,6 +102,7 @@ int main(int argc, char **argv) {
   pipeline.regather = flags.regather.getValue();
   pipeline.sequenceParallel = flags.sequenceParallel.getValue();
   pipeline.autoShard = flags.autoShard.getValue();
+  pipeline.optimizerState = flags.optimizerState.getValue();
   pipeline.memoryLimit = flags.memoryLimit.getValue();
   pipeline.verify = !flags.noVerify;
   if (!flags.machine.empty())

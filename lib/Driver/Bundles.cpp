@@ -159,6 +159,9 @@ FailureOr<Program> ProgramCompiler::compile(ModuleOp module) {
     forward.copyOptionValuesFrom(options.pipeline);
     forward.grad = false;
     forward.sequenceParallel = false;
+    // The update follows the shardings that the model has by now.
+    forward.autoShard = false;
+    forward.devices = 0;
     if (failed(isSharded ? shardUpdate(update, *findMain(module), forward)
                          : unshard(update, forward)))
       return failure();

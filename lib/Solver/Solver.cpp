@@ -17,6 +17,8 @@ using namespace meshwright::solver;
 
 /// Costs that are this close count as equal.
 static constexpr double tolerance = 1e-9;
+/// Assignments that are closer than this in cost are not worth parting.
+static constexpr double rivalry = 1e-4;
 
 namespace {
 
@@ -27,6 +29,8 @@ struct Branch {
   double bound = 0;
   /// The last relaxed assignments that did and did not fit; possibly empty.
   Assignment fitting = {}, exceeding = {};
+  /// The last two that differ in cost. The prices are caught between them.
+  Assignment last = {}, rival = {};
 };
 
 class Search {
@@ -138,6 +142,11 @@ bool Search::tighten(Branch &branch, unsigned maxSteps) {
     }
 
     last = std::move(relaxed.choices);
+    double cost = problem.getCost(last);
+    if (!branch.last.empty() &&
+        std::abs(problem.getCost(branch.last) - cost) > cost * rivalry)
+      branch.rival = branch.last;
+    branch.last = last;
     std::vector<double> profile = problem.getProfile(last);
     (problem.getLoad(profile) <= 1 ? branch.fitting : branch.exceeding) = last;
     Assignment previous = best.fits() ? best.choices : Assignment();
@@ -155,7 +164,6 @@ bool Search::tighten(Branch &branch, unsigned maxSteps) {
       options.onProgress(best);
     if (branch.bound >= getCutoff())
       return false;
-    double cost = problem.getCost(last);
     if (!branch.prices.update(profile, cost < forbidden ? cost : branch.bound))
       break;
   }
@@ -163,12 +171,11 @@ bool Search::tighten(Branch &branch, unsigned maxSteps) {
   return true;
 }
 
-/// Parts the assignments that did and did not fit where their memory differs
-/// most. Failing that, decides the variable with the most neighbours.
+/// Parts the last two assignments where their memory differs most.
+/// Failing that, decides the variable with the most neighbours.
 void Search::split(Branch branch) {
-  const Assignment &small =
-      branch.fitting.empty() ? best.choices : branch.fitting;
-  const Assignment &large = branch.exceeding.empty() ? small : branch.exceeding;
+  const Assignment &rival = branch.rival.empty() ? best.choices : branch.rival;
+  const Assignment &last = branch.last.empty() ? rival : branch.last;
   std::vector<double> usagePrices = branch.prices.getUsagePrices();
   // The priced memory of the variable's own terms, were it to take `choice`.
   auto getWorth = [&](Variable variable, Choice choice) {
@@ -189,12 +196,12 @@ void Search::split(Branch branch) {
     if (domain.size() == 1)
       continue;
     double low = 0, high = 0;
-    bool differs = !small.empty() && small[variable] != large[variable] &&
-                   std::ranges::binary_search(domain, small[variable]) &&
-                   std::ranges::binary_search(domain, large[variable]);
+    bool differs = !rival.empty() && rival[variable] != last[variable] &&
+                   std::ranges::binary_search(domain, rival[variable]) &&
+                   std::ranges::binary_search(domain, last[variable]);
     if (differs) {
-      low = getWorth(variable, small[variable]);
-      high = getWorth(variable, large[variable]);
+      low = getWorth(variable, rival[variable]);
+      high = getWorth(variable, last[variable]);
     }
     std::tuple score(std::abs(high - low), differs, degrees[variable]);
     if (chosen == Term::none || score > bestScore)
@@ -210,8 +217,8 @@ void Search::split(Branch branch) {
 
   std::vector<Choice> domain = std::move(branch.domains[chosen]);
   Choice pivot =
-      !large.empty() && std::ranges::binary_search(domain, large[chosen])
-          ? large[chosen]
+      !last.empty() && std::ranges::binary_search(domain, last[chosen])
+          ? last[chosen]
           : domain.front();
   branch.prices.loosen();
   for (bool side : {false, true}) {

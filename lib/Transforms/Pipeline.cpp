@@ -12,7 +12,6 @@
 #include "meshwright/Transforms/Import.h"
 #include "meshwright/Transforms/Layouts.h"
 #include "meshwright/Transforms/LegalizeComm.h"
-
 #include "meshwright/Transforms/VerifySpmd.h"
 #include "mlir/Pass/PassManager.h"
 

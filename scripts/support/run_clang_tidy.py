@@ -3,6 +3,8 @@
 A clean result is remembered under a hash of the tool's version, its configuration, the compile
 command, the source and the project headers that it includes. The tree's own path is left out of
 the hash, so checkouts share the cache.
+
+Most of a run goes to reading MLIR's headers, so several sources are checked as one file.
 """
 
 import argparse
@@ -13,14 +15,21 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "meshwright/clang-tidy"
 INCLUDE = re.compile(rb'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
+# What a source declares for itself alone, and a neighbour might declare too.
+LOCAL_NAME = re.compile(
+    rb"^(?:static\s[^;={(]*?(\w+)\s*[;={(]|(?:class|struct|enum class|using) (\w+) [:={])",
+    re.MULTILINE,
+)
+MAX_BATCH = 10
 
 
 @cache
@@ -38,6 +47,34 @@ def find_inputs(source: Path, search_path: list[Path]) -> list[Path]:
             if header and header not in inputs:
                 inputs.append(header)
     return inputs
+
+
+@dataclass
+class Batch:
+    """Sources with one configuration and one compile command."""
+
+    config: Path
+    flags: list[str]
+    sources: list[Path] = field(default_factory=list)
+    names: set[tuple[bytes, bytes]] = field(default_factory=set)
+
+
+def make_batches(commands: dict[Path, str]) -> list[Batch]:
+    batches: dict[tuple[object, ...], list[Batch]] = {}
+    for source, command in sorted(commands.items()):
+        config = next(f / ".clang-tidy" for f in source.parents if (f / ".clang-tidy").is_file())
+        words = shlex.split(command)
+        flags = words[1 : words.index("-o")]
+        names = set(LOCAL_NAME.findall(read(source)))
+        # Each program has its own `main`, and different libraries their own `using namespace`.
+        family = source if b"int main(" in read(source) else source.relative_to(ROOT).parts[:2]
+        alike = batches.setdefault((config, family, source.suffix, *flags), [])
+        batch = next((b for b in alike if len(b.sources) < MAX_BATCH and not b.names & names), None)
+        if not batch:
+            alike.append(batch := Batch(config, flags))
+        batch.sources.append(source)
+        batch.names |= names
+    return [batch for alike in batches.values() for batch in alike]
 
 
 @dataclass
@@ -62,19 +99,27 @@ class Linter:
             digest.update(hashlib.sha256(read(file)).digest())
         return CACHE / digest.hexdigest()
 
-    def check(self, source: Path, stamp: Path) -> bool:
-        run = subprocess.run(
-            [self.tool, "--quiet", "-p", self.build, source],
-            capture_output=True,
-            text=True,
-            errors="replace",
-            check=False,
-        )
-        if run.returncode != 0:
-            print(run.stdout + run.stderr, flush=True)
-            return False
-        stamp.touch()
-        return True
+    def check(self, batch: Batch, sources: list[Path]) -> list[Path]:
+        """Returns those of `sources` that are known to be clean."""
+        with tempfile.NamedTemporaryFile("w", suffix=sources[0].suffix) as joined:
+            joined.writelines(f'#include "{source}"\n' for source in sources)
+            joined.flush()
+            options = ["--quiet", f"--config-file={batch.config}"]
+            run = subprocess.run(
+                [self.tool, *options, joined.name, "--", *batch.flags],
+                capture_output=True,
+                text=True,
+                errors="replace",
+                check=False,
+            )
+        if run.returncode == 0:
+            return sources
+        if len(sources) > 1 and "[clang-diagnostic-error]" in run.stdout:
+            # They do not compile together.
+            middle = len(sources) // 2
+            return self.check(batch, sources[:middle]) + self.check(batch, sources[middle:])
+        print(run.stdout + run.stderr, flush=True)
+        return []
 
 
 def main() -> int:
@@ -86,18 +131,24 @@ def main() -> int:
     version = subprocess.check_output([args.tool, "--version"]).splitlines()[0]
     linter = Linter(args.tool, version, args.build.resolve())
 
-    stamps = {}
-    for entry in json.loads(read(linter.build / "compile_commands.json")):
-        source = Path(entry["file"]).resolve()
-        if not source.is_relative_to(linter.build):
-            stamps[source] = linter.get_stamp(source, entry["command"])
-    stale = {source: stamp for source, stamp in stamps.items() if not stamp.exists()}
+    entries = json.loads(read(linter.build / "compile_commands.json"))
+    commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+    stamps = {
+        source: linter.get_stamp(source, command)
+        for source, command in commands.items()
+        if not source.is_relative_to(linter.build)
+    }
+    stale = {source: commands[source] for source, stamp in stamps.items() if not stamp.exists()}
     print(f"Checking {len(stale)} of {len(stamps)} sources; the rest are cached.", flush=True)
+
+    def check(batch: Batch) -> None:
+        for source in linter.check(batch, batch.sources):
+            stamps[source].touch()
 
     CACHE.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(linter.check, stale.keys(), stale.values()))
-    return 0 if all(results) else 1
+        list(pool.map(check, make_batches(stale)))
+    return 0 if all(stamp.exists() for stamp in stamps.values()) else 1
 
 
 if __name__ == "__main__":

@@ -135,3 +135,27 @@ func.func @gather_and_slice(%a: tensor<2xf32>) -> tensor<2xf32> {
   %1 = mw.local_slice %0 @mesh [{"x"}] : tensor<4xf32> -> tensor<2xf32>
   return %1 : tensor<2xf32>
 }
+
+// CHECK-LABEL: @two_gathers
+// CHECK-NEXT: mw.all_gather %arg0 @mesh [{"x", "y":(2)2}, {"y":(1)2}] : tensor<1x3xf32> -> tensor<4x6xf32>
+// CHECK-NEXT: return
+func.func @two_gathers(%a: tensor<1x3xf32>) -> tensor<4x6xf32> {
+  %0 = mw.all_gather %a @mesh [{"y":(2)2}, {"y":(1)2}] : tensor<1x3xf32> -> tensor<2x6xf32>
+  %1 = mw.all_gather %0 @mesh [{"x"}, {}] : tensor<2x6xf32> -> tensor<4x6xf32>
+  return %1 : tensor<4x6xf32>
+}
+
+// CHECK-LABEL: @two_gathers_with_padding
+// CHECK-COUNT-2: mw.all_gather
+func.func @two_gathers_with_padding(%a: tensor<2xf32>) -> tensor<14xf32> {
+  %0 = mw.all_gather %a @mesh [{"y"}] : tensor<2xf32> -> tensor<7xf32>
+  %1 = mw.all_gather %0 @mesh [{"x"}] : tensor<7xf32> -> tensor<14xf32>
+  return %1 : tensor<14xf32>
+}
+
+// On this machine, only "y" stays inside a node.
+// RUN: sed '1i module attributes {mw.machine = "a100-pcie"} {' %s | sed '$a }' \
+// RUN:   | mw-opt --mw-optimize-comm | FileCheck %s --check-prefix=LINKS
+// LINKS-LABEL: @two_gathers(
+// LINKS-NEXT: mw.all_gather
+// LINKS-NEXT: mw.all_gather

@@ -58,6 +58,7 @@ def check_stages(source, options):
         raise Failure(fallback[0])
     # The first pass may make remarks about chunks.
     dumps = dumps[dumps.index("// -----// IR Dump") :]
+    dumps = re.sub(".*remark: searching.*", "", dumps)
     stages = source.with_name("stages.mlir")
     stages.write_text(
         "// Each stage's output.\n" + re.sub(r"// (IR Dump.*) //-+ //", r"\n// \1", dumps)
@@ -65,19 +66,20 @@ def check_stages(source, options):
     _run("mw-opt", stages, "--split-input-file", "--verify-roundtrip")
 
 
-def check_forward(seed, folder, max_steps, chunks):
+def check_forward(seed, folder, max_steps, chunks, options):
     """The sharded program computes what the unsharded one does."""
     program = generate(seed, max_steps=max_steps, chunks=chunks)
     arguments = _write(folder, "program", program.text, _tensors(program))
-    check_stages(arguments[0], "")
-    _run("mw-run", *arguments, "--check", *["--rtol=0"] * program.is_exact)
+    check_stages(arguments[0], " ".join(options))
+    flags = [f"--{option}" for option in options]
+    _run("mw-run", *arguments, *flags, "--check", *["--rtol=0"] * program.is_exact)
 
 
-def check_gradients(seed, folder, max_steps, chunks):
+def check_gradients(seed, folder, max_steps, chunks, options):
     """The sharded gradients agree with finite differences of the unsharded loss."""
     program = generate(seed, differentiable=True, max_steps=max_steps, chunks=chunks)
     arguments = _write(folder, "program", program.text, _tensors(program))
-    options = ["grad", "regather"] if seed % 4 == 0 else ["grad"]
+    options = [*options, "grad", *["regather"] * (seed % 4 == 0)]
     check_stages(arguments[0], " ".join(options))
     output = folder / "gradients.safetensors"
     # A gradient that cancels to zero is all rounding, so it needs an absolute tolerance.

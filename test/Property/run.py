@@ -16,6 +16,7 @@ def parse_arguments():
     parser.add_argument("--count", type=int, default=1, help="how many seeds to run")
     parser.add_argument("--grad", action="store_true", help="check gradients")
     parser.add_argument("--chunks", action="store_true", help="give the signature mw.chunks")
+    parser.add_argument("--auto", action="store_true", help="search for the missing shardings")
     parser.add_argument("--max-steps", type=int, help="end each program early, to narrow a failure")
     parser.add_argument("--bin", type=Path, help="the folder of mw-opt and mw-run, if not on PATH")
     parser.add_argument("--keep", type=Path, help="where failing programs stay")
@@ -38,7 +39,7 @@ def main():
         folder = root / f"{kind}-{seed}"
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            check(seed, folder, options.max_steps, options.chunks)
+            check(seed, folder, options.max_steps, options.chunks, ["auto"] * options.auto)
         except checks.Failure as failure:
             failures.append(seed)
             print(f"FAILED: seed {seed}, kept in {folder}\n{failure}\n", flush=True)

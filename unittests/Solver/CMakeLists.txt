@@ -1,1 +1,5 @@
-add_meshwright_unittest(SolverTests BinaryEnergyTest.cpp LINK MeshwrightSolver)
+add_meshwright_unittest(MeshwrightSolverTests
+  BinaryEnergyTest.cpp
+  RepeatsTest.cpp
+  SolverTest.cpp
+  LINK MeshwrightSolver)

@@ -16,7 +16,8 @@ def OptimizeComm : Pass<"mw-optimize-comm"> {
     Works on one device's program, before `mw-legalize-comm`.
 
     - Identical collectives are shared.
-    - All-reduces in a row become one, over all their axes.
+    - All-reduces in a row become one, over all their axes. So do all-gathers
+      that use the same link.
     - An all-reduce that is only sliced becomes a reduce-scatter.
     - A slice moves before a collective on other axes.
     - Terms of a sum that go through the same collective are added first.

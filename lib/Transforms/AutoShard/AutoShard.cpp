@@ -170,8 +170,7 @@ LogicalResult AutoShardPass::checkFit(FunctionOpInterface function,
   if (!outcome.fits)
     emitWarning(function.getLoc())
         << llvm::formatv("no plan for @{0} fits the machine's {1:f0} bytes; "
-                         "the one chosen needs "
-                         "{2:f0}",
+                         "the one chosen needs {2:f0}",
                          function.getName(), hardware.memory, peakBytes);
   return success();
 }

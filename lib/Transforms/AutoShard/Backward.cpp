@@ -24,9 +24,10 @@ using namespace mlir::mw::search;
 static constexpr StringLiteral forwardMark = "forward";
 
 Backward::Backward(const Graph &graph) {
-  for (const Step &step : graph.steps)
-    steps.emplace_back().savedSlots.resize(step.results.size() +
-                                           step.operands.size());
+  for (const Step &step : graph.steps) {
+    llvm::SmallBitVector none(step.results.size() + step.operands.size());
+    steps.push_back({.savedSlots = none, .remadeSlots = none});
+  }
 }
 
 /// The step that `loc` was tagged with. Rules give what they build the location
@@ -144,17 +145,23 @@ LogicalResult Backward::analyze(const Graph &graph,
       return;
     OfStep &backward = steps[step->index];
     backward.flops += getMatmulFlops(op);
-    backward.repeatsStep |= op->hasAttr(forwardMark);
+    // An elementwise op on tensors has moved into a generic by now.
+    op->walk([&](Operation *nested) {
+      if (nested->hasAttr(forwardMark))
+        backward.remadeSlots.set();
+    });
     for (Value operand : op->getOperands()) {
       if (auto barrier = operand.getDefiningOp<BarrierOp>())
         operand =
             barrier->getOperand(cast<OpResult>(operand).getResultNumber());
       std::optional<ValueName> name = getName(operand);
-      if (!name || isBackward(operand.getDefiningOp()))
+      if (!name)
         continue;
+      auto &slots = isBackward(operand.getDefiningOp()) ? backward.remadeSlots
+                                                        : backward.savedSlots;
       for (auto [slot, slotName] : llvm::enumerate(names[step->index]))
         if (slotName == name)
-          backward.savedSlots.set(slot);
+          slots.set(slot);
     }
   });
   return success();

@@ -24,8 +24,8 @@ struct Backward {
     double flops = 0;
     /// The results, then the operands, that it reads from the forward pass.
     llvm::SmallBitVector savedSlots;
-    /// Whether it runs the step again, and so the step's reshards.
-    bool repeatsStep = false;
+    /// The slots that it makes again instead, with their reshards.
+    llvm::SmallBitVector remadeSlots;
   };
 
   /// No backward pass at all.

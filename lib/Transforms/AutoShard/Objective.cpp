@@ -7,14 +7,13 @@
 
 // Time is what `mw-report` counts: contractions and collectives. Memory follows
 // the lives of the tensors, their resharded copies and their gradients. It
-// leaves out the temporaries of collectives and gradient rules, so a plan is
+// leaves out some temporaries of collectives and gradient rules, so a plan is
 // compiled before it is taken to fit.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/AutoShard/Objective.h"
 #include "Analysis/OpCosts.h"
-
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
 using namespace mlir;
@@ -31,13 +30,14 @@ namespace {
 class ProblemBuilder {
 public:
   ProblemBuilder(Space &space, const meshwright::Machine &machine,
-                 const AutoShardOptions &options)
+                 const AutoShardOptions &options, double maxPlans)
       : space(space), program(space.program), machine(machine),
-        options(options) {}
+        options(options), maxPlans(maxPlans) {}
 
-  Problem build() &&;
+  std::optional<Problem> build() &&;
 
 private:
+  bool hasGivenUp() const { return space.times.getPlanningWork() > maxPlans; }
   void addWork(const Step &step);
   void addSource(const Tensor &tensor);
   void addFlow(const Flow &flow);
@@ -48,19 +48,32 @@ private:
   /// The bytes of `to` wherever it differs from `from`.
   Term getCopyBytes(RankedTensorType type, Port from, Port to);
   Term getSeconds(RankedTensorType type, Port from, Port to, bool isBackward);
+  /// What the reshard holds for a moment, beyond the tensors that outlast it.
+  Term getScratchBytes(RankedTensorType type, Port from, Port to,
+                       bool isBackward);
+  ReshardTimes::Price getPrice(ReshardTimes::ForType &times, Holding source,
+                               Holding target, bool isBackward);
   void addCost(Term term, double scale);
   void addUsage(Term term, Time begin, Time end, double scale = 1);
 
-  enum class Quantity : uint8_t { Bytes, CopyBytes, Forward, Backward };
-  /// Calls `getEntry` on each holding, or pair, unless the table is known.
+  enum class Quantity : uint8_t {
+    Bytes,
+    CopyBytes,
+    ForwardSeconds,
+    BackwardSeconds,
+    ForwardScratch,
+    BackwardScratch
+  };
+  /// Calls `getEntry` on each choice, or pair, unless the table is known.
   Term getTerm(Quantity quantity, RankedTensorType type, Port first,
                std::optional<Port> second,
-               function_ref<double(Holding, Holding, size_t column)> getEntry);
+               function_ref<double(size_t row, size_t column)> getEntry);
 
   Space &space;
   const Program &program;
   const meshwright::Machine &machine;
   const AutoShardOptions &options;
+  double maxPlans;
   Problem problem;
   DenseMap<std::tuple<Quantity, Type, const Column *, const Column *>, Table>
       tables;
@@ -71,7 +84,7 @@ private:
       usageNumbers;
   /// Until when each tensor lives in the layout in which it was made.
   DenseMap<const Tensor *, Time> sourceEnds;
-  /// When each tensor's gradient first exists.
+  /// When each tensor's gradient first exists in that layout.
   DenseMap<const Tensor *, Time> gradientBegins;
 };
 } // namespace
@@ -80,56 +93,80 @@ private:
 // Terms
 //===----------------------------------------------------------------------===//
 
-Term ProblemBuilder::getTerm(
-    Quantity quantity, RankedTensorType type, Port first,
-    std::optional<Port> second,
-    function_ref<double(Holding, Holding, size_t)> getEntry) {
-  Table &table =
-      tables[{quantity, type, first.column, second ? second->column : nullptr}];
+Term ProblemBuilder::getTerm(Quantity quantity, RankedTensorType type,
+                             Port first, std::optional<Port> second,
+                             function_ref<double(size_t, size_t)> getEntry) {
+  std::tuple key(quantity, type, first.column,
+                 second ? second->column : nullptr);
+  Table table = tables.lookup(key);
   if (!table) {
+    size_t numRows = first.column->size(),
+           numColumns = second ? second->column->size() : 1;
     std::vector<double> values;
-    const Column single(1);
-    for (Holding row : *first.column)
-      for (auto [index, column] :
-           llvm::enumerate(second ? *second->column : single))
-        values.push_back(getEntry(row, column, index));
-    table = makeTable(std::move(values));
+    values.reserve(numRows * numColumns);
+    for (size_t row = 0; row < numRows && !(second && hasGivenUp()); ++row)
+      for (size_t column = 0; column < numColumns; ++column)
+        values.push_back(getEntry(row, column));
+    tables[key] = table = makeTable(std::move(values));
   }
   return {first.variable, second ? second->variable : Term::none, table};
 }
 
 Term ProblemBuilder::getBytes(RankedTensorType type, Port port) {
-  return getTerm(Quantity::Bytes, type, port, std::nullopt,
-                 [&](Holding holding, Holding, size_t) {
-                   return getTensorBytes(
-                       type.clone(space.times.getLayout(holding.layout)
-                                      .getLocalShape(type.getShape())));
-                 });
+  return getTerm(
+      Quantity::Bytes, type, port, std::nullopt, [&](size_t row, size_t) {
+        const Layout &layout = space.times.getLayout(port[row].layout);
+        return getTensorBytes(
+            type.clone(layout.getLocalShape(type.getShape())));
+      });
 }
 
 Term ProblemBuilder::getCopyBytes(RankedTensorType type, Port from, Port to) {
   Table bytes = getBytes(type, to).table;
-  return getTerm(Quantity::CopyBytes, type, from, to,
-                 [&](Holding source, Holding target, size_t column) {
-                   return source.layout == target.layout ? 0 : (*bytes)[column];
-                 });
+  return getTerm(
+      Quantity::CopyBytes, type, from, to, [&](size_t row, size_t column) {
+        return from[row].layout == to[column].layout ? 0 : (*bytes)[column];
+      });
+}
+
+ReshardTimes::Price ProblemBuilder::getPrice(ReshardTimes::ForType &times,
+                                             Holding source, Holding target,
+                                             bool isBackward) {
+  if (!isBackward)
+    return times.getPrice(source.layout, target.layout);
+  if (source.gradient == target.gradient)
+    return {};
+  // The gradient of a pending sum is the same for each of its terms.
+  return times.getPrice(target.gradient, space.times.getReduced(source.layout));
 }
 
 Term ProblemBuilder::getSeconds(RankedTensorType type, Port from, Port to,
                                 bool isBackward) {
   ReshardTimes::ForType &times = space.times.getFor(type);
-  return getTerm(isBackward ? Quantity::Backward : Quantity::Forward, type,
-                 from, to, [&](Holding source, Holding target, size_t) {
-                   if (!isBackward)
-                     return times.getSeconds(source.layout, target.layout);
-                   // The gradient of a pending sum is the same for each of its
-                   // terms.
-                   return source.gradient == target.gradient
-                              ? 0
-                              : times.getSeconds(
-                                    target.gradient,
-                                    space.times.getReduced(source.layout));
-                 });
+  return getTerm(
+      isBackward ? Quantity::BackwardSeconds : Quantity::ForwardSeconds, type,
+      from, to, [&](size_t row, size_t column) {
+        return getPrice(times, from[row], to[column], isBackward).seconds;
+      });
+}
+
+Term ProblemBuilder::getScratchBytes(RankedTensorType type, Port from, Port to,
+                                     bool isBackward) {
+  ReshardTimes::ForType &times = space.times.getFor(type);
+  Table fromBytes = getBytes(type, from).table,
+        toBytes = getBytes(type, to).table;
+  auto getEntry = [&](size_t row, size_t column) {
+    auto [seconds, packs] = getPrice(times, from[row], to[column], isBackward);
+    double source = (*fromBytes)[row], target = (*toBytes)[column];
+    // Packing holds the larger shard twice. Forward, both shards are counted
+    // already; backward, only the target's gradient is.
+    if (packs)
+      return 2 * std::max(source, target) - target - (isBackward ? 0 : source);
+    return isBackward && seconds > 0 ? source : 0;
+  };
+  return getTerm(isBackward ? Quantity::BackwardScratch
+                            : Quantity::ForwardScratch,
+                 type, from, to, getEntry);
 }
 
 void ProblemBuilder::addCost(Term term, double scale) {
@@ -200,7 +237,8 @@ void ProblemBuilder::addWork(const Step &step) {
       LayoutId pending =
           space.times.getId(rule.getLayout(rule.results.front(), axes));
       seconds += space.times.getFor(result->type)
-                     .getSeconds(pending, space.times.getReduced(pending));
+                     .getPrice(pending, space.times.getReduced(pending))
+                     .seconds;
     }
     return seconds;
   });
@@ -214,13 +252,20 @@ void ProblemBuilder::addReshard(const Flow &flow, Port from, Port to,
   bool isRegathered = options.regather && use.end > program.getEnd() / 2 &&
                       program.weights.contains(flow.tensor);
   Block *block = Value(flow.value).getParentBlock();
-  bool isRepeated = program.backward.steps[use.step->index].repeatsStep &&
-                    block != &FunctionOpInterface(program.function).front();
+  bool isRepeated =
+      program.backward.steps[use.step->index].remadeSlots[use.getSlot()] &&
+      block != &FunctionOpInterface(program.function).front();
   double runs = getRunCount(block);
   addCost(getSeconds(type, from, to, /*isBackward=*/false),
           isRegathered || isRepeated ? 2 * runs : runs);
-  if (use.hasGradient)
+  addUsage(getScratchBytes(type, from, to, /*isBackward=*/false), begin,
+           begin + 1);
+  if (use.hasGradient) {
     addCost(getSeconds(type, from, to, /*isBackward=*/true), runs);
+    Time backward = program.getBackwardTime(*use.step) + 1;
+    addUsage(getScratchBytes(type, from, to, /*isBackward=*/true), backward,
+             backward + 1);
+  }
 
   Term copy = getCopyBytes(type, from, to);
   if (isRegathered) {
@@ -253,6 +298,12 @@ void ProblemBuilder::addFlow(const Flow &flow) {
       all.end = std::max(all.end, use.end);
     }
     addReshard(flow, from, *hub, sourceEnd, all);
+    // The uses' gradients add up in the layout of the hub.
+    if (all.hasGradient) {
+      Time summed = program.getBackwardTime(*all.step) + 2;
+      addUsage(getBytes(tensor.type, *hub),
+               std::exchange(gradientBegins[&tensor], summed), summed);
+    }
     std::tie(from, sourceEnd) = std::pair(*hub, all.end);
   }
   for (const Use &use : flow.uses) {
@@ -289,7 +340,7 @@ void ProblemBuilder::addSource(const Tensor &tensor) {
                  getRunCount(maker->op->getBlock()));
 }
 
-Problem ProblemBuilder::build() && {
+std::optional<Problem> ProblemBuilder::build() && {
   problem.sizes = space.getSizes();
   problem.capacities.assign(program.getEnd() + 1, forbidden);
 
@@ -312,15 +363,19 @@ Problem ProblemBuilder::build() && {
   for (const Step *step : program.originals.keys())
     if (!step->isTransfer)
       addWork(*step);
+  for (const Flow &flow : program.flows)
+    addFlow(flow);
   for (const Tensor &tensor : program.graph.tensors)
     if (tensor.origin != Tensor::Origin::Constant)
       addSource(tensor);
-  for (const Flow &flow : program.flows)
-    addFlow(flow);
+  if (hasGivenUp())
+    return std::nullopt;
   return std::move(problem);
 }
 
-Problem search::buildProblem(Space &space, const meshwright::Machine &machine,
-                             const AutoShardOptions &options) {
-  return ProblemBuilder(space, machine, options).build();
+std::optional<Problem> search::buildProblem(Space &space,
+                                            const meshwright::Machine &machine,
+                                            const AutoShardOptions &options,
+                                            double maxPlans) {
+  return ProblemBuilder(space, machine, options, maxPlans).build();
 }

@@ -15,9 +15,10 @@ namespace mlir::mw::search {
 
 /// The problem for the solver, in seconds and bytes, with unlimited capacities.
 /// Its last time is not one of the program's, but holds the stored parameters.
-meshwright::solver::Problem buildProblem(Space &space,
-                                         const meshwright::Machine &machine,
-                                         const AutoShardOptions &options);
+/// Gives up if that takes more planning work than `maxPlans`.
+std::optional<meshwright::solver::Problem>
+buildProblem(Space &space, const meshwright::Machine &machine,
+             const AutoShardOptions &options, double maxPlans);
 
 } // namespace mlir::mw::search
 

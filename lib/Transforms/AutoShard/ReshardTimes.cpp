@@ -27,58 +27,81 @@ LayoutId ReshardTimes::getId(const Layout &layout) {
   return id;
 }
 
-double ReshardTimes::ForType::getSeconds(LayoutId source, LayoutId target) {
+ReshardTimes::Price ReshardTimes::ForType::getPrice(LayoutId source,
+                                                    LayoutId target) {
   if (source == target)
-    return 0;
+    return {};
   if (source >= known.size())
     known.resize(source + 1);
-  std::vector<double> &row = known[source];
+  std::vector<Price> &row = known[source];
   if (target >= row.size())
-    row.resize(target + 1, -1);
-  if (row[target] < 0)
-    row[target] = times.findSeconds(type, source, target);
+    row.resize(target + 1, {.seconds = -1});
+  if (row[target].seconds < 0)
+    row[target] = times.findPrice(type, source, target);
   return row[target];
 }
 
-double ReshardTimes::findSeconds(RankedTensorType type, LayoutId source,
-                                 LayoutId target) {
+ReshardTimes::Time ReshardTimes::plan(ArrayRef<DimPattern> dims,
+                                      LayoutId source, LayoutId target) {
+  Layout start{{}, layouts[source].unreduced, layouts[source].combiner};
+  Layout goal{{}, layouts[target].unreduced, layouts[target].combiner};
+  meshwright::Shape shape;
+  for (auto [startAxes, goalAxes, extent] : dims) {
+    start.dims.push_back(axisLists[startAxes]);
+    goal.dims.push_back(axisLists[goalAxes]);
+    shape.push_back(extent);
+  }
+  AxisList before = start.getVaryingAxes();
+  size_t numAxes =
+      before.size() + subtractAxes(goal.getVaryingAxes(), before).size();
+  planningWork += std::pow(4.0, static_cast<double>(numAxes) - 3);
+
+  Time time{.exchanged = llvm::SmallBitVector(dims.size())};
+  for (const auto &step : meshwright::planReshard(shape, start, goal)) {
+    if (step.elementsSent == 0)
+      continue;
+    time.latency += costs.estimateSeconds(step.kind, step.axes, 0);
+    time.perByte += step.elementsSent / costs.getLink(step.axes).bandwidth;
+    for (const auto *changes : {&step.concatAxes, &step.splitAxes})
+      for (auto [dim, axes] : llvm::enumerate(*changes))
+        if (!axes.empty())
+          time.exchanged.set(dim);
+  }
+  return time;
+}
+
+ReshardTimes::Price ReshardTimes::findPrice(RankedTensorType type,
+                                            LayoutId source, LayoutId target) {
   const Summary &from = summaries[source], &to = summaries[target];
-  // The axes of each split dimension before and after, and a stand-in extent.
-  SmallVector<std::array<int64_t, 3>, 8> pattern;
+  // Each split dimension, and whether a block has several rows before it.
+  SmallVector<std::pair<DimPattern, bool>, 8> split;
   double scale = getElementBytes(type.getElementType());
+  bool isInner = false;
   for (auto [dim, extent] : llvm::enumerate(type.getShape())) {
-    int64_t standIn = 1;
-    if (from.devices[dim] > 1 || to.devices[dim] > 1) {
+    int64_t standIn = 1, devices = std::max(from.devices[dim], to.devices[dim]);
+    if (devices > 1) {
       bool isEven =
           extent % from.devices[dim] == 0 && extent % to.devices[dim] == 0;
       standIn = isEven ? numDevices : extent;
-      pattern.push_back({from.dims[dim], to.dims[dim], standIn});
+      split.push_back({{from.dims[dim], to.dims[dim], standIn}, isInner});
     }
+    isInner |= extent > devices;
     if (ShapedType::isStatic(extent))
       scale *= static_cast<double>(extent) / static_cast<double>(standIn);
   }
-  llvm::sort(pattern);
-  Combiner before = layouts[source].combiner, after = layouts[target].combiner;
-  pattern.push_back({from.unreduced, to.unreduced, before == after});
+  if (scale == 0)
+    return {};
+  llvm::sort(split);
+  auto key = llvm::to_vector<8>(llvm::make_first_range(split));
+  key.push_back({from.unreduced, to.unreduced,
+                 layouts[source].combiner == layouts[target].combiner});
 
   auto [entry, isNew] = byPattern.try_emplace(StringRef(
-      reinterpret_cast<const char *>(pattern.data()), pattern.size_in_bytes()));
+      reinterpret_cast<const char *>(key.data()), key.size_in_bytes()));
   Time &time = entry->second;
-  if (isNew) {
-    Layout start{{}, layouts[source].unreduced, before};
-    Layout goal{{}, layouts[target].unreduced, after};
-    meshwright::Shape shape;
-    for (auto [startAxes, goalAxes, extent] : ArrayRef(pattern).drop_back()) {
-      start.dims.push_back(axisLists[startAxes]);
-      goal.dims.push_back(axisLists[goalAxes]);
-      shape.push_back(extent);
-    }
-    for (const auto &step : meshwright::planReshard(shape, start, goal)) {
-      if (step.elementsSent == 0)
-        continue;
-      time.latency += costs.estimateSeconds(step.kind, step.axes, 0);
-      time.perByte += step.elementsSent / costs.getLink(step.axes).bandwidth;
-    }
-  }
-  return scale > 0 ? time.latency + time.perByte * scale : 0;
+  if (isNew)
+    time = plan(ArrayRef(key).drop_back(), source, target);
+  return {time.latency + time.perByte * scale,
+          llvm::any_of(time.exchanged.set_bits(),
+                       [&](unsigned dim) { return split[dim].second; })};
 }

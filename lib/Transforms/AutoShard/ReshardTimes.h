@@ -10,6 +10,7 @@
 
 #include "Transforms/Propagate/Pricing.h"
 #include "meshwright/Sharding/CostModel.h"
+#include "llvm/ADT/SmallBitVector.h"
 #include "llvm/ADT/StringMap.h"
 
 namespace mlir::mw::search {
@@ -29,24 +30,34 @@ public:
   /// The layout once its pending reduction is complete.
   LayoutId getReduced(LayoutId id) const { return summaries[id].reduced; }
 
+  struct Price {
+    double seconds = 0;
+    /// Whether the blocks that it exchanges have to be copied into one piece.
+    bool packs = false;
+  };
+
   /// The times for one type of tensor.
   class ForType {
   public:
     ForType(ReshardTimes &times, RankedTensorType type)
         : times(times), type(type) {}
 
-    double getSeconds(LayoutId source, LayoutId target);
+    Price getPrice(LayoutId source, LayoutId target);
 
   private:
     ReshardTimes &times;
     RankedTensorType type;
-    /// By source, then target; negative if not known yet.
-    std::vector<std::vector<double>> known;
+    /// By source, then target; the time is negative if not known yet.
+    std::vector<std::vector<Price>> known;
   };
   ForType &getFor(RankedTensorType type) {
     return byType.try_emplace(type.getAsOpaquePointer(), *this, type)
         .first->second;
   }
+
+  /// The planner's work so far, in plans over three axes. Many axes and uneven
+  /// splits leave little to share.
+  double getPlanningWork() const { return planningWork; }
 
   meshwright::CostModel costs;
 
@@ -58,10 +69,16 @@ private:
     LayoutId reduced;
   };
   struct Time {
-    double latency, perByte;
+    double latency = 0, perByte = 0;
+    /// The dimensions of the pattern that some collective cuts or joins.
+    llvm::SmallBitVector exchanged;
   };
 
-  double findSeconds(RankedTensorType type, LayoutId source, LayoutId target);
+  /// The axes of a split dimension before and after, and a stand-in extent.
+  using DimPattern = std::array<int64_t, 3>;
+
+  Price findPrice(RankedTensorType type, LayoutId source, LayoutId target);
+  Time plan(ArrayRef<DimPattern> dims, LayoutId source, LayoutId target);
 
   int64_t numDevices;
   propagation::Numbering<Layout> layouts;
@@ -69,6 +86,7 @@ private:
   std::vector<Summary> summaries;
   std::map<const void *, ForType> byType;
   llvm::StringMap<Time> byPattern;
+  double planningWork = 0;
 };
 
 } // namespace mlir::mw::search

@@ -26,8 +26,16 @@ namespace solver = meshwright::solver;
 /// In table entries: the size up to which layers stay apart and reshapes may
 /// cut axes, and the size from which axes are searched a few at a time.
 static constexpr double smallSearch = 4e6, largeSearch = 6e7;
+/// They also are if their reshards need more plans than this.
+static constexpr double manyPlans = 2e4;
 
 namespace {
+
+/// The problem of where to put some of the atoms.
+struct Round {
+  std::shared_ptr<Space> space;
+  solver::Problem problem;
+};
 
 /// A solution, with what came of compiling it.
 struct Plan {
@@ -51,13 +59,16 @@ public:
   FailureOr<Outcome> run();
 
 private:
-  /// Searches the `free` atoms, and returns a lower bound.
-  FailureOr<double> searchRound(AxisSpan free);
-  FailureOr<double> searchWithinLimits(const std::shared_ptr<Space> &space,
-                                       solver::Problem &problem);
+  bool isWithin(size_t numAtoms, double entries) const {
+    return estimateTableEntries(program, numAtoms) <= entries * options.effort;
+  }
+  std::optional<Round> buildRound(AxisSpan free, double maxPlans);
+  // These return a lower bound.
+  FailureOr<double> searchRound(Round &round);
+  FailureOr<double> searchWithinLimits(Round &round);
+  FailureOr<double> searchByTurns(AxisList atoms);
   solver::Solution solve(const solver::Problem &problem, Assignment start);
-  FailureOr<Plan> compile(const std::shared_ptr<Space> &space,
-                          const solver::Problem &problem, Assignment choices);
+  FailureOr<Plan> compile(const Round &round, Assignment choices);
 
   /// The larger of the shares of the two limits that `plan` takes.
   double getLoad(const Plan &plan) const {
@@ -111,9 +122,8 @@ solver::Solution Searcher::solve(const solver::Problem &problem,
 }
 
 /// Also keeps the plan if it is the best so far.
-FailureOr<Plan> Searcher::compile(const std::shared_ptr<Space> &space,
-                                  const solver::Problem &problem,
-                                  Assignment choices) {
+FailureOr<Plan> Searcher::compile(const Round &round, Assignment choices) {
+  const auto &[space, problem] = round;
   IRMapping copies;
   OwningOpRef<Operation *> module =
       program.function->getParentOp()->clone(copies);
@@ -156,9 +166,8 @@ FailureOr<Plan> Searcher::compile(const std::shared_ptr<Space> &space,
 
 /// The problem's memory is a little off from the compiled program's, so this
 /// looks for the capacity at which the two meet.
-FailureOr<double>
-Searcher::searchWithinLimits(const std::shared_ptr<Space> &space,
-                             solver::Problem &problem) {
+FailureOr<double> Searcher::searchWithinLimits(Round &round) {
+  solver::Problem &problem = round.problem;
   constexpr unsigned maxAttempts = 6;
   constexpr double closeEnough = 0.99;
   problem.capacities.back() =
@@ -171,7 +180,7 @@ Searcher::searchWithinLimits(const std::shared_ptr<Space> &space,
               std::max(capacity, 0.5));
     solver::Solution solution = solve(problem, start);
     bound = std::min(bound, solution.bound);
-    FailureOr<Plan> plan = compile(space, problem, solution.choices);
+    FailureOr<Plan> plan = compile(round, solution.choices);
     if (failed(plan))
       return failure();
 
@@ -181,7 +190,10 @@ Searcher::searchWithinLimits(const std::shared_ptr<Space> &space,
       low = std::max(capacity, plan->modelledPeak);
       start = plan->choices;
     } else if (!solution.fits()) {
-      break;
+      // Only a guess of the capacity can have been too low.
+      if (attempt == 0)
+        break;
+      low = capacity;
     } else {
       high = plan->modelledPeak;
     }
@@ -193,18 +205,25 @@ Searcher::searchWithinLimits(const std::shared_ptr<Space> &space,
   return bound;
 }
 
-FailureOr<double> Searcher::searchRound(AxisSpan free) {
+std::optional<Round> Searcher::buildRound(AxisSpan free, double maxPlans) {
   const std::optional<Plan> &base =
       hasOwnLimit() || (best && getLoad(*best) <= 1) ? best : fastest;
   auto space = std::make_shared<Space>(
       program, machine,
       base ? base->space->getArrangements(base->choices) : Arrangements(),
       free);
-  solver::Problem problem = buildProblem(*space, machine, options);
+  std::optional<solver::Problem> problem =
+      buildProblem(*space, machine, options, maxPlans);
+  if (!problem)
+    return std::nullopt;
+  return Round{std::move(space), std::move(*problem)};
+}
 
+FailureOr<double> Searcher::searchRound(Round &round) {
+  const solver::Problem &problem = round.problem;
   solver::Solution unlimited = solve(problem, {});
   fastestBound = unlimited.bound;
-  FailureOr<Plan> plan = compile(space, problem, std::move(unlimited.choices));
+  FailureOr<Plan> plan = compile(round, std::move(unlimited.choices));
   if (failed(plan))
     return failure();
   if (!fastest || plan->seconds < fastest->seconds)
@@ -215,48 +234,48 @@ FailureOr<double> Searcher::searchRound(AxisSpan free) {
        *llvm::max_element(problem.getProfile(
            problem.getLeastUsages(problem.getDomains()))) > memoryLimit))
     return unlimited.bound;
-  FailureOr<double> bound = searchWithinLimits(space, problem);
+  FailureOr<double> bound = searchWithinLimits(round);
   if (failed(bound))
     return failure();
   return *bound < solver::forbidden ? std::max(*bound, unlimited.bound)
                                     : unlimited.bound;
 }
 
+FailureOr<double> Searcher::searchByTurns(AxisList atoms) {
+  // Innermost first, and round the mesh until each atom has had its turns.
+  size_t numFree = atoms.size() > 2 && isWithin(2, largeSearch) ? 2 : 1;
+  std::reverse(atoms.begin(), atoms.end());
+  for (size_t turn = 0; turn < 2 * atoms.size(); ++turn) {
+    std::optional<Round> round =
+        buildRound(AxisSpan(atoms).first(numFree), solver::forbidden);
+    if (failed(searchRound(*round)))
+      return failure();
+    std::rotate(atoms.begin(), atoms.begin() + 1, atoms.end());
+  }
+  // No round has seen all plans, so only their flops bound them.
+  fastestBound = 0;
+  for (const Step *step : program.originals.keys())
+    fastestBound += program.getFlops(*step) / machine.flops /
+                    static_cast<double>(getGroupSize(atoms));
+  return fastestBound;
+}
+
 FailureOr<Outcome> Searcher::run() {
   AxisList atoms = findAtoms(program, /*followShapes=*/false);
   AxisList finer = findAtoms(program, /*followShapes=*/true);
-  auto isWithin = [&](size_t numAtoms, double entries) {
-    return estimateTableEntries(program, numAtoms) <= entries * options.effort;
-  };
   Outcome outcome;
   outcome.summary.tiesLayers =
       !isWithin(finer.size(), smallSearch) && program.tieLayers();
-  if (isWithin(finer.size(), smallSearch))
-    atoms = finer;
-  size_t numFree = atoms.size();
-  while (numFree > 1 && !isWithin(numFree, largeSearch))
-    --numFree;
 
-  FailureOr<double> bound = 0.0;
-  if (numFree == atoms.size()) {
-    bound = searchRound(atoms);
-  } else {
-    // Innermost first, and round the mesh until each atom has had its turns.
-    numFree = std::min<size_t>(numFree, 2);
-    std::reverse(atoms.begin(), atoms.end());
-    for (size_t round = 0; round < 2 * atoms.size() && succeeded(bound);
-         ++round) {
-      bound = searchRound(AxisSpan(atoms).first(numFree));
-      std::rotate(atoms.begin(), atoms.begin() + 1, atoms.end());
-    }
-    // No round has seen all plans, so only their flops bound them.
-    fastestBound = 0;
-    for (const Step *step : program.originals.keys())
-      fastestBound += program.getFlops(*step) / machine.flops /
-                      static_cast<double>(getGroupSize(atoms));
-    if (succeeded(bound))
-      bound = fastestBound;
-  }
+  std::optional<Round> round;
+  double maxPlans = manyPlans * options.effort;
+  if (finer != atoms && isWithin(finer.size(), smallSearch))
+    round = buildRound(finer, maxPlans);
+  if (atoms.size() <= 1)
+    maxPlans = solver::forbidden;
+  if (!round && (atoms.size() <= 1 || isWithin(atoms.size(), largeSearch)))
+    round = buildRound(atoms, maxPlans);
+  FailureOr<double> bound = round ? searchRound(*round) : searchByTurns(atoms);
   if (failed(bound))
     return failure();
 

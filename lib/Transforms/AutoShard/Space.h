@@ -41,8 +41,9 @@ struct Port {
   Variable variable;
   const Column *column;
 
+  Holding operator[](size_t choice) const { return (*column)[choice]; }
   LayoutId getLayout(const Assignment &choices) const {
-    return (*column)[choices[variable]].layout;
+    return (*this)[choices[variable]].layout;
   }
 };
 

@@ -8,6 +8,7 @@
 #include "Transforms/OptimizeComm/Rewrites.h"
 #include "Utils/NcclForms.h"
 #include "Utils/Tensors.h"
+#include "meshwright/Dialect/Provenance.h"
 #include "meshwright/Sharding/CostModel.h"
 
 using namespace mlir;
@@ -70,6 +71,18 @@ public:
     if (!axes.empty())
       append(AllReduceOp::create(rewriter, loc, value, mesh, axes, combiner),
              {}, axes);
+  }
+
+  /// Stands for both.
+  void gather(const Dims &dims) {
+    auto op = AllGatherOp::create(rewriter, loc, second->getResult(0).getType(),
+                                  value, mesh, dims);
+    if (layout)
+      setTransition(
+          op, TransitionAttr::get(mesh.getContext(), shape,
+                                  first.getTransitionAttr().getSource(),
+                                  second.getTransitionAttr().getTarget()));
+    value = op;
   }
 
   /// Does what `first` did, after slices on dimensions that it leaves alone.
@@ -279,11 +292,50 @@ static LogicalResult sliceFirst(OpT op, PatternRewriter &rewriter) {
   return chain.finish();
 }
 
+//===----------------------------------------------------------------------===//
+// Two gathers
+//===----------------------------------------------------------------------===//
+
+/// One gather sends as much as the two, and waits once. On different links it
+/// would send all of that over the slower.
+static LogicalResult mergeAllGathers(AllGatherOp op,
+                                     PatternRewriter &rewriter) {
+  auto next = getNext<AllGatherOp>(op);
+  if (!next)
+    return failure();
+  MeshOp mesh = getMesh(op);
+  AxisList axes = mesh.resolve(op.getGroupAxes());
+  AxisList more = mesh.resolve(next.getGroupAxes());
+  RankedTensorType block = getTensorType(op.getInput()), whole = next.getType();
+  // Padding that either drops would end up between the blocks.
+  if (!areDisjoint(axes, more) || !whole.hasStaticShape() ||
+      whole.getNumElements() !=
+          block.getNumElements() * getGroupSize(axes) * getGroupSize(more))
+    return failure();
+
+  meshwright::Result<meshwright::Machine> machine = meshwright::Machine::load(
+      getMachineName(op->getParentOfType<ModuleOp>()).str());
+  if (!machine)
+    return failure();
+  meshwright::CostModel costs(mesh.getMesh(), *machine);
+  if (&costs.getLink(axes) != &costs.getLink(more))
+    return failure();
+
+  Dims dims = mesh.resolve(next.getAxes());
+  for (auto [major, minor] : llvm::zip_equal(dims, mesh.resolve(op.getAxes())))
+    for (const AxisRef &axis : minor)
+      appendMerged(major, axis);
+  ChainBuilder chain(rewriter, op, next);
+  chain.gather(dims);
+  return chain.finish();
+}
+
 void mw::populateChainPatterns(RewritePatternSet &patterns) {
   patterns.add(mergeAllReduces)
       .add(scatterBeforeAllReduce)
       .add(scatterSlicedAllReduce)
       .add(cancelGatherAndSlice)
+      .add(mergeAllGathers)
       .add(sliceFirst<AllGatherOp>)
       .add(sliceFirst<AllToAllOp>)
       .add(sliceFirst<BroadcastOp>)

@@ -8,7 +8,6 @@ import json
 import lzma
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 from check_corpus import mismatch, read_f32
@@ -37,14 +36,16 @@ def find_fault(case, scratch):
 
     hand = report(by_hand, "")
     limit = int(1.05 * hand["peak_bytes"])
-    start = time.monotonic()
-    found = report(bare, f"auto memory-limit={limit}")
+    # What is measured and run is the search's printed output, as a user would commit it.
+    chosen = scratch / f"{case.name}.chosen.mlir"
+    search = f"--mw-auto-shard=grad memory-limit={limit}"
+    subprocess.run(["mw-opt", bare, "--mw-prepare", search, "-o", chosen], check=True)
+    found = report(chosen, f"memory-limit={limit}")
     ratio = found["estimated_step_s"] / hand["estimated_step_s"]
     error = found["search_estimate_s"] / found["estimated_step_s"] - 1
     print(
         f"{case.name}: {ratio:.3f} of the time, {found['peak_bytes'] / limit:.3f} of the limit, "
-        f"estimate off by {error:+.1%}, gap {found['search_gap']:.1%}, "
-        f"{time.monotonic() - start:.1f} s",
+        f"estimate off by {error:+.1%}, gap {found['search_gap']:.1%}",
         flush=True,
     )
     if ratio > 1.02 or found["peak_bytes"] > limit or abs(error) > 0.05:
@@ -53,8 +54,8 @@ def find_fault(case, scratch):
     inputs, output = case / "inputs.safetensors", scratch / f"{case.name}.safetensors"
     if not inputs.exists():
         return None
-    flags = ["--grad", "--auto", f"--memory-limit={limit}", "--inputs", inputs, "--output", output]
-    subprocess.run(["mw-run", bare, *flags], check=True)
+    flags = ["--grad", f"--memory-limit={limit}", "--inputs", inputs, "--output", output]
+    subprocess.run(["mw-run", chosen, *flags], check=True)
     expected = read_f32(case / "expected.safetensors")
     return mismatch(read_f32(output), expected, list(expected))
 
