@@ -104,6 +104,15 @@ def _assign(specs: Specs, values: list[_Value], kind: str) -> dict[int, Partitio
     return dict(enumerate(specs))
 
 
+def _check_names(arguments: list[_Value]) -> None:
+    """The verifier compares only the names that are given, but one may be another's default."""
+    positions: dict[str, int] = {}
+    for index, value in enumerate(arguments):
+        if (first := positions.setdefault(value.name, index)) != index:
+            message = f"arguments {first} and {index} of @main are both named '{value.name}'"
+            raise CompileError(Diagnostic("error", message))
+
+
 def _is_symbol(op: int) -> bool:
     return bool(c.mlirOperationGetAttributeByName(op, "sym_name"))
 
@@ -135,7 +144,10 @@ def _set_mesh(module: Module, mesh: Mesh | None) -> str:
 
 def _annotate(module: Module, annotations: Annotations) -> None:
     main = module.find_main()
+    if not c.mlirRegionGetFirstBlock(c.mlirOperationGetRegion(main, 0)):
+        raise CompileError(Diagnostic("error", "@main must have a body"))
     arguments, results = _get_values(main)
+    _check_names(arguments)
     in_specs = _assign(annotations.arguments, arguments, "argument")
     out_specs = _assign(annotations.results, results, "result")
     fixed = c.mwFunctionGetPartitionMesh(main)
@@ -180,7 +192,7 @@ def compile_program(source: Source, annotations: Annotations, pipeline: str) -> 
         main = module.find_main()
         mesh_op = c.mwFunctionGetPartitionMesh(main)
         if not mesh_op:
-            raise CompileError(Diagnostic("error", "@main must have a body, and no caller"))
+            raise CompileError(Diagnostic("error", "@main must have no caller"))
         mesh = _attributes.read_mesh(mesh_op)
         arguments, results = _get_values(main)
         return Compiled(

@@ -142,7 +142,10 @@ class Module:
         try:
             error = Printed()
             passes = c.mlirPassManagerGetAsOpPassManager(manager)
-            if not c.mlirOpPassManagerAddPipeline(passes, pipeline, *error.sink):
+            # Added, this spelling would mean the modules inside this one, and so do nothing.
+            is_anchored = pipeline.partition("(")[0].strip() == "builtin.module"
+            add = c.mlirParsePassPipeline if is_anchored else c.mlirOpPassManagerAddPipeline
+            if not add(passes, pipeline, *error.sink):
                 raise ValueError(f"invalid pipeline '{pipeline}': {str(error).strip()}")
             c.mwPassManagerAddObserver(manager, observer, None)
             self.require(c.mlirPassManagerRunOnOp(manager, self.op))

@@ -9,6 +9,7 @@ import io
 import itertools
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any, Generic, NoReturn, ParamSpec, TypeVar
@@ -81,6 +83,13 @@ def _load(data: bytes, get_resident: Callable[[int], Resident[Any]]) -> Any:
     return Unpickler(io.BytesIO(data)).load()
 
 
+def _get_directory() -> str | None:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return None
+
+
 class _Process:
     """The interpreter's end of one child process."""
 
@@ -131,8 +140,9 @@ class _Process:
 
     def exchange(self, request: object) -> Any:
         data = _dump(request, self._get_key)
+        released = [self.released.popleft() for _ in range(len(self.released))]
         try:
-            self._connection.send([self.released.popleft() for _ in range(len(self.released))])
+            self._connection.send((released, _get_directory()))
             self._connection.send_bytes(data)
             reply = self._connection.recv_bytes()
         except (EOFError, OSError):
@@ -185,6 +195,8 @@ class Worker:
             reply: Future[T] = Future()
 
             def exchange() -> None:
+                # A script may have made this signal fatal, and the worker may be gone.
+                signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
                 try:
                     reply.set_result(process.exchange((function, args, kwargs)))
                 except BaseException as error:
@@ -228,8 +240,13 @@ class _Server:
         self._connection.send_bytes(_dump((result, error, is_last), self._keep))
 
     def answer(self) -> None:
-        for key in self._connection.recv():
+        released, directory = self._connection.recv()
+        for key in released:
             del self._residents[key]
+        # A relative path, as in a pass's options, means what it does in the interpreter.
+        if directory:
+            with suppress(OSError):
+                os.chdir(directory)
         request = self._connection.recv_bytes()
         try:
             function, args, kwargs = _load(request, self._residents.__getitem__)

@@ -48,7 +48,7 @@ class ShardedArray:
 
     def draw(self) -> Picture:
         """Draws which devices hold which tile."""
-        return draw(self._port.list_parts("", self.shape))
+        return draw(self._port._list_parts("", self.shape))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:

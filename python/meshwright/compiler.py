@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from . import _compiler, _worker
+from ._checks import check_type, to_int64
 from ._ir import Source
 from .errors import Diagnostic, MeshwrightWarning
 from .program import Program
@@ -27,6 +28,9 @@ def _read(code: Code) -> Source:
     if isinstance(code, os.PathLike) or (
         isinstance(code, str) and code and not {"{", "\n"} & set(code)
     ):
+        # Reading /dev/zero would take all of the interpreter's memory.
+        if Path(code).is_char_device():
+            raise ValueError(f"{os.fspath(code)} is a device, not a program")
         name, data = os.fspath(code), Path(code).read_bytes()
     elif isinstance(code, str | bytes):
         name, data = "<string>", code.encode() if isinstance(code, str) else code
@@ -123,7 +127,7 @@ def compile(
         next(iter(meshes), None), in_specs, out_specs, patterns, searches_mesh=devices is not None
     )
 
-    # The worker does not follow the interpreter's changes of directory.
+    # The report reads the file later, perhaps from another directory.
     if machine is not None and os.path.isfile(machine):
         machine = os.path.abspath(machine)
     if memory_limit is not None:
@@ -133,7 +137,7 @@ def compile(
     named = {
         "grad": bool(grad),
         "auto": auto or None,
-        "devices": devices,
+        "devices": None if devices is None else to_int64(devices, "devices", 1),
         "memory_limit": memory_limit,
         "machine": machine,
     }
@@ -144,7 +148,11 @@ def compile(
 
 
 def run_passes(code: Code, pipeline: str, *, locations: bool = False) -> str:
-    """Returns the IR after any passes of Meshwright and MLIR, such as `"mw-prepare,cse"`."""
+    """Returns the IR after any passes of Meshwright and MLIR, such as `"mw-prepare,cse"`.
+
+    The pipeline may also be written as for `mlir-opt`, inside `builtin.module(...)`.
+    """
+    check_type(pipeline, str, "the pipeline")
     text, remarks = _worker.compiler.call(_compiler.transform, _read(code), pipeline, locations)
     _warn(remarks)
     return text

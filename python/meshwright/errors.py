@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Location:
+    """A place in a source file. Lines and columns count from 1."""
+
     file: str
     line: int
     column: int

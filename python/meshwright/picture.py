@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 
+from ._checks import check_type
 from .sharding import NamedSharding
 
 _COLOURS = ("#cfe0fb", "#fde0c2", "#cdeccf", "#f8d0d4", "#e0d4f5", "#f6edb5", "#c5ebec", "#e3e3e3")
@@ -107,9 +108,11 @@ class _Panel:
 
 def draw(tensors: Mapping[str, tuple[Sequence[int], NamedSharding]]) -> Picture:
     """Draws tensors, given by name, shape and sharding. Each tile lists its devices."""
+    check_type(tensors, Mapping, "what is drawn")
     elements = []
     x = y = width = height = 0.0
     for name, (shape, sharding) in tensors.items():
+        check_type(sharding, NamedSharding, f"the sharding of '{name}'")
         panel = _Panel(name, shape, sharding)
         if x > 0 and x + panel.width > _ROW_WIDTH:
             x, y = 0, height

@@ -1,6 +1,5 @@
 """A compiled program: its IR, its report, and running and checking it."""
 
-import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _compiler, _devices, _patterns, _worker
+from ._checks import to_int64
 from .array import ShardedArray
 from .errors import CheckError
 from .picture import Picture, draw
@@ -112,7 +112,7 @@ class Program:
                 shape = [extent for extent in port.shape if extent is not None]
                 if len(shape) < len(port.shape):
                     raise ValueError(f"cannot draw '{port.name}', whose shape is dynamic")
-                tensors.update(port.list_parts(port.name, shape))
+                tensors.update(port._list_parts(port.name, shape))
         return draw(tensors)
 
     def _load(self) -> _worker.Resident[int]:
@@ -148,7 +148,8 @@ class Program:
 
     def random_inputs(self, seed: int = 0) -> dict[str, ShardedArray]:
         """Returns the arguments that `mw-run --seed` uses."""
-        return self._place(dict.fromkeys(range(len(self.arguments)), operator.index(seed)))
+        seed = to_int64(seed, "the seed", 0)
+        return self._place(dict.fromkeys(range(len(self.arguments)), seed))
 
     def _run(self, bound: dict[int, ArrayLike | ShardedArray], timeout: float) -> Run:
         missing = [port.name for index, port in enumerate(self.arguments) if index not in bound]
@@ -202,10 +203,11 @@ class Program:
         """
         if not (atol >= 0 and (rtol is None or rtol >= 0)):
             raise ValueError(f"a tolerance must be at least 0, not rtol={rtol} and atol={atol}")
+        seed = to_int64(seed, "the seed", 0)
         bound = self._bind({} if inputs is None else inputs)
         executable = self._load()
         arguments: list[_devices.Input] = [
-            _convert(bound[index], port) if index in bound else operator.index(seed)
+            _convert(bound[index], port) if index in bound else seed
             for index, port in enumerate(self.arguments)
         ]
         reference = None

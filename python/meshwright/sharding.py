@@ -8,16 +8,10 @@ from dataclasses import dataclass
 from typing import Final, TypeAlias
 
 from . import _worker
+from ._checks import check_type, to_int64
 
 # A list of every device's tile is of no use beyond this.
 _MAX_LISTED_DEVICES = 2**20
-
-
-def to_int64(value: int, what: str, minimum: int) -> int:
-    value = operator.index(value)
-    if not minimum <= value < 2**63:
-        raise ValueError(f"{what} must be at least {minimum} and less than 2**63, not {value}")
-    return value
 
 
 @dataclass(frozen=True)
@@ -29,6 +23,7 @@ class SubAxis:
     size: int
 
     def __post_init__(self) -> None:
+        check_type(self.name, str, "the name of an axis")
         to_int64(self.pre_size, "pre_size", 1)
         to_int64(self.size, "size", 2)
 
@@ -50,6 +45,13 @@ def _to_axes(axes: Axis | Iterable[Axis]) -> tuple[Axis, ...]:
         if not isinstance(axis, str | SubAxis):
             raise TypeError(f"a mesh axis is a name or a SubAxis, not {axis!r}")
     return listed
+
+
+def _to_ordered_axes(axes: Axis | Iterable[Axis]) -> tuple[Axis, ...]:
+    # A set's order, and with it the layout, would change from one run of Python to the next.
+    if isinstance(axes, set | frozenset) and len(axes) > 1:
+        raise TypeError(f"the order of axes matters, so give a tuple instead of the set {axes!r}")
+    return _to_axes(axes)
 
 
 @dataclass(frozen=True, init=False)
@@ -74,7 +76,12 @@ class Mesh:
         groups: Mapping[str, Axis | Iterable[Axis]] | None = None,
         **sizes: int,
     ) -> None:
-        axes = dict(**(shape or {}), **sizes)
+        shape, groups = {} if shape is None else shape, {} if groups is None else groups
+        check_type(shape, Mapping, "the shape of a mesh")
+        check_type(groups, Mapping, "groups")
+        for name in (*shape, *groups):
+            check_type(name, str, "the name of an axis or a group")
+        axes = dict(**shape, **sizes)
         checked = tuple(to_int64(size, f"the size of '{name}'", 1) for name, size in axes.items())
         ids = None
         if device_ids is not None:
@@ -87,7 +94,7 @@ class Mesh:
         object.__setattr__(self, "axis_names", tuple(axes))
         object.__setattr__(self, "axis_sizes", checked)
         object.__setattr__(self, "device_ids", ids)
-        named = tuple((name, _to_axes(members)) for name, members in (groups or {}).items())
+        named = tuple((name, _to_ordered_axes(members)) for name, members in groups.items())
         object.__setattr__(self, "_groups", named)
 
     @property
@@ -119,7 +126,7 @@ def make_mesh(axis_sizes: Sequence[int], axis_names: Sequence[str]) -> Mesh:
 def _to_entry(entry: _Entry | Sequence[Axis]) -> _Entry:
     if entry is None or isinstance(entry, _Unconstrained):
         return entry
-    axes = _to_axes(entry)
+    axes = _to_ordered_axes(entry)
     return axes[0] if len(axes) == 1 else axes or None
 
 
@@ -135,6 +142,7 @@ class PartitionSpec:
     def __init__(
         self, *dims: _Entry | Sequence[Axis], unreduced: Iterable[Axis] = (), combiner: str = "sum"
     ) -> None:
+        check_type(combiner, str, "combiner")
         self._dims = tuple(map(_to_entry, dims))
         self.unreduced: Final = frozenset(_to_axes(unreduced))
         self.combiner: Final = combiner
@@ -181,6 +189,10 @@ class NamedSharding:
 
     mesh: Mesh
     spec: PartitionSpec
+
+    def __post_init__(self) -> None:
+        check_type(self.mesh, Mesh, "the mesh of a NamedSharding")
+        check_type(self.spec, PartitionSpec, "the spec of a NamedSharding")
 
     def tiles(self, shape: Sequence[int]) -> list[tuple[slice, ...]]:
         """Returns the part of a tensor that each device holds, in order of device ids."""

@@ -41,7 +41,7 @@ class Port:
         dtype: np.dtype[Any] = np.dtype(_DTYPES[self.element_type])
         return dtype
 
-    def list_parts(
+    def _list_parts(
         self, name: str, shape: Sequence[int]
     ) -> dict[str, tuple[Sequence[int], NamedSharding]]:
         """The tensors that a value of `shape` is split as: itself, or each of its chunks."""

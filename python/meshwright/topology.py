@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from . import _attributes, _worker
+from ._checks import to_int64
 from ._tools import run_tool
 from .errors import CompileError, ToolError
-from .sharding import Mesh, to_int64
+from .sharding import Mesh
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,22 @@ def test_run_passes():
     assert "call @" not in mw.run_passes(BLOCK, "mw-prepare,cse")
     with pytest.raises(ValueError, match="'mw-nothing' does not refer to a registered pass"):
         mw.run_passes(BLOCK, "mw-nothing")
+    with pytest.raises(TypeError, match="the pipeline must be a str"):
+        mw.run_passes(BLOCK, ["cse"])
+
+
+@pytest.mark.parametrize("anchored", ["builtin.module({})", " builtin.module (\n  {}\n)\n"])
+def test_a_pipeline_as_mlir_opt_takes_it(anchored):
+    partitioned = mw.run_passes(BLOCK, anchored.format("mw-pipeline"))
+    assert "mw.all_reduce" in partitioned
+    assert partitioned == mw.run_passes(BLOCK, "mw-pipeline")
+
+
+def test_a_pass_writes_to_the_current_folder(program, tmp_path, monkeypatch):
+    partitioned = program.ir()
+    monkeypatch.chdir(tmp_path)
+    mw.run_passes(partitioned, "mw-report{file=plan.json}")
+    assert json.loads((tmp_path / "plan.json").read_text())["bytes_sent"] == 128
 
 
 def test_a_diagnostic_is_an_exception_with_its_place(tmp_path):
@@ -123,7 +139,15 @@ def test_a_remark_is_a_warning():
         ("absent.mlir", {}, FileNotFoundError, "absent.mlir"),
         (42, {}, TypeError, "not int"),
         ("", {}, mw.CompileError, "no function @main"),
-        ("func.func private @main(tensor<4xf32>)\n", {}, mw.CompileError, "main|body"),
+        ("func.func private @main(tensor<4xf32>)\n", {}, mw.CompileError, "must have a body"),
+        ("/dev/null", {}, ValueError, "is a device"),
+        (
+            'func.func @main(%x: f32 {mw.name = "arg1"}, %y: f32) { return }',
+            {},
+            mw.CompileError,
+            "arguments 0 and 1 of @main are both named 'arg1'",
+        ),
+        (LOSS, {"devices": 0}, ValueError, "devices must be at least 1"),
         (LOSS, {"in_shardings": "x"}, TypeError, "a sharding is a PartitionSpec"),
         (LOSS, {"in_shardings": P("y")}, mw.CompileError, 'unknown axis "y"'),
         (LOSS, {"params": "weight"}, ValueError, "'weight' matches no argument"),

@@ -153,6 +153,18 @@ def test_a_forked_process_gets_its_own_workers(copy):
     assert array.numpy().tolist() == [1, 2]
 
 
+def test_a_worker_that_ends_during_a_request_raises_no_signal():
+    script = """if True:
+        import signal
+        from meshwright import _worker
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        _worker._START = "import os, sys; os.close(int(sys.argv[1])); os._exit(3)"
+        _worker.compiler.call(len, bytes(2**24))
+    """
+    run = subprocess.run([sys.executable, "-c", script], cwd=ROOT / "python", capture_output=True)
+    assert b"CrashError: the compiler ended with exit status 3" in run.stderr
+
+
 def test_a_busy_worker_ends_with_a_killed_interpreter():
     script = """if True:
         import os, signal, time

@@ -140,6 +140,9 @@ def test_bad_requests_to_check_are_refused(uneven):
         uneven.check([np.ones((5, 7))])
     with pytest.raises(ValueError, match="tolerance must be at least 0"):
         uneven.check(rtol=float("nan"))
+    for take_seed in (uneven.check, uneven.random_inputs):
+        with pytest.raises(ValueError, match="the seed must be"):
+            take_seed(seed=2**64)
 
 
 def test_a_program_that_has_run_can_be_pickled(uneven):

@@ -114,3 +114,24 @@ def test_a_picture_labels_each_tile_with_its_devices():
     ]
     assert texts[0].startswith("<w>")
     assert texts[2:] == ["0", "4", "8", "3", "5", "0, 2", "1, 3", "4, 6", "5, 7"]
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Mesh((2, 4)), "the shape of a mesh must be a Mapping"),
+        (lambda: Mesh(x=2.0), "the size of 'x' must be an integer, not 2.0"),
+        (lambda: Mesh(x=2, groups=["x"]), "groups must be a Mapping"),
+        (lambda: Mesh(x=2, groups={1: "x"}), "the name of an axis or a group must be a str"),
+        (lambda: Mesh(x=2, y=2, groups={"all": {"x", "y"}}), "the order of axes matters"),
+        (lambda: P({"x", "y"}), "the order of axes matters"),
+        (lambda: P(unreduced={"x"}, combiner=max), "combiner must be a str"),
+        (lambda: mw.SubAxis(0, 1, 2), "the name of an axis must be a str"),
+        (lambda: NamedSharding(P("x"), Mesh(x=2)), "the mesh of a NamedSharding must be a Mesh"),
+        (lambda: NamedSharding(Mesh(x=2), "x"), "must be a PartitionSpec"),
+        (lambda: mw.draw({"w": ([4], P("x"))}), "the sharding of 'w' must be a NamedSharding"),
+    ],
+)
+def test_a_wrong_type_is_refused_at_once(make, message):
+    with pytest.raises(TypeError, match=message):
+        make()
