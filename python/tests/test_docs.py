@@ -82,6 +82,29 @@ def test_examples_print_what_they_show(name, checkout, capsys):
         assert shown.read_text() == picture.read_text(), f"replace {shown} with {picture}"
 
 
+def test_the_readmes_commands_run(checkout):
+    [block] = [b for b in read_blocks(ROOT / "README.md") if "mw-opt" in b.code]
+    run = subprocess.run(["bash", "-ec", block.code], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    assert "check passed" in run.stdout
+
+
+def get_anchors(page):
+    headings = re.findall(r"^#+ (.*)", FENCE.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_somewhere_and_the_readme_lists_every_page():
+    for page in PAGES:
+        text = FENCE.sub("", page.read_text())
+        for path, anchor in re.findall(r"\]\(([^():#]*)(?:#([^)]*))?\)", text):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page} links to {path}"
+            assert not anchor or anchor in get_anchors(target), f"{page} links to {path}#{anchor}"
+    for page in PAGES[1:]:
+        assert f"](docs/{page.name}) |" in PAGES[0].read_text(), f"README.md lacks {page.name}"
+
+
 def test_the_frameworks_examples_print_what_they_show(checkout, capsys):
     pytest.importorskip("jax", reason="needs JAX; run scripts/test frameworks")
     pytest.importorskip("torch_mlir", reason="needs PyTorch; run scripts/test frameworks")
