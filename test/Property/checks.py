@@ -44,25 +44,26 @@ def _tensors(program):
 
 def check_stages(source, options):
     """Every op has a rule, and each stage's output verifies and round-trips."""
-    dumps = _run(
+    dumps = source.with_name("stages")
+    remarks = _run(
         "mw-opt",
         source,
         f"--mw-pipeline={options}",
         "--mlir-print-ir-after-all",
+        f"--mlir-print-ir-tree-dir={dumps}",
         "--mlir-print-ir-module-scope",
         "--mlir-disable-threading",
         "-o",
         source.with_name("partitioned.mlir"),
     )
-    if fallback := re.search(".*has no sharding rule.*", dumps):
+    if fallback := re.search(".*has no sharding rule.*", remarks):
         raise Failure(fallback[0])
-    # The first pass may make remarks about chunks.
-    dumps = dumps[dumps.index("// -----// IR Dump") :]
-    dumps = re.sub(".*remark: searching.*", "", dumps)
+    outputs = [path.read_text() for path in sorted(dumps.rglob("*.mlir"))]
+    if not outputs:
+        raise Failure(f"mw-opt wrote nothing to {dumps}")
     stages = source.with_name("stages.mlir")
-    stages.write_text(
-        "// Each stage's output.\n" + re.sub(r"// (IR Dump.*) //-+ //", r"\n// \1", dumps)
-    )
+    # The line above each dump would be taken for a separator.
+    stages.write_text("// -----\n".join(text.replace("// -----// ", "// ") for text in outputs))
     _run("mw-opt", stages, "--split-input-file", "--verify-roundtrip")
 
 
