@@ -7,8 +7,10 @@ from unannotate import keep_data_shardings
 
 
 def llama_8b_on_two_axes() -> models.Case:
-    axes = {"batch_axes": "dp", "fsdp": "dp", "tp": "tp", "seq": "tp"}
-    return models.llama("Llama 3 8B on 16 x 4", {"dp": 16, "tp": 4}, **axes, **models.LLAMA_8B)
+    about, mesh = "Llama 3 8B on 16 x 4", {"dp": 16, "tp": 4}
+    return models.llama(
+        about, mesh, batch_axes="dp", fsdp="dp", tp="tp", seq="tp", **models.LLAMA_8B
+    )
 
 
 def compare_search(meshwright: Meshwright, cases: dict[str, models.Case]) -> None:

@@ -62,7 +62,7 @@ def test_the_package_uses_its_own_library(environment):
 
 
 def test_every_tool_is_a_command(environment):
-    tools = {path.name for path in find_prefix().glob("bin/mw-*")}
+    tools = {path.stem for path in (ROOT / "tools").glob("mw-*")}
     assert {path.name for path in environment.glob("bin/mw-*")} == tools
     assert "check passed" in succeed(environment / "bin/mw-run", BLOCK, "--check", cwd=environment)
     assert run(environment / "bin/mw-opt", "absent.mlir").returncode == 1

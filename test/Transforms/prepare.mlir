@@ -117,7 +117,7 @@ func.func @long_dead_chain(%t: tensor<4xf32>) {
 
 // The heads of the values are themselves merged from groups.
 // CHECK-LABEL: @merged_from_finer_parts
-// CHECK: ins(%arg0, %{{.*}} : tensor<2x6x4x4xf32>, tensor<2x6x4x5xf32>)
+// CHECK: ins(%{{.*}}, %arg1 : tensor<2x3x2x4x4xf32>, tensor<2x3x2x4x5xf32>)
 func.func @merged_from_finer_parts(%p: tensor<2x6x4x4xf32>, %v: tensor<2x3x2x4x5xf32>) -> tensor<2x6x4x5xf32> {
   %lhs = tensor.collapse_shape %p [[0, 1], [2], [3]] : tensor<2x6x4x4xf32> into tensor<12x4x4xf32>
   %rhs = tensor.collapse_shape %v [[0, 1, 2], [3], [4]] : tensor<2x3x2x4x5xf32> into tensor<12x4x5xf32>
