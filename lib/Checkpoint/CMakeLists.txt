@@ -5,6 +5,7 @@ add_meshwright_library(MeshwrightCheckpoint
   Files.cpp
   Metadata.cpp
   Operations.cpp
+  OtherFiles.cpp
   Paths.cpp
   Read.cpp
   Reshard.cpp

@@ -9,10 +9,10 @@
 #include "Checkpoint/Coverage.h"
 #include "Checkpoint/Files.h"
 #include "Checkpoint/Metadata.h"
+#include "Checkpoint/OtherFiles.h"
 #include "Checkpoint/Read.h"
 #include "Checkpoint/Scan.h"
 #include "Checkpoint/SliceText.h"
-#include "Checkpoint/TorchFiles.h"
 
 #include <algorithm>
 #include <unistd.h>
@@ -76,9 +76,11 @@ static Status readShard(Checkpoint &checkpoint, const std::string &path,
   shard.dataOffset = entry.begin;
 
   Shape shape = entry.shape;
+  // A shard that has been renamed must not pass for the whole tensor.
   Result<ShardSlices> slices =
-      name.ranks ? parseShardMetadata(header->metadata, entry.shape, shape)
-                 : getWholeSlices(shape);
+      name.ranks || hasSlices(header->metadata)
+          ? parseShardMetadata(header->metadata, entry.shape, shape)
+          : getWholeSlices(shape);
   if (!slices)
     return Error{path + ": " + slices.getError().message};
   if (Result<uint64_t> size = entry.type.getByteSize(shape); !size)
@@ -93,19 +95,15 @@ static Status readShard(Checkpoint &checkpoint, const std::string &path,
 
 /// Files `path`, which is relative to the checkpoint, under what it is.
 static Status addFile(Checkpoint &checkpoint, const std::string &path) {
-  std::string folder = path.substr(0, path.find('/'));
-  bool isInObject = folder == getName(ObjectType::Model) ||
-                    folder == getName(ObjectType::Optimizer) ||
-                    folder == getName(ObjectType::Scheduler);
-  // Copies from macOS have a hidden twin of every file.
-  bool isHidden = path.find("/.") != path.npos;
-  if (isHidden || !isInObject || !path.ends_with(".safetensors")) {
-    if (path != metadataFileName && !(isHidden && isInObject))
-      (isTorchFile(path) ? checkpoint.torchFiles : checkpoint.otherFiles)
-          .push_back(path);
+  FileKind kind = classifyFile(path);
+  if (kind == FileKind::Torch)
+    checkpoint.torchFiles.push_back(path);
+  if (kind == FileKind::Other)
+    checkpoint.otherFiles.push_back(path);
+  if (kind != FileKind::Shard)
     return ok();
-  }
 
+  std::string folder = path.substr(0, path.find('/'));
   std::string fullPath = fs::path(checkpoint.path) / path;
   Result<ShardName> name = parseShardPath(path.substr(folder.size() + 1));
   if (!name)
@@ -176,6 +174,7 @@ Result<Checkpoint> Checkpoint::open(const std::string &path) {
   Result<std::vector<ShardName>> listed = readMetadata(checkpoint);
   if (!listed)
     return listed.getError();
+  checkpoint.listsTensors = !listed->empty();
   if (Status status = scanFiles(checkpoint, *listed); !status)
     return status.getError();
   if (checkpoint.tensors.empty())

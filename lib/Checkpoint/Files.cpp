@@ -16,14 +16,14 @@
 using namespace meshwright;
 using namespace meshwright::checkpoint;
 
-static Error getError(const std::string &path, std::string_view action,
-                      std::error_code error) {
+Error checkpoint::getFileError(const std::string &path, std::string_view action,
+                               std::error_code error) {
   return {path + ": cannot " + std::string(action) + ": " + error.message()};
 }
 
 Error checkpoint::getSystemError(const std::string &path,
                                  std::string_view action) {
-  return getError(path, action, {errno, std::generic_category()});
+  return getFileError(path, action, {errno, std::generic_category()});
 }
 
 Result<File> File::open(const std::string &path, int flags) {
@@ -39,7 +39,7 @@ Result<File> File::create(const std::string &path) {
   std::error_code error;
   fs::create_directories(fs::path(path).parent_path(), error);
   if (error)
-    return getError(path, "write", error);
+    return getFileError(path, "write", error);
   return open(path, O_WRONLY | O_CREAT | O_EXCL);
 }
 
@@ -67,7 +67,7 @@ FileIdentity File::getIdentity() const {
 
 Status File::append(std::span<const std::byte> bytes) {
   if (std::error_code error = runtime::writeAll(fd, {&bytes, 1}))
-    return getError(path, "write", error);
+    return getFileError(path, "write", error);
   constexpr size_t minWorthStarting = 1 << 16;
   if (bytes.size() >= minWorthStarting)
     sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
@@ -105,7 +105,7 @@ static Status walk(const std::string &root, Fn visit) {
     if (Status status = visit(last, isDirectory); !status)
       return status;
   }
-  return error ? Status(getError(last, "read", error)) : ok();
+  return error ? Status(getFileError(last, "read", error)) : ok();
 }
 
 Status checkpoint::syncTree(const std::string &path) {

@@ -17,7 +17,11 @@ namespace meshwright::checkpoint {
 
 namespace fs = std::filesystem;
 
-/// For example "a/b: cannot read: No such file or directory", from `errno`.
+/// For example "a/b: cannot read: No such file or directory".
+Error getFileError(const std::string &path, std::string_view action,
+                   std::error_code error);
+
+/// The same, from `errno`.
 Error getSystemError(const std::string &path, std::string_view action);
 
 /// An open file or directory. Errors begin with its path.

@@ -25,10 +25,17 @@ inline Result<nlohmann::json> readJsonObject(const std::string &path) {
   if (file->getIdentity().size > maxSize)
     return Error{path + ": too large for a checkpoint's metadata"};
   bool isTooDeep = false;
-  nlohmann::json root = nlohmann::json::parse(
-      std::ifstream(path),
-      [&](int depth, auto, auto &) { return !(isTooDeep |= depth > maxDepth); },
-      /*allow_exceptions=*/false);
+  nlohmann::json root;
+  try {
+    root = nlohmann::json::parse(std::ifstream(path),
+                                 [&](int depth, auto, auto &) {
+                                   return !(isTooDeep |= depth > maxDepth);
+                                 });
+  } catch (const nlohmann::json::exception &error) {
+    // The line and the cause follow the exception's name in brackets.
+    std::string message = error.what();
+    return Error{path + ": not JSON: " + message.substr(message.find(' ') + 1)};
+  }
   if (isTooDeep || !root.is_object())
     return Error{path + ": not a JSON object"};
   return root;

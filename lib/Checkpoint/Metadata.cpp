@@ -27,7 +27,7 @@ static Status readCount(const json &value, const std::string &what,
     return ok();
   if (!value.is_number_integer() || value < least || value > INT64_MAX / 2)
     return Error{"'" + what + "' must be an integer of at least " +
-                 std::to_string(least)};
+                 std::to_string(least) + ", not " + value.dump()};
   count = value.get<int64_t>();
   return ok();
 }
@@ -99,8 +99,7 @@ checkpoint::readMetadata(Checkpoint &checkpoint) {
 Result<std::string>
 checkpoint::formatMetadata(const CheckpointWriter::Contents &contents) {
   const Checkpoint *origin = contents.origin;
-  json root = {{"version", formatVersion},
-               {"cp", 1},
+  json root = {{"cp", 1},
                {"metas",
                 {{"consumed_train_samples", 0},
                  {"consumed_tokens_total", 0},
@@ -115,6 +114,7 @@ checkpoint::formatMetadata(const CheckpointWriter::Contents &contents) {
   try {
     if (origin && !origin->metadata.empty())
       root = json::parse(origin->metadata);
+    root["version"] = contents.version.value_or(std::string(formatVersion));
     root["tp"] = contents.sizes.tp;
     root["dp"] = contents.sizes.dp;
     root["metas"]["last_train_step"] =

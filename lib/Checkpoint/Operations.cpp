@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Checkpoint/Operations.h"
+#include "Checkpoint/OtherFiles.h"
 #include "Checkpoint/Read.h"
 #include "Checkpoint/Rewrite.h"
 #include "Checkpoint/SliceText.h"
@@ -45,8 +46,29 @@ private:
 };
 } // namespace
 
+/// This is how a lost host shows. It is no error, because a last stage may have
+/// only a norm and a tied head.
+static void warnOfEmptyStage(const Checkpoint &checkpoint,
+                             const OperationOptions &options) {
+  std::set<int64_t> stages;
+  for (const auto &[name, tensor] : checkpoint.tensors)
+    for (const StoredShard &shard : tensor.shards)
+      if (shard.ranks)
+        stages.insert(shard.ranks->pp.index);
+  int64_t stage = 0;
+  while (stages.contains(stage))
+    ++stage;
+  if (!checkpoint.listsTensors && !stages.empty() &&
+      stage < checkpoint.sizes.pp)
+    warn(options, checkpoint.path + " has no shard of stage " +
+                      std::to_string(stage) + " of " +
+                      std::to_string(checkpoint.sizes.pp) +
+                      ", so that stage's tensors may be missing");
+}
+
 Status checkpoint::verify(const Checkpoint &checkpoint,
                           const OperationOptions &options) {
+  warnOfEmptyStage(checkpoint, options);
   if (!options.weightsOnly)
     if (Status status = checkTorchFiles(checkpoint); !status)
       return status;
@@ -71,6 +93,7 @@ Status checkpoint::verify(const Checkpoint &checkpoint,
 
 Status checkpoint::merge(const Checkpoint &source, const std::string &path,
                          const OperationOptions &options) {
+  warnOfEmptyStage(source, options);
   // The transformers library refuses a file that names no framework.
   runtime::SafetensorsHeader header{{}, {{"format", "pt"}}};
   for (const auto &[name, tensor] : source.tensors)
@@ -104,36 +127,12 @@ Status checkpoint::merge(const Checkpoint &source, const std::string &path,
   return status;
 }
 
-static Status copyOtherFiles(const Checkpoint &source,
-                             const fs::path &directory) {
-  for (const std::string &name : source.otherFiles) {
-    fs::path from = fs::path(source.path) / name, to = directory / name;
-    Result<File> input = File::openRegular(from);
-    Result<File> output = input ? File::create(to) : input.getError();
-    if (!output)
-      return output.getError();
-    // A file is a tensor of bytes that is its own only shard.
-    Shape shape = {input->getIdentity().size};
-    ShardSlices slices = getWholeSlices(shape);
-    StoredTensor bytes{ObjectType::Model,
-                       name,
-                       runtime::ElementType::U8,
-                       shape,
-                       {{from, std::nullopt, slices, 0, input->getIdentity()}},
-                       {{0, slices.pairs.front()}}};
-    Status status = appendSlices(*output, slices, 1,
-                                 std::bind_front(&StoredTensor::read, &bytes));
-    if (!status || !(status = output->close()))
-      return status;
-  }
-  return ok();
-}
-
 Result<CheckpointWriter> checkpoint::rewrite(const Checkpoint &source,
                                              const std::string &path,
                                              const Mesh &mesh,
                                              std::span<const TensorSpec> specs,
                                              const OperationOptions &options) {
+  warnOfEmptyStage(source, options);
   for (const TensorSpec &spec : specs) {
     Result<const StoredTensor *> tensor = findMatching(source, spec);
     if (!tensor)
@@ -157,7 +156,8 @@ Result<CheckpointWriter> checkpoint::rewrite(const Checkpoint &source,
             !status)
           return status.getError();
   }
-  if (Status status = copyOtherFiles(source, writer->getDirectory()); !status)
+  if (Status status = copyOtherFiles(source, writer->getDirectory(), path);
+      !status)
     return status.getError();
   return writer;
 }
@@ -184,5 +184,6 @@ Status checkpoint::split(const Checkpoint &source, const std::string &path,
   Result<CheckpointWriter> writer = rewrite(source, path, mesh, all, options);
   if (!writer)
     return writer.getError();
-  return writer->commit({all, getParallelism(mesh, all), 0, &source});
+  return writer->commit(
+      {all, getParallelism(mesh, all), 0, &source, source.version});
 }

@@ -298,7 +298,7 @@ Status checkpoint::reshard(const Checkpoint &source, const std::string &path,
     if (Status status = options.writeTorchFiles(unfinished); !status)
       return status;
   }
-  Status status = writer->commit({specs, *sizes, 0, &source});
+  Status status = writer->commit({specs, *sizes, 0, &source, source.version});
   if (status)
     reportDoubts(source, *sizes, specs, options);
   return status;

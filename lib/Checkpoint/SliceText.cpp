@@ -123,6 +123,10 @@ static Result<ShardSlices> parsePairs(std::string_view text, ShapeSpan shape,
   return slices;
 }
 
+bool checkpoint::hasSlices(const ShardMetadata &metadata) {
+  return metadata.contains(shapeKey) || metadata.contains(pairsKey);
+}
+
 Result<ShardSlices>
 checkpoint::parseShardMetadata(const ShardMetadata &metadata, ShapeSpan shape,
                                Shape &wholeShape) {

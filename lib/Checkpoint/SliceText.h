@@ -23,6 +23,9 @@ Status checkVersion(std::string_view version);
 /// The slices of a shard that is all of a tensor.
 ShardSlices getWholeSlices(ShapeSpan shape);
 
+/// Whether a file says that it is a part of a tensor.
+bool hasSlices(const ShardMetadata &metadata);
+
 /// Reads the slices of a stored array of `shape`, and the tensor's own shape.
 Result<ShardSlices> parseShardMetadata(const ShardMetadata &metadata,
                                        ShapeSpan shape, Shape &wholeShape);

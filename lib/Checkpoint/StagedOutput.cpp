@@ -7,6 +7,7 @@
 
 #include "Checkpoint/StagedOutput.h"
 #include "Checkpoint/Metadata.h"
+#include "Checkpoint/OtherFiles.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -63,6 +64,39 @@ static Result<bool> checkTarget(const std::string &target, Kind kind,
   return true;
 }
 
+/// Fails for a place at which an output would do harm, or could never be put.
+static Status checkPlace(const fs::path &target) {
+  std::error_code ignored;
+  for (fs::path folder = target; folder.has_relative_path();
+       folder = folder.parent_path())
+    if (isObjectFolder(folder.filename().native()) &&
+        fs::exists(folder.parent_path() / metadataFileName, ignored))
+      return Error{target.string() +
+                   ": would lie among the shards of the checkpoint " +
+                   folder.parent_path().string()};
+  if (struct statx info;
+      statx(AT_FDCWD, target.c_str(), 0, STATX_TYPE, &info) == 0 &&
+      (info.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0)
+    return Error{target.string() +
+                 ": a mount point cannot be replaced all at once; name a path "
+                 "inside a mounted directory"};
+  return ok();
+}
+
+/// Whether `target` is a directory that has files, but none of a checkpoint.
+static bool hasOnlyOtherFiles(const fs::path &target) {
+  std::error_code error;
+  bool isEmpty = true;
+  for (fs::directory_iterator entry(target, error);
+       !error && entry != fs::end(entry); entry.increment(error)) {
+    std::string name = entry->path().filename();
+    if (name == metadataFileName || isObjectFolder(name))
+      return false;
+    isEmpty = false;
+  }
+  return !error && !isEmpty && !fs::is_symlink(target, error);
+}
+
 /// Takes the lock that a writer holds on all that it may remove.
 static Result<File> openLocked(const std::string &path, int flags) {
   Result<File> file = File::open(path, flags | O_NOFOLLOW);
@@ -106,6 +140,8 @@ StagedOutput::begin(const std::string &path, Kind kind, bool overwrite) {
     return target.getError();
   if (Result<bool> exists = checkTarget(*target, kind, overwrite); !exists)
     return exists.getError();
+  if (Status status = checkPlace(*target); !status)
+    return status.getError();
 
   std::string hidden = getHiddenName(*target);
   std::error_code error;
@@ -141,6 +177,8 @@ Status StagedOutput::replaceDirectory() {
   Result<File> oldLock = openLocked(target, O_RDONLY | O_DIRECTORY);
   if (!oldLock)
     return oldLock.getError();
+  if (Status status = keepOtherFiles(target, hidden); !status)
+    return status;
   std::string old = hidden;
   if (!renameWith(hidden, target, RENAME_EXCHANGE)) {
     // NFS cannot exchange. A kill between these renames leaves the old
@@ -161,15 +199,29 @@ Status StagedOutput::replaceDirectory() {
   return status;
 }
 
-Status StagedOutput::commit() {
-  // Something may have appeared in the meantime.
-  Result<bool> exists = checkTarget(target, kind, overwrite);
+Status StagedOutput::putInPlace() {
+  // Something may have appeared in the meantime, such as the run's --output.
+  Result<bool> exists = kind == Kind::Directory && hasOnlyOtherFiles(target)
+                            ? Result<bool>(true)
+                            : checkTarget(target, kind, overwrite);
   if (!exists)
     return exists.getError();
-  if (struct stat info; *exists && stat(target.c_str(), &info) == 0)
-    fchmod(lock.get(), info.st_mode);
-  Status status = *exists && kind == Kind::Directory ? replaceDirectory()
-                                                     : moveIntoPlace(*exists);
+  if (struct stat info; stat(target.c_str(), &info) == 0)
+    fchmod(lock.get(), info.st_mode | (kind == Kind::Directory ? S_IRWXU : 0));
+  return *exists && kind == Kind::Directory ? replaceDirectory()
+                                            : moveIntoPlace(*exists);
+}
+
+Status StagedOutput::commit() {
+  Status status = putInPlace();
+  // A checkpoint may be all that there is of a long run.
+  if (!isCommitted && kind == Kind::Directory) {
+    std::string spare = target + ".new-" + std::to_string(getpid());
+    isCommitted = renameWith(hidden, spare, 0);
+    if (isCommitted)
+      status =
+          Error{status.getError().message + "; the new checkpoint is " + spare};
+  }
   // The next writer may replace the output while this object lives.
   if (isCommitted)
     flock(lock.get(), LOCK_UN);

@@ -41,6 +41,7 @@ public:
   Status commit();
 
 private:
+  Status putInPlace();
   Status replaceDirectory();
   Status moveIntoPlace(bool exists);
 

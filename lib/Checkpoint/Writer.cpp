@@ -11,10 +11,12 @@
 #include "Checkpoint/Scan.h"
 #include "Checkpoint/SliceText.h"
 #include "Checkpoint/StagedOutput.h"
+#include "Checkpoint/TorchFiles.h"
 #include "Checkpoint/Write.h"
 
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 
 using namespace meshwright;
 using namespace meshwright::checkpoint;
@@ -28,8 +30,20 @@ Status checkpoint::checkSpec(const TensorSpec &spec) {
           getShardPath({spec.object, spec.name, std::nullopt});
       !path)
     return path.getError();
-  if (Result<uint64_t> size = spec.type.getByteSize(spec.shape); !size)
-    return inTensor(spec.name, size.getError());
+  // A file's name has 255 bytes, and needs room for the object and the ranks.
+  constexpr int64_t maxPartSize = 160, maxNameSize = 2000;
+  if (std::ssize(spec.name) > maxNameSize ||
+      std::ranges::any_of(std::views::split(spec.name, '.'), [](auto part) {
+        return std::ssize(part) > maxPartSize;
+      }))
+    return inTensor(spec.name,
+                    {"a name may have " + std::to_string(maxNameSize) +
+                     " bytes, and " + std::to_string(maxPartSize) +
+                     " between two dots"});
+  // What is saved must be able to be listed and merged.
+  runtime::SafetensorsHeader header{{{spec.name, spec.type, spec.shape}}, {}};
+  if (Result<std::string> text = header.encode(); !text)
+    return text.getError();
   if (spec.layout.dims.size() != spec.shape.size())
     return inTensor(spec.name, {"its layout has another rank than its shape"});
   if (!spec.layout.unreduced.empty())
@@ -291,6 +305,8 @@ Status CheckpointWriter::commit(const Contents &contents) {
   Checkpoint written;
   written.path = getDirectory();
   if (Status status = scanFiles(written, expected); !status)
+    return status;
+  if (Status status = checkTorchFiles(written); !status)
     return status;
   Result<std::string> metadata = formatMetadata(contents);
   if (!metadata)

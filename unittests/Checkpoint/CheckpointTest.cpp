@@ -12,6 +12,7 @@
 #include <filesystem>
 #include <numeric>
 #include <random>
+#include <unistd.h>
 
 using namespace meshwright;
 using namespace meshwright::checkpoint;
@@ -242,6 +243,36 @@ TEST_F(CheckpointTest, NothingAppearsUnlessEveryDeviceHasSaved) {
         HasSubstr("tensor 'w': no shard holds [2:4]"));
   }
   EXPECT_TRUE(fs::is_empty(folder));
+}
+
+TEST_F(CheckpointTest, ACheckpointThatCannotTakeItsPlaceIsKept) {
+  Mesh mesh = *Mesh::create({{"tp", 1}});
+  std::vector specs = {getSpec("w", {4}, {{}})};
+  std::string spare = path + ".new-" + std::to_string(getpid());
+  {
+    Result<CheckpointWriter> writer = CheckpointWriter::begin(path, false);
+    ASSERT_EQ(getMessage(saveDevice(mesh, 0, specs)), "ok");
+    fs::create_directories(fs::path(path) / "model");
+    EXPECT_THAT(getMessage(writer->commit({specs, {}})),
+                AllOf(HasSubstr("is never overwritten"), HasSubstr(spare)));
+  }
+  path = spare;
+  EXPECT_THAT(loadRows(specs[0], 1, 0), ElementsAre(0, 1, 2, 3));
+}
+
+TEST_F(CheckpointTest, EveryNameThatIsAcceptedCanBeSaved) {
+  for (const std::string &name :
+       {std::string(161, 'w'), std::string("caf\xe9")})
+    EXPECT_FALSE(checkSpec(getSpec(name, {}, {}))) << name;
+  TensorSpec spec = getSpec("caf\xc3\xa9." + std::string(160, 'w'), {}, {});
+  save(Mesh(), {spec});
+  Rank last{65535, 65536};
+  EXPECT_LE(fs::path(*getShardPath({ObjectType::Scheduler, spec.name,
+                                    Ranks{last, last, last}}))
+                .filename()
+                .native()
+                .size(),
+            255u);
 }
 
 namespace {

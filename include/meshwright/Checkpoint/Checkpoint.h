@@ -92,6 +92,8 @@ struct Checkpoint {
   /// The number of training steps taken.
   int64_t step = 0;
   std::map<std::string, StoredTensor, std::less<>> tensors;
+  /// Whether the metadata names them, so that none can be missing unnoticed.
+  bool listsTensors = false;
   /// nanotron's optimizer and scheduler state, which only PyTorch can read.
   /// These paths, and the next, are relative to `path`.
   std::vector<std::string> torchFiles;

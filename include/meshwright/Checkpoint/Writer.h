@@ -74,10 +74,13 @@ public:
     int64_t stepsTaken = 0;
     /// The checkpoint whose metadata is carried over, if any.
     const Checkpoint *origin = nullptr;
+    /// The shards' format version, if it is not that of `saveShards`.
+    std::optional<std::string> version = std::nullopt;
   };
 
   /// Checks that every shard has been written, waits for the disk, and puts the
-  /// checkpoint in place.
+  /// checkpoint in place. Files there that are no part of the format stay. If
+  /// only the last step fails, the error says where the checkpoint is instead.
   Status commit(const Contents &contents);
 
 private:

@@ -10,6 +10,7 @@ import files
 
 ROOT = Path("saved")
 METADATA = ROOT / "checkpoint_metadata.json"
+WHOLE = ROOT / "model/a/model_w.safetensors"
 
 
 def get_path(rank):
@@ -55,6 +56,12 @@ CASES = {
     "slice_outside": lambda: write_shard(1, 3, [3, 4]),
     "escaping_name": lambda: write_metadata(tensors={"model": ["../w"]}),
     "unfinished": METADATA.unlink,
+    "renamed_shard": lambda: (get_path(1).unlink(), get_path(0).rename(WHOLE)),
+    "missing_stage": lambda: [
+        path.rename(str(path).replace("0-of-1", "0-of-2")) for path in map(get_path, (0, 1))
+    ],
+    "trailing_comma": lambda: METADATA.write_text('{"version": "1.5",\n}'),
+    "quoted_number": lambda: METADATA.write_text('{"version": "1.5", "tp": "2"}'),
 }
 
 for name, damage in CASES.items():
