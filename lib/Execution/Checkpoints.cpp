@@ -10,6 +10,7 @@
 #include "Runtime/Elements.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
 using namespace meshwright;
@@ -36,7 +37,8 @@ static Status checkType(const Port &port, const StoredTensor &tensor) {
 }
 
 Result<LoadedCheckpoint> LoadedCheckpoint::open(const Program &program,
-                                                const std::string &path) {
+                                                const std::string &path,
+                                                const TensorFile *given) {
   Result<Checkpoint> stored = Checkpoint::open(path);
   if (!stored)
     return stored.getError();
@@ -54,6 +56,9 @@ Result<LoadedCheckpoint> LoadedCheckpoint::open(const Program &program,
     const StoredTensor *tensor = stored->find(port.name);
     if (!tensor && isNeeded)
       return errorAt(port.site, path + " has no tensor '" + port.name + "'");
+    // A batch that the checkpoint happens to have must not hide a new one.
+    if (!isNeeded && given && given->getEntries().contains(port.name))
+      tensor = nullptr;
     if (Status status = tensor ? checkType(port, *tensor) : ok(); !status)
       return status.getError();
     loaded.isLoaded.push_back(tensor != nullptr);
@@ -64,15 +69,29 @@ Result<LoadedCheckpoint> LoadedCheckpoint::open(const Program &program,
   return loaded;
 }
 
-void LoadedCheckpoint::warnOfUnusedState(const Program &program) const {
-  if (program.getState().empty() || isLoaded.back())
-    return;
-  if (!stored.torchFiles.empty() ||
-      std::ranges::any_of(stored.tensors, [](const auto &entry) {
-        return entry.second.object != ObjectType::Model;
-      }))
+void LoadedCheckpoint::warnOfUnused(const Program &program) const {
+  std::set<std::string> names;
+  for (const Port &port : program.getInputs())
+    names.insert(port.name);
+  bool needsState = !program.getState().empty(),
+       hasState = needsState && isLoaded.back(),
+       hasOtherState = !stored.torchFiles.empty();
+  std::vector<std::string> unused;
+  for (const auto &[name, tensor] : stored.tensors) {
+    if (names.contains(name))
+      continue;
+    if (tensor.object == ObjectType::Model || hasState)
+      unused.push_back(name);
+    else
+      hasOtherState = true;
+  }
+  if (needsState && !hasState && hasOtherState)
     printWarning("the optimizer state in " + stored.path +
                  " is not that of @update, and is not loaded");
+  if (!unused.empty())
+    printWarning("the program does not use " + std::to_string(unused.size()) +
+                 " tensor(s) of " + stored.path + ", such as '" +
+                 unused.front() + "'");
 }
 
 Result<HostTensor> LoadedCheckpoint::readTile(const Port &port,
@@ -97,8 +116,25 @@ Result<HostTensor> LoadedCheckpoint::readTile(const Port &port,
 // Saving
 //===----------------------------------------------------------------------===//
 
-Result<SavedCheckpoint> SavedCheckpoint::create(const Program &program,
-                                                const std::string &path) {
+/// Saving over the checkpoint that was loaded means to update it, and not to
+/// cut it down to what this run knows.
+static Status checkNothingIsLost(const Checkpoint &origin,
+                                 const std::set<std::string_view> &saved) {
+  auto refuse = [&](const std::string &what) {
+    return Error{"replacing " + origin.path + " would lose " + what +
+                 ", which this run does not save; --save to another directory"};
+  };
+  for (const auto &[name, tensor] : origin.tensors)
+    if (!saved.contains(name))
+      return refuse("its tensor '" + name + "'");
+  if (!origin.torchFiles.empty())
+    return refuse("its optimizer and scheduler state in torch.save files");
+  return ok();
+}
+
+Result<SavedCheckpoint>
+SavedCheckpoint::create(const Program &program, const std::string &path,
+                        const LoadedCheckpoint *origin) {
   if (program.parameters.empty())
     return Error{"there is nothing to --save: no argument is an mw.param"};
   SavedCheckpoint saved;
@@ -111,10 +147,19 @@ Result<SavedCheckpoint> SavedCheckpoint::create(const Program &program,
     saved.inputs.push_back(index);
 
   std::set<std::string_view> names;
+  for (size_t index : saved.inputs)
+    if (const Port &port = ports[index]; !names.insert(port.name).second)
+      return errorAt(port.site, "the name '" + port.name + "' is taken");
+  // Without its frozen weights, the next run would take random ones.
+  for (size_t index = 0; origin && index < numArguments; ++index)
+    if (const Port &port = ports[index];
+        origin->get().find(port.name) &&
+        std::ranges::count(port.shape, dynamicExtent) == 0 &&
+        names.insert(port.name).second)
+      saved.inputs.push_back(index);
+
   for (size_t index : saved.inputs) {
     const Port &port = ports[index];
-    if (!names.insert(port.name).second)
-      return errorAt(port.site, "the name '" + port.name + "' is taken");
     if (std::ranges::count(port.shape, dynamicExtent) > 0)
       return errorAt(port.site,
                      "to save '" + port.name + "', its shape must be static");
@@ -124,6 +169,10 @@ Result<SavedCheckpoint> SavedCheckpoint::create(const Program &program,
     if (Status status = checkSpec(saved.specs.back()); !status)
       return errorAt(port.site, status.getError().message);
   }
+  if (std::error_code ignored;
+      origin && std::filesystem::equivalent(origin->get().path, path, ignored))
+    if (Status status = checkNothingIsLost(origin->get(), names); !status)
+      return status.getError();
   return saved;
 }
 

@@ -9,6 +9,7 @@
 #define MESHWRIGHT_LIB_EXECUTION_CHECKPOINTS_H
 
 #include "Execution/Program.h"
+#include "Runtime/TensorFile.h"
 #include "meshwright/Checkpoint/Writer.h"
 
 namespace meshwright::execution {
@@ -16,14 +17,16 @@ namespace meshwright::execution {
 /// The checkpoint of `--load`, matched by name with `Program::getInputs`.
 class LoadedCheckpoint {
 public:
-  /// Fails unless it has every parameter, and all of the state or none.
+  /// Fails unless it has every parameter, and all of the state or none. It
+  /// also supplies the other arguments that it has and `given` does not.
   static Result<LoadedCheckpoint> open(const Program &program,
-                                       const std::string &path);
+                                       const std::string &path,
+                                       const runtime::TensorFile *given);
 
   const checkpoint::Checkpoint &get() const { return stored; }
   bool has(size_t input) const { return isLoaded[input]; }
-  /// Says so if the run leaves behind an optimizer's state.
-  void warnOfUnusedState(const Program &program) const;
+  /// Says so if the run leaves behind weights or an optimizer's state.
+  void warnOfUnused(const Program &program) const;
 
   /// Reads only the files that hold a part of the device's tile.
   Result<runtime::HostTensor> readTile(const Port &port, const Mesh &mesh,
@@ -39,11 +42,13 @@ private:
 class SavedCheckpoint {
 public:
   /// Finds what would keep the run from saving before it has done its work.
+  /// Arguments that `origin` has are saved even if they are no parameters.
   static Result<SavedCheckpoint> create(const Program &program,
-                                        const std::string &path);
+                                        const std::string &path,
+                                        const LoadedCheckpoint *origin);
   Status begin(bool overwrite);
 
-  /// Gets the index in `Program::getInputs` of a parameter or of state.
+  /// Gets the index in `Program::getInputs` of a tensor that is saved.
   using TileGetter = std::function<Result<runtime::HostTensor>(size_t)>;
 
   /// Writes the tiles of `device` that are not replicas. It is thread-safe.

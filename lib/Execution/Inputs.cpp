@@ -47,19 +47,23 @@ Result<Inputs> Inputs::open(const Program &program, const RunOptions &options) {
   inputs.ports = program.getInputs();
   inputs.numGiven = numArguments;
   inputs.seed = options.seed;
+  std::optional<TensorFile> &file = inputs.file;
+  if (!options.inputsPath.empty()) {
+    Result<TensorFile> opened = TensorFile::open(options.inputsPath);
+    if (!opened)
+      return opened.getError();
+    file = std::move(*opened);
+  }
   if (!options.loadPath.empty()) {
-    Result<LoadedCheckpoint> loaded =
-        LoadedCheckpoint::open(program, options.loadPath);
+    Result<LoadedCheckpoint> loaded = LoadedCheckpoint::open(
+        program, options.loadPath, file ? &*file : nullptr);
     if (!loaded)
       return loaded.getError();
     inputs.checkpoint = std::move(*loaded);
   }
-  if (options.inputsPath.empty())
+  if (!file)
     return inputs;
 
-  Result<TensorFile> file = TensorFile::open(options.inputsPath);
-  if (!file)
-    return file.getError();
   // A file that has some of the state must have all, so that a misspelt name
   // does not reset a part.
   if (std::ranges::any_of(program.getState(), [&](const Port &port) {
@@ -74,7 +78,6 @@ Result<Inputs> Inputs::open(const Program &program, const RunOptions &options) {
                      (i < numArguments ? "argument " + std::to_string(i)
                                        : "optimizer state") +
                          ": " + status.getError().message);
-  inputs.file = std::move(*file);
   return inputs;
 }
 

@@ -25,9 +25,10 @@ Result<runtime::HostTensor> createRandomInput(const Port &argument,
 /// only those are read from a file. The const methods are thread-safe.
 class Inputs {
 public:
-  /// Checks the checkpoint and the file of `options` against `program`. A value
-  /// comes from the first of them that has it. Without a file, the other
-  /// arguments are random. State that both lack is zero.
+  /// Checks the checkpoint and the file of `options` against `program`. If both
+  /// have a value, parameters and state come from the checkpoint, and the rest
+  /// from the file. Without a file, the other arguments are random. State that
+  /// both lack is zero.
   static Result<Inputs> open(const Program &program, const RunOptions &options);
 
   const LoadedCheckpoint *getCheckpoint() const {

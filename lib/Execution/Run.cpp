@@ -224,11 +224,11 @@ static Result<RunFiles> openFiles(const Program &program,
     return inputs.getError();
   RunFiles files{std::move(*inputs), std::nullopt};
   if (hasFirstDevice && files.inputs.getCheckpoint())
-    files.inputs.getCheckpoint()->warnOfUnusedState(program);
+    files.inputs.getCheckpoint()->warnOfUnused(program);
   if (options.savePath.empty())
     return files;
-  Result<SavedCheckpoint> saved =
-      SavedCheckpoint::create(program, options.savePath);
+  Result<SavedCheckpoint> saved = SavedCheckpoint::create(
+      program, options.savePath, files.inputs.getCheckpoint());
   if (!saved)
     return saved.getError();
   if (hasFirstDevice)
