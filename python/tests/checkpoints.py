@@ -38,7 +38,7 @@ def write_weights(path, **sizes):
         dims = ", ".join('{"tp"}' if dim == split_dim else "{}" for dim in range(len(shape)))
         fused = f", mw.chunks = {{dim = 0, sizes = {chunks}}}" if chunks else ""
         arguments.append(
-            f'%w{index}: tensor<{"x".join(map(str, shape))}xf32> {{mw.name = "{name}", '
+            f'%w{index}: tensor<{"x".join([*map(str, shape), "f32"])}> {{mw.name = "{name}", '
             f"mw.sharding = #mw.sharding<@mesh, [{dims}]>{fused}}}"
         )
     text = json.dumps(header).encode()

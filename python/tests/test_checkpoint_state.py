@@ -144,6 +144,7 @@ def edit_second_rank(path, change):
     ("change", "message"),
     [
         (lambda c: c.update(extra=Fraction(1)), "does not load this safely"),
+        (lambda c: c.update(residual=[torch.ones(2)]), "differ in 'residual'"),
         (lambda c: c.pop("names"), "not the state of a nanotron optimizer"),
         (lambda c: c["state"][0].update(exp_avg=torch.ones(4)), r"exp_avg in the shape \[4\]"),
         (lambda c: c["state"][0].update(exp_avg=torch.ones(4, 3).half()), "as torch.float16"),
@@ -159,6 +160,23 @@ def test_bad_state_leaves_the_old_checkpoint(tmp_path, change, message):
         checkpoint.reshard(path, path, tp=4, overwrite=True)
     assert str(file) in str(error.value)
     assert before == {each: each.read_bytes() for each in tmp_path.rglob("*") if each.is_file()}
+
+
+def test_a_stage_does_not_take_the_rate_of_another(tmp_path):
+    path = write_checkpoint(tmp_path / "old", tp=1, pp=2, shares_groups=True)
+    [file] = path.glob("optimizer/*pp-1-of-2*")
+    content = torch.load(file)
+    content["param_groups"][0]["lr"] /= 10
+    torch.save(content, file)
+    with pytest.raises(mw.CheckpointError, match="have different parameter groups"):
+        checkpoint.reshard(path, tmp_path / "new", pp=1)
+
+
+def test_a_scalar_parameter_stays_flat_under_zero(tmp_path, monkeypatch):
+    monkeypatch.setitem(WEIGHTS, "temperature", ((), None, None))
+    checkpoint.reshard(write_checkpoint(tmp_path / "old", zero=True), tmp_path / "new", dp=2)
+    expected = write_checkpoint(tmp_path / "expected", dp=2, zero=True)
+    assert read_state(tmp_path / "new") == read_state(expected)
 
 
 def test_missing_and_truncated_files(tmp_path):

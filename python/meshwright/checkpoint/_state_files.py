@@ -15,6 +15,7 @@ from .description import Checkpoint
 CONFIG = "optimizer/optimizer_config.json"
 SHARED_SCHEDULER = "lr_scheduler/lr_scheduler.pt"
 MASTER_WEIGHTS = "gradient_accumulator"
+_PER_PARAMETER = {"state", "param_groups", "names", MASTER_WEIGHTS}
 SIZE_KEYS = {"pp": "pp_size", "dp": "dp_size", "tp": "tp_size", "ep": "expert_parallel_size"}
 
 
@@ -75,7 +76,9 @@ def save(content: dict[str, Any], path: Path) -> None:
         if path.suffix == ".json":
             path.write_text(json.dumps(content))
         else:
-            torch.save(content, path)
+            # Given a path, PyTorch does not say why a write has failed.
+            with path.open("wb") as file:
+                torch.save(content, file)
     except (OSError, RuntimeError) as error:
         raise CheckpointError(f"{path}: cannot write: {error}") from error
 
@@ -89,6 +92,8 @@ class OptimizerFile:
         try:
             self.groups: list[dict[str, Any]] = self.content["param_groups"]
             names = self.content["names"]
+            self.settings = [{**group, "params": None} for group in self.groups]
+            self.extras = {k: v for k, v in self.content.items() if k not in _PER_PARAMETER}
             self.group_of: dict[str, int] = {
                 names[index]: number
                 for number, group in enumerate(self.groups)

@@ -29,10 +29,15 @@ def is_elementwise(value: object) -> bool:
     return isinstance(value, torch.Tensor) and value.ndim > 0
 
 
-def _have_same_bits(lhs: Any, rhs: Any) -> bool:
-    if not isinstance(lhs, torch.Tensor) or not isinstance(rhs, torch.Tensor):
-        return bool(lhs == rhs)
-    return bool(torch.equal(*(each.reshape(-1).view(torch.uint8) for each in (lhs, rhs))))
+def have_same_bits(lhs: Any, rhs: Any) -> bool:
+    if isinstance(lhs, dict) and isinstance(rhs, dict):
+        return lhs.keys() == rhs.keys() and all(have_same_bits(lhs[k], rhs[k]) for k in lhs)
+    if isinstance(lhs, list | tuple) and isinstance(rhs, list | tuple):
+        return len(lhs) == len(rhs) and all(map(have_same_bits, lhs, rhs))
+    if isinstance(lhs, torch.Tensor) and isinstance(rhs, torch.Tensor):
+        flat = (each.contiguous().view(-1).view(torch.uint8) for each in (lhs, rhs))
+        return bool(torch.equal(*flat))
+    return type(lhs) is type(rhs) and bool(lhs == rhs)
 
 
 def _find_overlap(lhs: Slice, rhs: Slice) -> list[tuple[slice, ...]] | None:
@@ -64,6 +69,14 @@ class StateReader:
             for first in self.grid.model_ranks()
             for rank in self.grid.dp_ranks(first)
         }
+        reference = self.files[Rank(0, 0, 0)]
+        for file in self.files.values():
+            for key in {**reference.extras, **file.extras}:
+                if not have_same_bits(file.extras.get(key), reference.extras.get(key)):
+                    raise CheckpointError(
+                        f"{file.path} and {reference.path} differ in '{key}', which belongs to "
+                        "no parameter and so cannot be resharded"
+                    )
         # For each parameter, the ranks that train it. A first dp rank has a part of all of them.
         self.holders: dict[str, list[Rank]] = {}
         for rank, file in self.files.items():
@@ -85,7 +98,7 @@ class StateReader:
                 if value.dtype != expected[key].dtype:
                     reason = f"has {key} as {value.dtype}, but {other} as {expected[key].dtype}"
                     raise self._refuse(name, rank, reason)
-            elif not _have_same_bits(value, expected[key]):
+            elif not have_same_bits(value, expected[key]):
                 raise self._refuse(name, rank, f"and {other} differ in {key}")
 
     def _find_owners(self, name: str) -> dict[Shard, Rank]:
@@ -113,7 +126,7 @@ class StateReader:
     def _compare_replicas(self, name: str, shard: Shard, owner: Rank, rank: Rank) -> None:
         """Kernels that are not deterministic let replicas drift, so this is no error."""
         for key, value in self.files[owner].values[name].items():
-            if is_elementwise(value) and not _have_same_bits(
+            if is_elementwise(value) and not have_same_bits(
                 self._join(name, key, shard, owner), self._join(name, key, shard, rank)
             ):
                 warnings.warn(
@@ -159,7 +172,10 @@ class StateReader:
         return value
 
     def read(self, name: str, target: Shard) -> dict[str, Any]:
-        """The state of the elements in `target`, a shard of some other checkpoint."""
+        """The state of the elements in `target`, a shard of some other checkpoint.
+
+        Under ZeRO-1 it is flat, even for a parameter that is a scalar.
+        """
         values = dict(self.files[self.holders[name][0]].values[name])
         for key, first in values.items():
             if not is_elementwise(first):
@@ -178,4 +194,6 @@ class StateReader:
                     source = self._join(name, key, shard, rank).detach()
                     for into, out_of in overlaps:
                         values[key][into] = source[out_of]
+            if self.grid.is_zero:
+                values[key] = values[key].view(-1)
         return values

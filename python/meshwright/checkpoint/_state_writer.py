@@ -15,7 +15,7 @@ from ._state_files import (
     load,
     save,
 )
-from ._state_reader import StateReader, find_shard, find_tensor, is_elementwise
+from ._state_reader import StateReader, find_shard, find_tensor, have_same_bits, is_elementwise
 from .description import Checkpoint, Shard, Tensor
 
 
@@ -104,10 +104,10 @@ class _StateWriter:
             ]
         groups: list[tuple[dict[str, Any], list[str]]] = [(g, []) for g in self.first_file.groups]
         for name, (rank, number) in origins.items():
-            if len(self.reader.files[rank].groups) != len(groups):
+            if not have_same_bits(self.reader.files[rank].settings, self.first_file.settings):
                 raise CheckpointError(
                     f"{self.reader.files[rank].path} and {self.first_file.path} have different "
-                    "numbers of parameter groups"
+                    "parameter groups, so a new rank's cannot be those of both"
                 )
             groups[number][1].append(name)
         return groups
@@ -175,7 +175,7 @@ class _StateWriter:
     def _cut(self, values: dict[str, Any], begin: int, end: int) -> dict[str, Any]:
         # torch.save would write all that a view is a part of.
         return {
-            key: value.view(-1)[begin:end].clone() if is_elementwise(value) else value
+            key: value[begin:end].clone() if is_elementwise(value) else value
             for key, value in values.items()
         }
 
