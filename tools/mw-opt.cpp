@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Driver/Source.h"
 #include "meshwright/Driver/Registration.h"
-#include "meshwright/Driver/Source.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/InitAllPasses.h"
 #include "mlir/Support/FileUtilities.h"

@@ -5,11 +5,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Combiners.h"
 #include "Utils/Padding.h"
 #include "Utils/Scalars.h"
 #include "Utils/Tensors.h"
 #include "meshwright/Conversion/Passes.h"
-#include "meshwright/Dialect/Combiners.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

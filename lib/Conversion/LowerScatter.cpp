@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/LowerScatter.h"
+#include "Dialect/Combiners.h"
 #include "Utils/Padding.h"
 #include "Utils/Tensors.h"
-#include "meshwright/Dialect/Combiners.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Chunks.h"
 #include "meshwright/Conversion/Passes.h"
-#include "meshwright/Dialect/Chunks.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Dialect/Ops.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"

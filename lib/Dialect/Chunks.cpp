@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "meshwright/Dialect/Chunks.h"
+#include "Dialect/Chunks.h"
 
 using namespace mlir;
 using namespace mlir::mw;

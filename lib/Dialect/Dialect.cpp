@@ -5,13 +5,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Chunks.h"
+#include "Dialect/Imported.h"
 #include "Dialect/SearchSummary.h"
 #include "Dialect/Verification.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/AsyncOps.h"
-#include "meshwright/Dialect/Chunks.h"
 #include "meshwright/Dialect/ExpertOps.h"
-#include "meshwright/Dialect/Imported.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Dialect/Provenance.h"
 #include "meshwright/Dialect/RaggedOps.h"

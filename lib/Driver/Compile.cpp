@@ -6,14 +6,14 @@
 //===----------------------------------------------------------------------===//
 
 #include "Driver/Compile.h"
+#include "Dialect/Chunks.h"
 #include "Execution/CpuSupport.h"
 #include "Execution/Manifest.h"
+#include "Runtime/Compare.h"
 #include "Runtime/HostMemory.h"
 #include "Target/SharedLibrary.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/Annotations.h"
-#include "meshwright/Dialect/Chunks.h"
-#include "meshwright/Runtime/Compare.h"
 #include "meshwright/Target/Passes.h"
 #include "meshwright/Transforms/Import.h"
 #include "meshwright/Transforms/Layouts.h"

@@ -7,9 +7,9 @@
 
 #include "Driver/Run.h"
 #include "Driver/Bundles.h"
+#include "Driver/Source.h"
 #include "Execution/Manifest.h"
 #include "meshwright/Driver/Registration.h"
-#include "meshwright/Driver/Source.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"

@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "meshwright/Driver/Source.h"
+#include "Driver/Source.h"
 #include "mlir/Support/FileUtilities.h"
 #include "llvm/Support/ConvertUTF.h"
 

@@ -12,9 +12,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Driver/Update.h"
+#include "Dialect/Chunks.h"
 #include "Driver/Compile.h"
 #include "meshwright/Dialect/Annotations.h"
-#include "meshwright/Dialect/Chunks.h"
 #include "meshwright/Target/Passes.h"
 #include "meshwright/Transforms/Chunks.h"
 #include "mlir/Pass/PassManager.h"

@@ -14,7 +14,7 @@
 #include "Execution/CpuSupport.h"
 #include "Runtime/Cuda/CudaBackend.h"
 #include "Runtime/Library.h"
-#include "meshwright/Runtime/OutputFile.h"
+#include "Runtime/OutputFile.h"
 
 #include <cstring>
 #include <filesystem>

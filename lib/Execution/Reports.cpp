@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Execution/Reports.h"
-#include "meshwright/Runtime/Compare.h"
+#include "Runtime/Compare.h"
 
 #include <cmath>
 #include <iomanip>

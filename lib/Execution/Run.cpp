@@ -10,8 +10,8 @@
 #include "Execution/Manifest.h"
 #include "Execution/Reports.h"
 #include "Runtime/Activities.h"
-#include "meshwright/Runtime/OutputFile.h"
-#include "meshwright/Runtime/Safetensors.h"
+#include "Runtime/OutputFile.h"
+#include "Runtime/Safetensors.h"
 
 #include <algorithm>
 #include <filesystem>

@@ -11,12 +11,12 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Chunks.h"
 #include "Gradients/Cotangents.h"
 #include "Gradients/Models.h"
 #include "Gradients/PendingReductions.h"
 #include "Utils/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
-#include "meshwright/Dialect/Chunks.h"
 #include "meshwright/Dialect/RaggedOps.h"
 
 using namespace mlir;

@@ -5,11 +5,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Combiners.h"
 #include "Gradients/Cotangents.h"
 #include "Gradients/Iteration.h"
 #include "Utils/StructuredOps.h"
 #include "Utils/Tensors.h"
-#include "meshwright/Dialect/Combiners.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 

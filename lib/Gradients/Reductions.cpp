@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Gradients/Reductions.h"
+#include "Dialect/Combiners.h"
 #include "Gradients/Cotangents.h"
 #include "Utils/Tensors.h"
-#include "meshwright/Dialect/Combiners.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;

@@ -7,9 +7,9 @@
 
 #include "Analysis/GatherLimit.h"
 #include "Report/Report.h"
+#include "Runtime/OutputFile.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Report/Passes.h"
-#include "meshwright/Runtime/OutputFile.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace mlir::mw {

@@ -6,11 +6,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "Rules/Linalg.h"
+#include "Dialect/Combiners.h"
 #include "Rules/Linearity.h"
 #include "Rules/Models.h"
 #include "Utils/StructuredOps.h"
 #include "Utils/Tensors.h"
-#include "meshwright/Dialect/Combiners.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"

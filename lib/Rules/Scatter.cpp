@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Combiners.h"
 #include "Rules/Models.h"
 #include "Utils/Tensors.h"
-#include "meshwright/Dialect/Combiners.h"
 #include "meshwright/Dialect/ScatterOps.h"
 #include "mlir/IR/TypeUtilities.h"
 

@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "meshwright/Runtime/Compare.h"
+#include "Runtime/Compare.h"
 #include "Runtime/Elements.h"
 
 #include <algorithm>

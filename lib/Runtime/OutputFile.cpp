@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "meshwright/Runtime/OutputFile.h"
+#include "Runtime/OutputFile.h"
 #include "Runtime/Streams.h"
 
 #include <atomic>

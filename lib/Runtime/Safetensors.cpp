@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "meshwright/Runtime/Safetensors.h"
+#include "Runtime/Safetensors.h"
+#include "Runtime/OutputFile.h"
 #include "Runtime/Streams.h"
-#include "meshwright/Runtime/OutputFile.h"
 #include "meshwright/Runtime/SafetensorsHeader.h"
 
 #include <memory>

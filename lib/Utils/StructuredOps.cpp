@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Utils/StructuredOps.h"
-#include "meshwright/Dialect/Combiners.h"
+#include "Dialect/Combiners.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"

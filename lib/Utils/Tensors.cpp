@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Utils/Tensors.h"
-#include "meshwright/Dialect/Combiners.h"
+#include "Dialect/Combiners.h"
 #include "meshwright/Dialect/Ops.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

@@ -6,12 +6,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "Program.h"
+#include "Dialect/Chunks.h"
 #include "Driver/Compile.h"
+#include "Driver/Source.h"
 #include "Driver/Update.h"
 #include "meshwright/Dialect/Annotations.h"
-#include "meshwright/Dialect/Chunks.h"
 #include "meshwright/Driver/Registration.h"
-#include "meshwright/Driver/Source.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/SourceMgr.h"

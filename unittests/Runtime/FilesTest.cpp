@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Runtime/OutputFile.h"
+#include "Runtime/Safetensors.h"
 #include "Support.h"
-#include "meshwright/Runtime/OutputFile.h"
-#include "meshwright/Runtime/Safetensors.h"
 
 #include <fcntl.h>
 #include <filesystem>

@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Runtime/Compare.h"
 #include "Runtime/Half.h"
 #include "Support.h"
-#include "meshwright/Runtime/Compare.h"
 
 using namespace meshwright;
 using namespace meshwright::runtime;

@@ -8,7 +8,7 @@
 #ifndef MESHWRIGHT_LIB_TRANSFORMS_CHUNKS_FLOW_H
 #define MESHWRIGHT_LIB_TRANSFORMS_CHUNKS_FLOW_H
 
-#include "meshwright/Dialect/Chunks.h"
+#include "Dialect/Chunks.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/MapVector.h"

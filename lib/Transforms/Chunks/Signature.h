@@ -8,7 +8,7 @@
 #ifndef MESHWRIGHT_LIB_TRANSFORMS_CHUNKS_SIGNATURE_H
 #define MESHWRIGHT_LIB_TRANSFORMS_CHUNKS_SIGNATURE_H
 
-#include "meshwright/Dialect/Chunks.h"
+#include "Dialect/Chunks.h"
 #include "meshwright/Dialect/Ops.h"
 
 namespace mlir::mw {

@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Common/Causes.h"
-#include "meshwright/Dialect/Imported.h"
+#include "Dialect/Imported.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Dialect/ShardingInterfaces.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Common/Einsum.h"
+#include "Dialect/Combiners.h"
 #include "Gradients/Cotangents.h"
 #include "Utils/Tensors.h"
-#include "meshwright/Dialect/Combiners.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
 using namespace mlir;

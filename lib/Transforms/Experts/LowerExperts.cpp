@@ -5,11 +5,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Combiners.h"
 #include "Transforms/Common/Einsum.h"
 #include "Transforms/Experts/Dispatch.h"
 #include "Transforms/Prepare/Prepare.h"
 #include "Utils/Tensors.h"
-#include "meshwright/Dialect/Combiners.h"
 #include "meshwright/Transforms/Layouts.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

@@ -6,6 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Transforms/Grad.h"
+#include "Dialect/Chunks.h"
+#include "Dialect/Combiners.h"
+#include "Dialect/Imported.h"
 #include "Gradients/Cotangents.h"
 #include "Transforms/Common/Causes.h"
 #include "Transforms/Grad/Activity.h"
@@ -14,9 +17,6 @@
 #include "Transforms/Prepare/Prepare.h"
 #include "Utils/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
-#include "meshwright/Dialect/Chunks.h"
-#include "meshwright/Dialect/Combiners.h"
-#include "meshwright/Dialect/Imported.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Index/IR/IndexDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"

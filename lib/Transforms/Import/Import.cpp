@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Transforms/Import.h"
+#include "Dialect/Imported.h"
 #include "Transforms/Import/Importer.h"
 #include "Transforms/Prepare/Prepare.h"
-#include "meshwright/Dialect/Imported.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/StringSwitch.h"

@@ -6,12 +6,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Transforms/LegalizeComm.h"
+#include "Dialect/Combiners.h"
 #include "Transforms/LegalizeComm/Packing.h"
 #include "Transforms/LegalizeComm/WireFormat.h"
 #include "Utils/NcclForms.h"
 #include "Utils/Scalars.h"
 #include "Utils/Tensors.h"
-#include "meshwright/Dialect/Combiners.h"
 #include "meshwright/Dialect/RaggedOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

@@ -5,13 +5,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Combiners.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Manual/Regions.h"
 #include "Transforms/Manual/Variance.h"
 #include "Transforms/Prepare/Prepare.h"
 #include "Utils/Scalars.h"
 #include "Utils/Tensors.h"
-#include "meshwright/Dialect/Combiners.h"
 #include "meshwright/Dialect/RaggedOps.h"
 #include "meshwright/Transforms/Layouts.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"

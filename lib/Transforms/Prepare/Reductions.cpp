@@ -5,12 +5,12 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Combiners.h"
 #include "Transforms/Prepare/Prepare.h"
 #include "Utils/Accumulators.h"
 #include "Utils/StructuredOps.h"
 #include "Utils/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
-#include "meshwright/Dialect/Combiners.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 

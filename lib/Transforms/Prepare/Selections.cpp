@@ -11,10 +11,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Combiners.h"
 #include "Transforms/Prepare/Prepare.h"
 #include "Utils/StructuredOps.h"
 #include "Utils/Tensors.h"
-#include "meshwright/Dialect/Combiners.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef MESHWRIGHT_RUNTIME_SAFETENSORS_H
-#define MESHWRIGHT_RUNTIME_SAFETENSORS_H
+#ifndef MESHWRIGHT_LIB_RUNTIME_SAFETENSORS_H
+#define MESHWRIGHT_LIB_RUNTIME_SAFETENSORS_H
 
 #include "meshwright/Runtime/HostTensor.h"
 
@@ -24,4 +24,4 @@ Status writeSafetensors(const std::string &path, const NamedTensors &tensors);
 
 } // namespace meshwright::runtime
 
-#endif // MESHWRIGHT_RUNTIME_SAFETENSORS_H
+#endif // MESHWRIGHT_LIB_RUNTIME_SAFETENSORS_H

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef MESHWRIGHT_RUNTIME_COMPARE_H
-#define MESHWRIGHT_RUNTIME_COMPARE_H
+#ifndef MESHWRIGHT_LIB_RUNTIME_COMPARE_H
+#define MESHWRIGHT_LIB_RUNTIME_COMPARE_H
 
 #include "meshwright/Runtime/HostTensor.h"
 
@@ -36,4 +36,4 @@ compareTensors(const HostTensor &actual, const HostTensor &expected,
 
 } // namespace meshwright::runtime
 
-#endif // MESHWRIGHT_RUNTIME_COMPARE_H
+#endif // MESHWRIGHT_LIB_RUNTIME_COMPARE_H

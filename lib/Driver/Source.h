@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef MESHWRIGHT_DRIVER_SOURCE_H
-#define MESHWRIGHT_DRIVER_SOURCE_H
+#ifndef MESHWRIGHT_LIB_DRIVER_SOURCE_H
+#define MESHWRIGHT_LIB_DRIVER_SOURCE_H
 
 #include "mlir/Support/LLVM.h"
 #include "llvm/Support/Error.h"
@@ -20,4 +20,4 @@ llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> readSource(StringRef path);
 
 } // namespace mlir::mw
 
-#endif // MESHWRIGHT_DRIVER_SOURCE_H
+#endif // MESHWRIGHT_LIB_DRIVER_SOURCE_H

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef MESHWRIGHT_DIALECT_COMBINERS_H
-#define MESHWRIGHT_DIALECT_COMBINERS_H
+#ifndef MESHWRIGHT_LIB_DIALECT_COMBINERS_H
+#define MESHWRIGHT_LIB_DIALECT_COMBINERS_H
 
 #include "meshwright/Dialect/Dialect.h"
 #include "mlir/IR/Builders.h"
@@ -33,4 +33,4 @@ bool canCombineRepeatedly(Combiner combiner, Attribute value);
 
 } // namespace mlir::mw
 
-#endif // MESHWRIGHT_DIALECT_COMBINERS_H
+#endif // MESHWRIGHT_LIB_DIALECT_COMBINERS_H

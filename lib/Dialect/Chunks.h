@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef MESHWRIGHT_DIALECT_CHUNKS_H
-#define MESHWRIGHT_DIALECT_CHUNKS_H
+#ifndef MESHWRIGHT_LIB_DIALECT_CHUNKS_H
+#define MESHWRIGHT_LIB_DIALECT_CHUNKS_H
 
 #include "meshwright/Dialect/Dialect.h"
 #include "meshwright/Sharding/Slices.h"
@@ -55,4 +55,4 @@ LogicalResult verifyChunks(FunctionOpInterface function, ArrayAttr attrs,
 
 } // namespace mlir::mw
 
-#endif // MESHWRIGHT_DIALECT_CHUNKS_H
+#endif // MESHWRIGHT_LIB_DIALECT_CHUNKS_H

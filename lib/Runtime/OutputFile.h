@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef MESHWRIGHT_RUNTIME_OUTPUTFILE_H
-#define MESHWRIGHT_RUNTIME_OUTPUTFILE_H
+#ifndef MESHWRIGHT_LIB_RUNTIME_OUTPUTFILE_H
+#define MESHWRIGHT_LIB_RUNTIME_OUTPUTFILE_H
 
 #include "meshwright/Sharding/Result.h"
 
@@ -27,4 +27,4 @@ Status writeFile(const std::string &path, std::string_view text);
 
 } // namespace meshwright::runtime
 
-#endif // MESHWRIGHT_RUNTIME_OUTPUTFILE_H
+#endif // MESHWRIGHT_LIB_RUNTIME_OUTPUTFILE_H

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef MESHWRIGHT_DIALECT_IMPORTED_H
-#define MESHWRIGHT_DIALECT_IMPORTED_H
+#ifndef MESHWRIGHT_LIB_DIALECT_IMPORTED_H
+#define MESHWRIGHT_LIB_DIALECT_IMPORTED_H
 
 #include "llvm/ADT/StringRef.h"
 
@@ -20,4 +20,4 @@ constexpr llvm::StringLiteral importedAttrName = "mw.imported";
 
 } // namespace mlir::mw
 
-#endif // MESHWRIGHT_DIALECT_IMPORTED_H
+#endif // MESHWRIGHT_LIB_DIALECT_IMPORTED_H
