@@ -89,6 +89,7 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   SequenceParallel/Ring.cpp
   SequenceParallel/ScoreCode.cpp
   SequenceParallel/SequenceParallel.cpp
+  SequenceParallel/Views.cpp
   VerifySpmd/Arithmetic.cpp
   VerifySpmd/AxisSets.cpp
   VerifySpmd/Checker.cpp

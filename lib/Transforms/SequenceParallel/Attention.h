@@ -24,6 +24,8 @@ struct Attention {
   Loops resultLoops, rowLoops;
   /// Above every loop in use.
   unsigned nextLoop;
+  /// Whether the queries began with a dimension of extent one.
+  bool hasBatchOfOne = false;
 
   ScoreCode code;
   /// Values of `code`, each made from the one before. The softmax lies between

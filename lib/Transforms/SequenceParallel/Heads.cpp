@@ -17,15 +17,20 @@ using namespace mlir::mw;
 /// right. In every usual layout the heads come later.
 void HeadGrouping::findOldLoops(const Attention &attention) {
   const Indexed &query = attention.query;
+  auto differsAlong = [](const Indexed &tensor, unsigned loop) {
+    return tensor.has(loop) &&
+           countRepeats(tensor.tensor, tensor.getDim(loop)) <
+               tensor.getExtent(loop);
+  };
   std::optional<unsigned> shared, own;
   for (unsigned loop : query.loops)
     if (loop != attention.queryLoop &&
         llvm::is_contained(attention.rowLoops, loop))
-      (attention.key.has(loop) ? shared : own) = loop;
+      (differsAlong(attention.key, loop) ? shared : own) = loop;
   if (shared && own && query.getDim(*own) < query.getDim(*shared))
     own.reset();
   // A batch, with one head of keys for all queries.
-  if (shared && own && query.getDim(*shared) == 0)
+  if (shared && own && query.getDim(*shared) == 0 && !attention.hasBatchOfOne)
     shared.reset();
   for (std::optional<unsigned> loop : {shared, own}) {
     if (loop) {

@@ -13,6 +13,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/SequenceParallel/Attention.h"
+#include "Transforms/SequenceParallel/Views.h"
 #include "Utils/StructuredOps.h"
 #include "Utils/Tensors.h"
 #include "meshwright/Dialect/Ops.h"
@@ -24,101 +25,15 @@
 using namespace mlir;
 using namespace mlir::mw;
 
-static constexpr unsigned noLoop = Indexed::noLoop;
-
-//===----------------------------------------------------------------------===//
-// Following loops through ops
-//===----------------------------------------------------------------------===//
-
-namespace {
-/// A Linalg op, with the attention's name for each of its loops.
-struct NamedOp {
-  linalg::LinalgOp op;
-  Loops loops;
-  /// Those that no result has, and that have no names yet.
-  SmallVector<unsigned> reduced;
-
-  Indexed getOperand(OpOperand *operand) {
-    Indexed tensor{operand->get(), {}};
-    for (AffineExpr expr : op.getMatchingIndexingMap(operand).getResults()) {
-      auto loop = dyn_cast<AffineDimExpr>(expr);
-      tensor.loops.push_back(loop ? loops[loop.getPosition()] : noLoop);
-    }
-    return tensor;
-  }
-  Indexed getInput(unsigned index) {
-    return getOperand(op.getDpsInputOperand(index));
-  }
-};
-} // namespace
-
-/// Whether each dimension of the operands is one loop, or has extent one.
-static bool hasPlainOperands(linalg::LinalgOp op) {
-  if (op->getNumResults() != 1 || op.hasDynamicShape() ||
-      op->hasAttr(MWDialect::shardingAttrName))
-    return false;
-  for (OpOperand &operand : op->getOpOperands()) {
-    AffineMap map = op.getMatchingIndexingMap(&operand);
-    if (!map.isProjectedPermutation(/*allowZeroInResults=*/true))
-      return false;
-    for (auto [expr, extent] :
-         llvm::zip(map.getResults(), op.getShape(&operand)))
-      if (extent == 0 || (extent != 1 && !isa<AffineDimExpr>(expr)))
-        return false;
-  }
-  return true;
-}
-
-static std::optional<NamedOp> nameProducer(const Indexed &result) {
-  auto op = result.tensor.getDefiningOp<linalg::LinalgOp>();
-  if (!op || !hasPlainOperands(op))
-    return std::nullopt;
-  NamedOp named{op, Loops(op.getNumLoops(), noLoop), {}};
-  for (auto [expr, name] : llvm::zip_equal(
-           op.getIndexingMapsArray().back().getResults(), result.loops))
-    if (auto loop = dyn_cast<AffineDimExpr>(expr))
-      named.loops[loop.getPosition()] = name;
-  for (auto [loop, extent] : llvm::enumerate(op.getStaticLoopRanges()))
-    if (extent != 1 && named.loops[loop] == noLoop)
-      named.reduced.push_back(loop);
-  return named;
-}
-
-static Loops dropUnitLoops(Loops loops) {
-  llvm::erase(loops, noLoop);
-  return loops;
-}
-
-static SmallVector<int64_t> dropUnitExtents(Value tensor) {
-  SmallVector<int64_t> shape(getTensorType(tensor).getShape());
-  llvm::erase(shape, 1);
-  return shape;
-}
-
-/// `tensor` before any reshapes that only add or drop extents of one.
-static Indexed skipUnitReshapes(Indexed tensor) {
-  while (
-      isa_and_nonnull<tensor::CastOp, tensor::CollapseShapeOp,
-                      tensor::ExpandShapeOp>(tensor.tensor.getDefiningOp())) {
-    Indexed source{tensor.tensor.getDefiningOp()->getOperand(0), {}};
-    if (dropUnitExtents(source.tensor) != dropUnitExtents(tensor.tensor))
-      break;
-    Loops names = dropUnitLoops(tensor.loops);
-    const unsigned *next = names.begin();
-    for (int64_t extent : source.getShape())
-      source.loops.push_back(extent == 1 ? noLoop : *next++);
-    tensor = std::move(source);
-  }
-  return tensor;
-}
-
-static bool startsFromZero(linalg::LinalgOp op) {
+/// Whether the sum that `op` accumulates starts from zero, and only adds.
+static bool isPlainSum(linalg::LinalgOp op, const Reduction &sum) {
   auto start = dyn_cast_or_null<FloatAttr>(getSplatValue(op.getDpsInits()[0]));
-  return start && start.getValue().isZero();
+  return start && start.getValue().isZero() &&
+         llvm::none_of(sum.chain, llvm::IsaPred<arith::SubFOp>);
 }
 
 static bool isContraction(linalg::LinalgOp op) {
-  return isSumOfProducts(op) && startsFromZero(op) &&
+  return isSumOfProducts(op) && isPlainSum(op, *matchReduction(op, 0)) &&
          llvm::all_of(op->getOperandTypes(), [](Type type) {
            return isa<TensorType>(type) && getElementTypeOrSelf(type).isFloat();
          });
@@ -133,7 +48,7 @@ static bool isElementwise(NamedOp &named) {
 }
 
 /// The op that makes `tensor`, if it is a scalar op applied to whole tensors.
-static Operation *getMappedOp(const Indexed &tensor) {
+static Operation *getMappedOp(const View &tensor) {
   Operation *op = tensor.tensor.getDefiningOp();
   return op && OpTrait::hasElementwiseMappableTraits(op) &&
                  op->getNumResults() == 1 &&
@@ -142,36 +57,12 @@ static Operation *getMappedOp(const Indexed &tensor) {
              : nullptr;
 }
 
-/// The contraction from whose result `tensor` is made element by element.
-static std::optional<NamedOp> findScores(Indexed tensor, size_t numLoops,
-                                         DenseSet<Value> &visited) {
-  if (dropUnitLoops(tensor.loops).size() != numLoops ||
-      !visited.insert(tensor.tensor).second)
-    return std::nullopt;
-  tensor = skipUnitReshapes(tensor);
-  if (Operation *op = getMappedOp(tensor))
-    for (Value operand : op->getOperands())
-      if (auto scores = findScores({operand, tensor.loops}, numLoops, visited))
-        return scores;
-  std::optional<NamedOp> named = nameProducer(tensor);
-  if (!named || isContraction(named->op))
-    return named;
-  if (isElementwise(*named))
-    for (OpOperand *input : named->op.getDpsInputOperands())
-      if (auto scores = findScores(named->getOperand(input), numLoops, visited))
-        return scores;
-  return std::nullopt;
-}
-
-//===----------------------------------------------------------------------===//
-// Matcher
-//===----------------------------------------------------------------------===//
-
 namespace {
 class Matcher {
 public:
-  Matcher(Attention &attention, linalg::LinalgOp last)
-      : attention(attention), code(attention.code), last(last),
+  /// `space` has the loops of the result of `last`, and no others yet.
+  Matcher(Attention &attention, linalg::LinalgOp last, LoopSpace &space)
+      : attention(attention), code(attention.code), last(last), space(space),
         builder(last.getContext()) {
     builder.setInsertionPointToEnd(&code.getBlock());
   }
@@ -179,23 +70,31 @@ public:
   bool match(unsigned weightsIndex);
 
 private:
+  std::optional<NamedOp> findScores(View tensor, size_t numLoops,
+                                    DenseSet<Value> &visited);
   bool classifyLoops(NamedOp product);
   void findDependents();
-  Value fuse(const Indexed &tensor);
-  Value fuseProducer(const Indexed &tensor);
-  Value fuseScalar(Value value, NamedOp &named, IRMapping &mapping);
-  Value fuseReduction(const Indexed &tensor, NamedOp &named);
+  Value fuse(const View &tensor);
+  Value fuseProducer(const View &tensor);
+  Value fuseScalar(Value scalar, NamedOp &named, IRMapping &mapping);
+  Value fuseReduction(const View &tensor, NamedOp &named);
+  Value addInput(const View &tensor);
   bool matchSoftmax();
+  Value findQuotient(Value numerator);
+  Value findMaskedQuotient(Value numerator, Value isVisible);
   void matchEmptyRows();
   bool isIndependent(Value root, Value limit);
   bool variesAlongKeys(Value root);
-  void dropUnitDims();
+  void materializeViews();
 
   Attention &attention;
   ScoreCode &code;
   linalg::LinalgOp last;
+  LoopSpace &space;
   OpBuilder builder;
-  Indexed scores;
+  View query, key, value, scores;
+  /// The tensor whose element each of some arguments of the code is.
+  llvm::MapVector<Value, View> inputs;
   /// The ops before `last` that use the scores, and whether any others do.
   DenseSet<Operation *> dependents;
   bool hasOtherUses = false;
@@ -208,31 +107,60 @@ private:
 };
 } // namespace
 
+/// The contraction from whose result `tensor` is made element by element.
+std::optional<NamedOp> Matcher::findScores(View tensor, size_t numLoops,
+                                           DenseSet<Value> &visited) {
+  if (tensor.loops.size() != numLoops ||
+      !isa<TensorType>(tensor.tensor.getType()) ||
+      !visited.insert(tensor.tensor).second)
+    return std::nullopt;
+  tensor = tensor.skipReshapes();
+  if (Operation *op = getMappedOp(tensor))
+    for (Value operand : op->getOperands())
+      if (auto found = findScores({operand, tensor.loops}, numLoops, visited))
+        return found;
+  std::optional<NamedOp> named = space.nameProducer(tensor);
+  if (!named || isContraction(named->op))
+    return named;
+  if (isElementwise(*named))
+    for (OpOperand *input : named->op.getDpsInputOperands())
+      if (auto found = findScores(named->getOperand(input), numLoops, visited))
+        return found;
+  return std::nullopt;
+}
+
+/// Whether a contraction does not just repeat `result` along some loop.
+static bool coverLoops(const View &lhs, const View &rhs, const View &result) {
+  return llvm::all_of(result.loops, [&](unsigned loop) {
+    return lhs.has(loop) || rhs.has(loop);
+  });
+}
+
 bool Matcher::classifyLoops(NamedOp product) {
   scores = product.getOperand(product.op.getDpsInitOperand(0));
   scores.tensor = product.op->getResult(0);
-  for (unsigned loop : product.reduced)
-    product.loops[loop] = attention.nextLoop++;
-  Indexed &query = attention.query = product.getInput(0);
-  Indexed &key = attention.key = product.getInput(1);
+  for (unsigned own : product.reduced)
+    product.loops[own] = {space.addLoop(product.getExtent(own))};
+  query = product.getInput(0);
+  key = product.getInput(1);
   if (query.has(attention.keyLoop))
     std::swap(query, key);
-  if (query.has(attention.keyLoop) ||
+  if (query.has(attention.keyLoop) || !coverLoops(query, key, scores) ||
       product.op->getBlock() != last->getBlock())
     return false;
 
   // Grouped heads are the queries' own too, but the sequence is as long as the
   // keys', or else the longest.
-  int64_t length = key.getExtent(attention.keyLoop);
+  int64_t length = space.getExtent(attention.keyLoop);
   std::pair<bool, int64_t> best(false, 0);
   bool hasBatch = false;
-  attention.rowLoops = dropUnitLoops(scores.loops);
+  attention.rowLoops = scores.loops;
   llvm::erase(attention.rowLoops, attention.keyLoop);
   for (unsigned loop : attention.rowLoops) {
     hasBatch |= key.has(loop);
-    if (key.has(loop) || attention.value.has(loop))
+    if (key.has(loop) || value.has(loop))
       continue;
-    std::pair fit(query.getExtent(loop) == length, query.getExtent(loop));
+    std::pair fit(space.getExtent(loop) == length, space.getExtent(loop));
     if (fit >= best)
       std::tie(best, attention.queryLoop) = std::pair(fit, loop);
   }
@@ -256,90 +184,111 @@ void Matcher::findDependents() {
   }
 }
 
-Value Matcher::fuse(const Indexed &tensor) {
-  Indexed source = skipUnitReshapes(tensor);
+Value Matcher::fuse(const View &tensor) {
+  View source = tensor.skipReshapes();
   Value &known = fused[{source.tensor.getAsOpaquePointer(), source.loops}];
   if (!known)
     known = fuseProducer(source);
   return known;
 }
 
-Value Matcher::fuseProducer(const Indexed &tensor) {
+Value Matcher::addInput(const View &tensor) {
+  Value argument = code.addArgument(getElementTypeOrSelf(tensor.tensor),
+                                    tensor.tensor.getLoc());
+  inputs[argument] = tensor;
+  return argument;
+}
+
+Value Matcher::fuseProducer(const View &tensor) {
   Location loc = tensor.tensor.getLoc();
+  Type type = getElementTypeOrSelf(tensor.tensor);
   if (tensor.tensor == scores.tensor && tensor.loops == scores.loops)
     return attention.score;
   if (Attribute splat = getSplatValue(tensor.tensor))
-    if (Value constant = arith::ConstantOp::materialize(
-            builder, splat, tensor.getElementType(), loc))
+    if (Value constant =
+            arith::ConstantOp::materialize(builder, splat, type, loc))
       return constant;
 
   bool isDependent = dependents.contains(tensor.tensor.getDefiningOp());
-  // A mask is made again for each block, instead of being kept whole.
-  bool isSquare =
-      tensor.has(attention.queryLoop) && tensor.has(attention.keyLoop);
+  // A mask is made again for each block, instead of being kept whole, and a
+  // single number may turn out to be a constant.
+  bool isFused =
+      isDependent || tensor.loops.empty() ||
+      (tensor.has(attention.queryLoop) && tensor.has(attention.keyLoop));
   IRMapping mapping;
-  if (Operation *op = getMappedOp(tensor); op && (isDependent || isSquare)) {
+  if (Operation *op = getMappedOp(tensor); op && isFused) {
     for (Value operand : op->getOperands())
       if (isa<TensorType>(operand.getType()))
         mapping.map(operand, fuse({operand, tensor.loops}));
     Value scalar = builder.clone(*op, mapping)->getResult(0);
-    scalar.setType(tensor.getElementType());
+    scalar.setType(type);
     return scalar;
   }
 
-  std::optional<NamedOp> named = nameProducer(tensor);
+  std::optional<NamedOp> named = space.nameProducer(tensor);
   if (!named)
-    return code.addInput(tensor);
-  if ((isDependent || isSquare) && isElementwise(*named))
+    return addInput(tensor);
+  if (isFused && isElementwise(*named))
     return fuseScalar(named->op.getBlock()->getTerminator()->getOperand(0),
                       *named, mapping);
 
   Value reduced = isDependent ? fuseReduction(tensor, *named) : nullptr;
-  return reduced ? reduced : code.addInput(tensor);
+  return reduced ? reduced : addInput(tensor);
 }
 
 /// Null unless `named` is the first sum or conjunction along the keys.
-Value Matcher::fuseReduction(const Indexed &tensor, NamedOp &named) {
+Value Matcher::fuseReduction(const View &tensor, NamedOp &named) {
   std::optional<Reduction> reduction = matchReduction(named.op, 0);
   if (!reduction || reduction->terms.size() != 1 ||
       !llvm::is_contained({Combiner::Sum, Combiner::And},
                           reduction->combiner) ||
       !(reduction->combiner == Combiner::Sum
-            ? startsFromZero(named.op)
+            ? isPlainSum(named.op, *reduction)
             : getSplatValue(named.op.getDpsInits()[0]) ==
                   builder.getBoolAttr(true)))
     return nullptr;
   RowReduction &row = reduction->combiner == Combiner::Sum ? sum : conjunction;
   if (row.result || named.reduced.size() != 1 ||
       tensor.has(attention.keyLoop) ||
-      named.op.getStaticLoopRanges()[named.reduced.front()] !=
-          scores.getExtent(attention.keyLoop))
+      named.getExtent(named.reduced.front()) !=
+          space.getExtent(attention.keyLoop))
     return nullptr;
-  named.loops[named.reduced.front()] = attention.keyLoop;
+  named.loops[named.reduced.front()] = {attention.keyLoop};
   IRMapping mapping;
-  row.result = code.addArgument(tensor.getElementType(), named.op.getLoc());
+  row.result =
+      code.addArgument(getElementTypeOrSelf(tensor.tensor), named.op.getLoc());
   row.term = fuseScalar(reduction->terms.front()->get(), named, mapping);
   return row.result;
 }
 
-Value Matcher::fuseScalar(Value value, NamedOp &named, IRMapping &mapping) {
-  if (mapping.contains(value) || value.getParentBlock() != named.op.getBlock())
-    return mapping.lookupOrDefault(value);
-  if (auto argument = dyn_cast<BlockArgument>(value)) {
+Value Matcher::fuseScalar(Value scalar, NamedOp &named, IRMapping &mapping) {
+  if (mapping.contains(scalar) ||
+      scalar.getParentBlock() != named.op.getBlock())
+    return mapping.lookupOrDefault(scalar);
+  if (auto argument = dyn_cast<BlockArgument>(scalar)) {
     OpOperand *operand = named.op.getMatchingOpOperand(argument);
-    mapping.map(value, named.op.isScalar(operand)
-                           ? operand->get()
-                           : fuse(named.getOperand(operand)));
-  } else if (auto index = value.getDefiningOp<linalg::IndexOp>()) {
-    unsigned loop = named.loops[index.getDim()];
-    mapping.map(value, loop == noLoop ? buildIndex(builder, value.getLoc(), 0)
-                                      : code.getPosition(loop, value.getLoc()));
+    mapping.map(scalar, named.op.isScalar(operand)
+                            ? operand->get()
+                            : fuse(named.getOperand(operand)));
+  } else if (auto index = scalar.getDefiningOp<linalg::IndexOp>()) {
+    Location loc = scalar.getLoc();
+    Value position;
+    for (unsigned loop : named.loops[index.getDim()]) {
+      Value minor = code.getPosition(loop, loc);
+      if (position) {
+        Value extent = buildIndex(builder, loc, space.getExtent(loop));
+        Value major = arith::MulIOp::create(builder, loc, position, extent);
+        minor = arith::AddIOp::create(builder, loc, major, minor);
+      }
+      position = minor;
+    }
+    mapping.map(scalar, position ? position : buildIndex(builder, loc, 0));
   } else {
-    for (Value operand : value.getDefiningOp()->getOperands())
+    for (Value operand : scalar.getDefiningOp()->getOperands())
       fuseScalar(operand, named, mapping);
-    builder.clone(*value.getDefiningOp(), mapping);
+    builder.clone(*scalar.getDefiningOp(), mapping);
   }
-  return mapping.lookup(value);
+  return mapping.lookup(scalar);
 }
 
 static Value skipCasts(Value value) {
@@ -367,7 +316,7 @@ static bool isQuotient(Operation &op, Value numerator, Value denominator) {
 /// Whether the scores reach `root` only through `limit`.
 bool Matcher::isIndependent(Value root, Value limit) {
   return llvm::none_of(code.getSources(root, limit), [&](Value source) {
-    Value tensor = code.inputs.lookup(source).tensor;
+    Value tensor = inputs.lookup(source).tensor;
     return source == attention.score || source == sum.result ||
            source == conjunction.result ||
            dependents.contains((tensor ? tensor : source).getDefiningOp());
@@ -378,7 +327,7 @@ bool Matcher::variesAlongKeys(Value root) {
   return llvm::any_of(code.getSources(root), [&](Value source) {
     return source == attention.score ||
            code.getLoop(source) == attention.keyLoop ||
-           code.inputs.lookup(source).has(attention.keyLoop);
+           inputs.lookup(source).has(attention.keyLoop);
   });
 }
 
@@ -403,68 +352,132 @@ void Matcher::matchEmptyRows() {
   }
 }
 
+/// What divides `numerator` by the row's sum, or null.
+Value Matcher::findQuotient(Value numerator) {
+  for (Operation &op : code.getBlock())
+    if (isQuotient(op, numerator, sum.result))
+      return op.getResult(0);
+  return nullptr;
+}
+
+/// `value`, if it is `condition ? x : 0`.
+static arith::SelectOp getMasking(Value value) {
+  auto select = value.getDefiningOp<arith::SelectOp>();
+  if (!select)
+    return nullptr;
+  Value other = skipCasts(select.getFalseValue());
+  bool isZero = matchPattern(other, m_AnyZeroFloat()) ||
+                matchPattern(other, m_Op<arith::SIToFPOp>(m_Zero()));
+  return isZero ? select : nullptr;
+}
+
+/// Whether two scalars are computed alike, as the clones of one mask are.
+static bool areEqual(Value lhs, Value rhs) {
+  if (lhs == rhs)
+    return true;
+  Operation *first = lhs.getDefiningOp(), *second = rhs.getDefiningOp();
+  return first && second && first->getNumResults() == 1 &&
+         first->getNumRegions() == 0 && isMemoryEffectFree(first) &&
+         OperationEquivalence::isEquivalentTo(
+             first, second,
+             [](Value a, Value b) { return success(areEqual(a, b)); },
+             /*markEquivalent=*/nullptr, OperationEquivalence::IgnoreLocations);
+}
+
+/// `isVisible ? numerator / sum : 0`, or null.
+Value Matcher::findMaskedQuotient(Value numerator, Value isVisible) {
+  Value quotient = findQuotient(numerator);
+  for (auto select : code.getBlock().getOps<arith::SelectOp>())
+    if (getMasking(select) && skipCasts(select.getTrueValue()) == quotient &&
+        areEqual(select.getCondition(), isVisible))
+      return select;
+  return nullptr;
+}
+
 bool Matcher::matchSoftmax() {
-  auto exponential =
-      sum.term ? skipCasts(sum.term).getDefiningOp<math::ExpOp>() : nullptr;
+  if (!sum.term)
+    return false;
+  Value term = skipCasts(sum.term);
+  arith::SelectOp masking = getMasking(term);
+  auto exponential = skipCasts(masking ? masking.getTrueValue() : term)
+                         .getDefiningOp<math::ExpOp>();
   if (!exponential)
     return false;
-  // Whatever is taken off a whole row cancels, be it the maximum or not.
-  attention.logit = exponential.getOperand();
-  if (auto shift = skipCasts(attention.logit).getDefiningOp<arith::SubFOp>();
-      shift && !variesAlongKeys(shift.getRhs()))
-    attention.logit = shift.getLhs();
-  for (Operation &op : code.getBlock())
-    if (isQuotient(op, exponential, sum.result))
-      attention.probability = op.getResult(0);
+
+  // Whatever is taken off a whole row cancels, be it the maximum or not. Some
+  // models take theirs off before the softmax does. But a large constant there
+  // is a mask, which works by rounding.
+  Value &logit = attention.logit = exponential.getOperand();
+  while (auto shift = skipCasts(logit).getDefiningOp<arith::SubFOp>()) {
+    if (variesAlongKeys(shift.getRhs()) ||
+        (logit != exponential.getOperand() &&
+         isIndependent(shift.getRhs(), nullptr)))
+      break;
+    logit = shift.getLhs();
+  }
+
+  attention.probability = findQuotient(term);
+  // JAX's softmax with `where` masks after it divides, so no row is NaN.
+  if (masking && !attention.probability) {
+    attention.probability =
+        findMaskedQuotient(exponential, masking.getCondition());
+    attention.zeroesEmptyRows = true;
+  }
   if (!attention.probability)
     return false;
   matchEmptyRows();
-  return isIndependent(attention.logit, attention.score) &&
+  if (masking) {
+    Value hidden = arith::ConstantOp::create(
+        builder, masking.getLoc(),
+        builder.getFloatAttr(logit.getType(),
+                             -std::numeric_limits<double>::infinity()));
+    logit = arith::SelectOp::create(builder, masking.getLoc(),
+                                    masking.getCondition(), logit, hidden);
+  }
+  return isIndependent(logit, attention.score) &&
          isIndependent(attention.weight, attention.probability) &&
-         !dependents.contains(attention.value.tensor.getDefiningOp());
+         !dependents.contains(value.tensor.getDefiningOp());
 }
 
-void Matcher::dropUnitDims() {
+void Matcher::materializeViews() {
   OpBuilder before(last);
-  auto squeeze = [&](Indexed &tensor) {
-    tensor = {buildReshape(before, last.getLoc(), tensor.tensor,
-                           dropUnitExtents(tensor.tensor)),
-              dropUnitLoops(tensor.loops)};
+  auto materialize = [&](const View &view) {
+    return space.materialize(before, last.getLoc(), view);
   };
   SetVector<Value> used = code.getSources(attention.logit);
   used.insert_range(code.getSources(attention.weight, attention.probability));
-  code.inputs.remove_if(
-      [&](const auto &input) { return !used.contains(input.first); });
-  for (Indexed &input : code.inputs.values())
-    squeeze(input);
-  for (Indexed *tensor : {&attention.query, &attention.key, &attention.value})
-    squeeze(*tensor);
+  for (const auto &[argument, input] : inputs)
+    if (used.contains(argument))
+      code.inputs[argument] = materialize(input);
+  attention.query = materialize(query);
+  attention.key = materialize(key);
+  attention.value = materialize(value);
+  attention.hasBatchOfOne = getTensorType(query.tensor).getDimSize(0) == 1;
+  attention.nextLoop = space.size();
 }
 
 bool Matcher::match(unsigned weightsIndex) {
-  Indexed result{last->getResult(0), {}};
-  for (auto [dim, extent] : llvm::enumerate(result.getShape()))
-    result.loops.push_back(extent == 1 ? noLoop : dim);
-  std::optional<NamedOp> named = nameProducer(result);
+  attention.resultLoops = llvm::to_vector<6>(llvm::seq(space.size()));
+  View result{last->getResult(0), attention.resultLoops};
+  std::optional<NamedOp> named = space.nameProducer(result);
   if (!named || named->reduced.size() != 1)
     return false;
-  attention.resultLoops = dropUnitLoops(result.loops);
-  attention.nextLoop = result.loops.size();
-  attention.keyLoop = named->loops[named->reduced.front()] =
-      attention.nextLoop++;
-  attention.value = named->getInput(1 - weightsIndex);
-  Indexed weights = named->getInput(weightsIndex);
-  if (!weights.has(attention.keyLoop) ||
-      !attention.value.has(attention.keyLoop))
+  attention.keyLoop = space.addLoop(named->getExtent(named->reduced.front()));
+  named->loops[named->reduced.front()] = {attention.keyLoop};
+  value = named->getInput(1 - weightsIndex);
+  View weights = named->getInput(weightsIndex);
+  if (!weights.has(attention.keyLoop) || !value.has(attention.keyLoop) ||
+      !coverLoops(weights, value, result))
     return false;
 
   DenseSet<Value> visited;
   std::optional<NamedOp> product =
-      findScores(weights, dropUnitLoops(weights.loops).size(), visited);
+      findScores(weights, weights.loops.size(), visited);
   if (!product || !classifyLoops(*product))
     return false;
   findDependents();
-  attention.score = code.addArgument(scores.getElementType(), last.getLoc());
+  attention.score =
+      code.addArgument(getElementTypeOrSelf(scores.tensor), last.getLoc());
   attention.weight = fuse(weights);
   if (!matchSoftmax())
     return false;
@@ -473,17 +486,31 @@ bool Matcher::match(unsigned weightsIndex) {
                                "scores or weights have other uses");
     return false;
   }
-  dropUnitDims();
+  materializeViews();
   return true;
 }
 
-std::unique_ptr<Attention> mw::matchAttention(linalg::LinalgOp op) {
-  if (op->getNumResults() != 1 || !isContraction(op))
-    return nullptr;
-  for (unsigned weightsIndex : {0, 1}) {
+/// Starts again with finer loops whenever an op parts what `last` has merged.
+static std::unique_ptr<Attention> matchWithWeights(linalg::LinalgOp last,
+                                                   unsigned weightsIndex) {
+  SmallVector<int64_t> extents(getTensorType(last->getResult(0)).getShape());
+  llvm::erase(extents, 1);
+  while (true) {
     auto attention = std::make_unique<Attention>();
-    if (Matcher(*attention, op).match(weightsIndex))
+    LoopSpace space(extents);
+    if (Matcher(*attention, last, space).match(weightsIndex))
       return attention;
+    std::optional<LoopSpace::Cut> cut = space.getMissingCut();
+    if (!cut || cut->loop >= extents.size())
+      return nullptr;
+    extents[cut->loop] /= cut->major;
+    extents.insert(extents.begin() + cut->loop, cut->major);
   }
-  return nullptr;
+}
+
+std::unique_ptr<Attention> mw::matchAttention(linalg::LinalgOp op) {
+  if (op->getNumResults() != 1 || op.hasDynamicShape() || !isContraction(op))
+    return nullptr;
+  std::unique_ptr<Attention> attention = matchWithWeights(op, 0);
+  return attention ? std::move(attention) : matchWithWeights(op, 1);
 }

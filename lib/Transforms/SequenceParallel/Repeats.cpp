@@ -59,7 +59,7 @@ static int64_t countInMap(linalg::LinalgOp op, unsigned dim, unsigned depth) {
 }
 
 static int64_t countRepeats(Value tensor, unsigned dim, unsigned depth) {
-  constexpr unsigned maxDepth = 10;
+  constexpr unsigned maxDepth = 12;
   Operation *op = tensor.getDefiningOp();
   if (!op || !getTensorType(tensor).hasStaticShape() || ++depth > maxDepth)
     return 1;

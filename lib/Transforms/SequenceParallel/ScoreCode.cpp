@@ -13,12 +13,6 @@
 using namespace mlir;
 using namespace mlir::mw;
 
-Value ScoreCode::addInput(const Indexed &tensor) {
-  Value argument = addArgument(tensor.getElementType(), tensor.tensor.getLoc());
-  inputs[argument] = tensor;
-  return argument;
-}
-
 Value ScoreCode::getPosition(unsigned loop, Location loc) {
   Value &position = positions[loop];
   if (!position)
@@ -84,6 +78,21 @@ static Value applyChainRule(ImplicitLocOpBuilder &builder, Operation *op,
         if (!matchPattern(slopes[1], m_AnyZeroFloat()))
           return nullptr;
         return arith::DivFOp::create(builder, slopes[0], quotient.getRhs());
+      })
+      .Case<arith::MaximumFOp, arith::MaxNumFOp, arith::MinimumFOp,
+            arith::MinNumFOp>([&](auto choice) -> Value {
+        auto ifChosen = [&](Value operand, Value slope, Value otherwise) {
+          Value isChosen = arith::CmpFOp::create(
+              builder, arith::CmpFPredicate::OEQ, choice.getResult(), operand);
+          return arith::SelectOp::create(builder, isChosen, slope, otherwise);
+        };
+        // Equal operands share the slope, as they do in `mw-grad`.
+        Value half = arith::ConstantOp::create(
+            builder, builder.getFloatAttr(choice.getType(), 0.5));
+        Value mean = multiply(
+            arith::AddFOp::create(builder, slopes[0], slopes[1]), half);
+        return ifChosen(choice.getLhs(),
+                        ifChosen(choice.getRhs(), mean, slopes[0]), slopes[1]);
       })
       .Case([&](math::TanhOp tanh) -> Value {
         Value square = multiply(tanh, tanh);

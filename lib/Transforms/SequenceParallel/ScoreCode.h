@@ -28,7 +28,6 @@ public:
   Value addArgument(Type type, Location loc) {
     return block.addArgument(type, loc);
   }
-  Value addInput(const Indexed &tensor);
 
   /// The argument for the position along `loop`.
   Value getPosition(unsigned loop, Location loc);

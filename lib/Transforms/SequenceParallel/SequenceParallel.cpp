@@ -92,9 +92,11 @@ struct SequenceParallelPass
 };
 } // namespace
 
-/// Leaves the batch open, for data parallelism.
+/// Leaves the batch open, for data parallelism. What passes for heads may be
+/// the batch too, so they are open unless they are split here.
 void Splitter::constrain(Indexed &tensor, unsigned sequence, Side side) {
   MeshOp mesh = axes.mesh;
+  bool splitsHeads = !axes.heads.empty() || !axes.ulysses.empty();
   auto dims = llvm::map_to_vector(tensor.loops, [&](unsigned loop) {
     AxisList own;
     if (loop == sequence && side != Side::InsideWhole)
@@ -103,8 +105,8 @@ void Splitter::constrain(Indexed &tensor, unsigned sequence, Side side) {
     else if (loop == heads.getHeadLoop())
       own = side == Side::Outside ? axes.heads
                                   : concatenate(axes.heads, axes.ulysses);
-    bool isOpen = loop != sequence && loop != heads.getHeadLoop() &&
-                  loop != heads.getGroupLoop();
+    bool isHead = loop == heads.getHeadLoop() || loop == heads.getGroupLoop();
+    bool isOpen = loop != sequence && !(isHead && splitsHeads);
     return DimShardingAttr::get(builder.getContext(),
                                 mesh.getAxisAttrs(mergeSubAxes(own)), isOpen,
                                 /*priority=*/std::nullopt);
@@ -229,7 +231,10 @@ void Splitter::run() {
           << *obstacle;
       usesRing = false;
     }
-    // Only equal blocks outside pair up into those of the ring.
+  }
+  // Only equal blocks outside pair up into those of the ring. Without one, the
+  // partitioner masks the padding, which `mw-grad` could turn into NaN here.
+  if (usesRing) {
     padSequence(queryLoop, 0);
     padSequence(keyLoop, -std::numeric_limits<double>::infinity());
   }
