@@ -5,6 +5,8 @@
 // DEFINE: %{passes} = 2>&1 | FileCheck %s --implicit-check-not=warning --implicit-check-not=nan
 // RUN: %{run} --print < %s %{passes}
 // RUN: sed 's/<topology .*>/<topology ulysses=4>/' %s | %{run} --print %{passes}
+// With a batch of one, both dimensions that follow it are still heads.
+// RUN: sed 's/tensor<2x/tensor<1x/' %s | %{run} %{passes}
 // The unsharded program has no gradient for a hidden row.
 // RUN: sed 's/cmpi ugt/cmpi uge/' %s | %{run} --grad %{passes}
 // CHECK: check passed
