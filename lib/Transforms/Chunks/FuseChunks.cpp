@@ -121,7 +121,8 @@ static void fuseResults(Operation *op, ArrayRef<Group> groups,
   op->setOperands(operands);
 }
 
-static LogicalResult fuseChunks(FunctionOpInterface function) {
+/// Returns whether there were any.
+static FailureOr<bool> fuseChunks(FunctionOpInterface function) {
   Boundary arguments = Boundary::getArguments(function),
            results = Boundary::getResults(function);
   SmallVector<Group> argumentGroups = getGroups(arguments),
@@ -129,7 +130,7 @@ static LogicalResult fuseChunks(FunctionOpInterface function) {
   auto isChunked = [](const Group &group) { return group.dim.has_value(); };
   if (llvm::none_of(argumentGroups, isChunked) &&
       llvm::none_of(resultGroups, isChunked))
-    return success();
+    return false;
   if (function.isExternal() ||
       !function.symbolKnownUseEmpty(function->getParentOp()))
     return emitError(function.getLoc())
@@ -144,15 +145,21 @@ static LogicalResult fuseChunks(FunctionOpInterface function) {
   for (Operation *op : getReturns(function))
     fuseResults(op, resultGroups, newResults->types);
   setSignature(function, *newArguments, *newResults);
-  return success();
+  return true;
 }
 
 namespace {
 struct FuseChunksPass : mw::impl::FuseChunksBase<FuseChunksPass> {
   void runOnOperation() override {
-    for (auto function : getOperation().getOps<FunctionOpInterface>())
-      if (failed(fuseChunks(function)))
+    bool changed = false;
+    for (auto function : getOperation().getOps<FunctionOpInterface>()) {
+      FailureOr<bool> fused = fuseChunks(function);
+      if (failed(fused))
         return signalPassFailure();
+      changed |= *fused;
+    }
+    if (!changed)
+      markAllAnalysesPreserved();
   }
 };
 } // namespace
