@@ -16,6 +16,10 @@ namespace mlir::mw {
 /// the op before its return.
 constexpr llvm::StringLiteral kernelAttrName = "mw_kernel";
 
+/// Marks a kernel's op that one thread must run, because it may reach what it
+/// writes through a second argument.
+constexpr llvm::StringLiteral inOrderAttrName = "mw_in_order";
+
 /// The nested module that holds the code for the GPU, and the global that will
 /// hold it as PTX.
 constexpr llvm::StringLiteral deviceModuleName = "mw_device";

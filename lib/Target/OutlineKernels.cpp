@@ -12,6 +12,7 @@
 
 #include "Target/Kernels.h"
 #include "meshwright/Target/Passes.h"
+#include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -21,6 +22,7 @@
 #include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "llvm/ADT/SetOperations.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_OUTLINEKERNELS
@@ -68,6 +70,23 @@ static bool isScalarUpdate(Operation *op) {
                        memref::DeallocOp>(nested));
   });
   return stores && !result.wasInterrupted();
+}
+
+/// Whether `op` stores into a buffer that may share memory with another that it
+/// captures. Inside a kernel, two arguments would look unrelated.
+static bool writesThroughAlias(Operation *op,
+                               const BufferViewFlowAnalysis &views) {
+  SetVector<Value> captured;
+  getUsedValuesDefinedAbove(op->getRegions(), captured);
+  WalkResult result = op->walk([&](memref::StoreOp store) -> WalkResult {
+    auto origins = views.resolveReverse(store.getMemRef());
+    return success(llvm::none_of(captured, [&](Value other) {
+      return other != store.getMemRef() &&
+             isa<BaseMemRefType>(other.getType()) &&
+             llvm::set_intersects(origins, views.resolveReverse(other));
+    }));
+  });
+  return result.wasInterrupted();
 }
 
 /// Returns a detached function that does what `op` does, given `arguments`.
@@ -161,6 +180,14 @@ void OutlineKernelsPass::runOnOperation() {
       ops.push_back(op);
     return WalkResult::skip();
   });
+
+  // Bufferization lets a Linalg op's operands overlap only element for element.
+  if (forGpu) {
+    BufferViewFlowAnalysis views(getOperation());
+    for (Operation *op : ops)
+      if (!isa<linalg::LinalgOp>(op) && writesThroughAlias(op, views))
+        op->setDiscardableAttr(inOrderAttrName, rewriter.getUnitAttr());
+  }
 
   SymbolTable symbols(getOperation());
   DenseMap<func::FuncOp, double, KernelInfo> iterations;

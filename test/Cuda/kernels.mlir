@@ -6,8 +6,13 @@
 // RUN: split-file --leading-lines %s %t
 // RUN: %mock-gpu mw-run %t/mixed.mlir --backend=nccl --check --rtol=1e-5 | FileCheck %s
 // RUN: %mock-gpu mw-run %S/../Run/contractions.mlir --backend=nccl --print | FileCheck %s --check-prefix=PRODUCTS
+// RUN: %mock-gpu mw-run %t/many.mlir --backend=nccl --check --timeline %t/timeline | FileCheck %s
 // CHECK: check passed: the results match
 // PRODUCTS: result0: tensor<4xi32> = [0, 0, 0, 0]
+
+// RUN: %tensor-files %t/terms arg0:F32:8:0,1,2,3,4,5,6,7
+// RUN: %mock-gpu mw-run %t/running-sum.mlir --backend=nccl --inputs %t/terms --print | FileCheck %s --check-prefix=SUMS
+// SUMS: result0: tensor<8xf32> = [0, 1, 3, 6, 10, 15, 21, 7]
 
 // RUN: %tensor-files %t/inputs arg0:F32:4:1,2,3,4 arg1:I64:2:1,4
 // RUN: %mock-gpu not mw-run %t/lookup.mlir --backend=nccl --inputs %t/inputs 2>&1 | FileCheck %s --check-prefix=FAULT
@@ -73,6 +78,44 @@ func.func @main(%a: tensor<?x5xf32>, %b: tensor<5x4xf32>, %c: tensor<4x4xf32>, %
   %onHost = func.call @halve(%corner) : (f32) -> f32
   return %product, %transposed, %erf, %halves, %counted, %onHost, %reshaped, %larger
       : tensor<?x4xf32>, tensor<4x4xf32>, tensor<5x4xf64>, tensor<5x4xf32>, tensor<4xf32>, f32, tensor<?x?xf32>, tensor<5x4xi1>
+}
+
+//--- running-sum.mlir
+mw.mesh @mesh = <["x"=1]>
+
+// The loop reads what it has written, through a view that ends up outside it.
+func.func @main(%a: tensor<8xf32>) -> (tensor<8xf32>, f32) attributes {mw.partitioned = @mesh} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c7 = arith.constant 7 : index
+  %front = tensor.extract_slice %a[0] [7] [1] : tensor<8xf32> to tensor<7xf32>
+  %second = tensor.extract %front[%c1] : tensor<7xf32>
+  %sums = scf.for %i = %c0 to %c7 step %c1 iter_args(%t = %a) -> tensor<8xf32> {
+    %view = tensor.extract_slice %t[0] [7] [1] : tensor<8xf32> to tensor<7xf32>
+    %before = arith.subi %i, %c1 : index
+    %last = arith.maxsi %before, %c0 : index
+    %x = tensor.extract %view[%last] : tensor<7xf32>
+    %y = tensor.extract %t[%i] : tensor<8xf32>
+    %sum = arith.addf %x, %y : f32
+    %next = tensor.insert %sum into %t[%i] : tensor<8xf32>
+    scf.yield %next : tensor<8xf32>
+  }
+  return %sums, %second : tensor<8xf32>, f32
+}
+
+//--- many.mlir
+mw.mesh @mesh = <["x"=1]>
+
+// More kernels than a GPU's queue holds.
+func.func @main(%a: tensor<2xf32>) -> tensor<2xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %count = arith.constant 2000 : index
+  %0 = scf.for %i = %c0 to %count step %c1 iter_args(%t = %a) -> tensor<2xf32> {
+    %next = arith.addf %t, %a : tensor<2xf32>
+    scf.yield %next : tensor<2xf32>
+  }
+  return %0 : tensor<2xf32>
 }
 
 //--- lookup.mlir

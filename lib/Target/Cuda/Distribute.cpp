@@ -13,6 +13,7 @@
 
 #include "Target/Cuda/Distribute.h"
 
+#include "Target/Kernels.h"
 #include "Utils/Tensors.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -111,7 +112,9 @@ FailureOr<int64_t> mw::distributeOverThreads(Operation *kernel,
     kernel = *nest;
   }
 
-  SmallVector<scf::ForOp> loops = findIndependentLoops(kernel);
+  SmallVector<scf::ForOp> loops;
+  if (!kernel->removeDiscardableAttr(inOrderAttrName))
+    loops = findIndependentLoops(kernel);
   rewriter.setInsertionPoint(kernel);
   Value zero = buildIndex(rewriter, loc, 0);
   Value count = buildIndex(rewriter, loc, 1);
