@@ -275,8 +275,13 @@ static Status load(const fs::path &folder, Function &function,
                    const std::vector<Symbol> &symbols) {
   std::string path = fs::path(".") / folder / function.library;
   Result<Library> library = Library::open({path});
-  if (!library)
-    return Error{"cannot load the program: " + library.getError().message};
+  if (!library) {
+    const std::string &reason = library.getError().message;
+    return Error{"cannot load the program: " + reason +
+                 (reason.ends_with("ncclAlltoAll")
+                      ? "; an all-to-all needs NCCL 2.28.3 or later"
+                      : "")};
+  }
   const char **names = nullptr;
   void **slots = nullptr;
   library->bind(function.entry, "mw_entry");

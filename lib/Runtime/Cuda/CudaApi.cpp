@@ -12,26 +12,29 @@
 using namespace meshwright;
 using namespace meshwright::runtime;
 
-/// Opens the file that `variable` names, or else `name` wherever the loader or
-/// the toolkit has it.
+/// Opens the file that `variable` names, or else one of `names` wherever the
+/// loader or the toolkit has it.
 static Result<Library> openLibrary(const char *variable,
-                                   const std::string &name) {
+                                   const std::vector<std::string> &names) {
   if (const char *chosen = std::getenv(variable))
     return Library::open({chosen});
-  std::vector<std::string> paths = {name};
+  std::vector<std::string> paths = names;
   for (const char *home : std::initializer_list<const char *>{
            std::getenv("CUDA_HOME"), "/usr/local/cuda"})
     for (const char *folder : {"/lib64/", "/lib/"})
-      if (home)
-        paths.push_back(home + (folder + name));
+      for (const std::string &name : names)
+        if (home)
+          paths.push_back(home + (folder + name));
   return Library::open(paths);
 }
 
 static Status loadDriver(CudaApi &api) {
-  Result<Library> library = openLibrary("MESHWRIGHT_LIBCUDA", "libcuda.so.1");
+  Result<Library> library = openLibrary("MESHWRIGHT_LIBCUDA", {"libcuda.so.1"});
   if (!library)
     return Error{"the NVIDIA driver is missing: " + library.getError().message};
   MESHWRIGHT_DRIVER_FUNCTIONS(MESHWRIGHT_BIND_IMPORT)
+  // New headers name a second version, which drivers before CUDA 12.8 lack.
+  library->bind(api.cuEventElapsedTime, "cuEventElapsedTime");
   if (Status status = library->getStatus(); !status)
     return Error{"the NVIDIA driver is too old: " + status.getError().message};
 
@@ -44,7 +47,7 @@ static Status loadDriver(CudaApi &api) {
 }
 
 static Status loadNccl(CudaApi &api) {
-  Result<Library> library = openLibrary("MESHWRIGHT_LIBNCCL", "libnccl.so.2");
+  Result<Library> library = openLibrary("MESHWRIGHT_LIBNCCL", {"libnccl.so.2"});
   if (!library)
     return Error{"NCCL is missing: " + library.getError().message};
   MESHWRIGHT_NCCL_FUNCTIONS(MESHWRIGHT_BIND_IMPORT)
@@ -54,9 +57,11 @@ static Status loadNccl(CudaApi &api) {
 }
 
 static Status loadCublas(CudaApi &api) {
+  // The functions that the runtime calls are the same in all of these.
   Result<Library> library =
       openLibrary("MESHWRIGHT_LIBCUBLAS",
-                  "libcublas.so." + std::to_string(CUBLAS_VER_MAJOR));
+                  {"libcublas.so." + std::to_string(CUBLAS_VER_MAJOR),
+                   "libcublas.so.13", "libcublas.so.12"});
   if (!library)
     return Error{"cuBLAS is missing: " + library.getError().message};
   MESHWRIGHT_CUBLAS_FUNCTIONS(MESHWRIGHT_BIND_IMPORT)

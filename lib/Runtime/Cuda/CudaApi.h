@@ -18,7 +18,7 @@
 #define MESHWRIGHT_DRIVER_FUNCTIONS(X)                                         \
   X(cuCtxSetCurrent) X(cuDeviceGet) X(cuDeviceGetCount)                        \
   X(cuDevicePrimaryCtxRetain) X(cuEventCreate) X(cuEventDestroy)               \
-  X(cuEventElapsedTime) X(cuEventQuery) X(cuEventRecord) X(cuGetErrorString)   \
+  X(cuEventQuery) X(cuEventRecord) X(cuGetErrorString)                         \
   X(cuInit) X(cuLaunchKernel) X(cuMemAlloc) X(cuMemFree) X(cuMemcpyAsync)      \
   X(cuMemsetD8Async) X(cuModuleGetFunction) X(cuModuleGetGlobal)               \
   X(cuModuleLoadData) X(cuStreamCreate) X(cuStreamSynchronize)                 \
@@ -37,6 +37,7 @@ namespace meshwright::runtime {
 
 struct CudaApi {
   MESHWRIGHT_DRIVER_FUNCTIONS(MESHWRIGHT_DECLARE_IMPORT)
+  MESHWRIGHT_DECLARE_IMPORT(cuEventElapsedTime)
   MESHWRIGHT_NCCL_FUNCTIONS(MESHWRIGHT_DECLARE_IMPORT)
   MESHWRIGHT_CUBLAS_FUNCTIONS(MESHWRIGHT_DECLARE_IMPORT)
 

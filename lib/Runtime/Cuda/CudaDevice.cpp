@@ -13,6 +13,10 @@ using namespace meshwright;
 using namespace meshwright::runtime;
 using namespace std::chrono_literals;
 
+/// The host is at most two batches ahead of the GPU, whose queue holds about a
+/// thousand entries. A call to cuBLAS may take several.
+static constexpr int maxBatchSize = 128;
+
 //===----------------------------------------------------------------------===//
 // Communicators
 //===----------------------------------------------------------------------===//
@@ -73,6 +77,7 @@ void CudaDevice::split(const SplitRequest &request, Communicator &comm) {
 //===----------------------------------------------------------------------===//
 
 void CudaDevice::submit(std::vector<Step> steps) {
+  makeRoom();
   Transfer transfer;
   for (const Step &step : steps) {
     unawaited.push_back(step.front());
@@ -119,6 +124,17 @@ void CudaDevice::await(int64_t end) {
 //===----------------------------------------------------------------------===//
 
 void CudaDevice::watch() {
+  // After a fault of the network, nothing else would end a wait early. A run
+  // that fails frees the communicators on another thread.
+  for (ncclComm_t comm : communicators) {
+    ncclResult_t status = ncclSuccess, fault = ncclSuccess;
+    gpu.cluster.runUnlessFailing(
+        [&] { status = gpu.api.ncclCommGetAsyncError(comm, &fault); });
+    gpu.require("ncclCommGetAsyncError", status);
+    if (fault != ncclInProgress)
+      gpu.require("NCCL", fault);
+  }
+
   const char *lastSite = nullptr;
   for (; !transfers.empty() && transfers.front().end &&
          gpu.isComplete(transfers.front().end);
@@ -135,22 +151,13 @@ void CudaDevice::watch() {
   }
 }
 
-void CudaDevice::synchronize() {
-  Event idle = gpu.record(gpu.compute);
+void CudaDevice::waitFor(const Event &event) {
   auto start = std::chrono::steady_clock::now();
   bool waitsForKernels = false;
-  while (!gpu.isComplete(idle)) {
+  while (!gpu.isComplete(event)) {
     watch();
     if (!watched && !std::exchange(waitsForKernels, true))
       gpu.cluster.beginWait("waiting for its kernels");
-    // After a fault of the network, nothing else would end the wait early.
-    for (ncclComm_t comm : communicators) {
-      ncclResult_t fault = ncclSuccess;
-      gpu.require("ncclCommGetAsyncError",
-                  gpu.api.ncclCommGetAsyncError(comm, &fault));
-      if (fault != ncclInProgress)
-        gpu.require("NCCL", fault);
-    }
     // A sleep would be most of a short wait.
     if (std::chrono::steady_clock::now() - start > 5ms)
       std::this_thread::sleep_for(50us);
@@ -158,6 +165,19 @@ void CudaDevice::synchronize() {
   if (waitsForKernels)
     gpu.cluster.endWait();
   watch();
+}
+
+void CudaDevice::makeRoom() {
+  watch();
+  if (++batchSize < maxBatchSize)
+    return;
+  batchSize = 0;
+  if (Event earlier = std::exchange(batchEnd, gpu.record(gpu.compute)))
+    waitFor(earlier);
+}
+
+void CudaDevice::synchronize() {
+  waitFor(gpu.record(gpu.compute));
   if (std::optional<std::string> fault = kernels.findFault())
     fail(*fault);
 }
@@ -190,10 +210,12 @@ void *CudaDevice::reserve(size_t size) {
 void *CudaDevice::allocate(size_t size) {
   void *pointer = reserve(size);
   countAllocation(size);
-  if (poisonMemory && size != 0)
+  if (poisonMemory && size != 0) {
+    makeRoom();
     gpu.require("cuMemsetD8Async",
                 gpu.api.cuMemsetD8Async(reinterpret_cast<CUdeviceptr>(pointer),
                                         0xFF, size, gpu.compute));
+  }
   return pointer;
 }
 
@@ -228,8 +250,10 @@ void *CudaDevice::getConstant(const void *data, size_t size) {
 void CudaDevice::copy(void *target, const void *source, size_t size) {
   if (size == 0)
     return;
-  if (allocator.holds(target) && allocator.holds(source))
+  if (allocator.holds(target) && allocator.holds(source)) {
+    makeRoom();
     return gpu.enqueueCopy(target, source, size);
+  }
   // The driver would wait for the stream too, but without polling NCCL.
   synchronize();
   gpu.copyNow(target, source, size);

@@ -44,10 +44,9 @@ public:
   }
   Result<Message> receive(int64_t source, const std::string &activity) override;
 
-  /// Starting a kernel blocks if the GPU's queue is full, so this first brings
-  /// the deadline up to date.
+  /// For starting one kernel.
   Kernels &getKernels() {
-    watch();
+    makeRoom();
     return kernels;
   }
 
@@ -84,9 +83,14 @@ private:
   void addCommunicator(ncclComm_t comm);
   void endComputeSpan();
 
-  /// Drops the transfers that are complete, and gives the oldest other one the
-  /// deadline.
+  /// Polls NCCL's asynchronous errors, drops the transfers that are complete,
+  /// and gives the oldest other one the deadline.
   void watch();
+  /// Waits on the host for an event of the compute stream.
+  void waitFor(const Event &event);
+  /// Comes before each piece of work, and keeps the GPU's queue from filling:
+  /// the driver would then block, and nothing would poll.
+  void makeRoom();
   /// Waits for the compute stream, and for all that it waits for.
   void synchronize();
 
@@ -103,6 +107,10 @@ private:
   std::deque<Call> unawaited;
   /// The ticket of the transfer that has the deadline.
   std::optional<int64_t> watched;
+
+  /// The end of the last full batch of work, and the size of the next so far.
+  Event batchEnd;
+  int batchSize = 0;
 
   Event timelineStart, computeStart;
   std::vector<PendingSpan> pendingSpans;

@@ -55,6 +55,16 @@ static std::string nameRank(int64_t rank) {
   return "rank " + std::to_string(rank);
 }
 
+/// Runs `action`, if there is one, but returns after `exitTime` at the latest.
+static void runBriefly(const std::function<void()> &action) {
+  if (!action)
+    return;
+  std::packaged_task<void()> task(action);
+  std::future<void> done = task.get_future();
+  std::thread(std::move(task)).detach();
+  done.wait_for(exitTime);
+}
+
 Cluster::Cluster(Placement placement, Job job,
                  std::chrono::milliseconds timeout)
     : placement(std::move(placement)), job(std::move(job)),
@@ -97,6 +107,9 @@ bool Cluster::knowsAddress() const {
 }
 
 void Cluster::listen(const Address &address) {
+  if (Status status = reserveDescriptors(placement.size); !status)
+    fail("rank 0 cannot keep a connection to each rank: " +
+         status.getError().message);
   Result<Descriptor> socket = listenAt(address);
   if (!socket)
     fail("rank 0 cannot listen for the other ranks: " +
@@ -226,6 +239,12 @@ void Cluster::onFailure(std::function<void()> action) {
   failureAction = std::move(action);
 }
 
+void Cluster::runUnlessFailing(const std::function<void()> &action) {
+  Lock lock(mutex);
+  changed.wait(lock, [&] { return phase != Phase::Failing; });
+  action();
+}
+
 //===----------------------------------------------------------------------===//
 // The server's thread
 //===----------------------------------------------------------------------===//
@@ -314,6 +333,7 @@ void Cluster::handle(Peer &peer, Channel::Frame frame) {
   case Kind::Verdict:
     if (!placement.sharesOutput)
       printError(toText(frame.payload));
+    runBriefly(job.cleanUp);
     exitAfterFailure();
   }
 }
@@ -412,6 +432,7 @@ void Cluster::concludeFailure() {
   std::string report = cause + activities.format();
   // A launcher may kill every rank as soon as one has exited.
   printError(report);
+  runBriefly(job.cleanUp);
   if (isHub())
     sendToAll(Kind::Verdict, fromText(report));
   exitAfterFailure();
@@ -419,14 +440,10 @@ void Cluster::concludeFailure() {
 
 void Cluster::exitAfterFailure() {
   Clock::time_point end = Clock::now() + exitTime;
-  std::future<void> action;
-  if (failureAction)
-    action = std::async(std::launch::async, failureAction);
   for (Peer &peer : peers) {
     for (; peer.channel.hasOutput() && Clock::now() < end; peer.channel.flush())
       std::this_thread::sleep_for(1ms);
   }
-  if (action.valid())
-    action.wait_until(end);
+  runBriefly(failureAction);
   std::_Exit(EXIT_FAILURE);
 }

@@ -34,6 +34,9 @@ struct Job {
   std::string meshSite, firstSite;
   /// Must be equal on all ranks: the program, and the options that matter.
   std::string identity;
+  /// Removes unfinished output if the run fails. It runs on another thread, on
+  /// rank 0 first, and the process does not wait long for it.
+  std::function<void()> cleanUp = {};
 };
 
 /// No method returns from a failure: the process exits with status 1.
@@ -69,6 +72,9 @@ public:
   /// Runs `action` on another thread before a failure ends the process, which
   /// does not wait long for it.
   void onFailure(std::function<void()> action);
+  /// Runs `action`, which must not block, and never beside that of `onFailure`.
+  /// Once the run is failing, never returns.
+  void runUnlessFailing(const std::function<void()> &action);
 
 private:
   using Clock = std::chrono::steady_clock;

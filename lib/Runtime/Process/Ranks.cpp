@@ -64,8 +64,10 @@ namespace {
 /// Processes that never outlive this object or this process.
 class Children {
 public:
-  /// `deathSignal` is what they get if this process is killed.
-  explicit Children(int deathSignal) : deathSignal(deathSignal) {}
+  /// `deathSignal` is what they get if this process is killed. If `isApart`,
+  /// signals to this process's group do not reach them.
+  Children(int deathSignal, bool isApart)
+      : deathSignal(deathSignal), isApart(isApart) {}
   ~Children() {
     sendSignal(SIGKILL);
     for (const auto &[pid, name] : running)
@@ -85,6 +87,7 @@ private:
   }
 
   int deathSignal;
+  bool isApart;
   StopSignals signals;
   std::map<pid_t, std::string> running;
 };
@@ -115,6 +118,11 @@ Status Children::start(const std::string &name,
   pid_t parent = getpid();
   pid_t pid = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
   if (pid == 0) {
+    if (isApart) {
+      setpgid(0, 0);
+      // A terminal may otherwise stop a group in the background that prints.
+      std::signal(SIGTTOU, SIG_IGN);
+    }
     if (prctl(PR_SET_PDEATHSIG, deathSignal) == 0 && getppid() == parent)
       execvpe(arguments.front(), arguments.data(), environment.data());
     _exit(write(ends[1], &errno, sizeof(errno)) < 0 ? 2 : 1);
@@ -185,15 +193,22 @@ static Status startUnderMpirun(int64_t numRanks,
   std::erase_if(variables, [](const auto &entry) {
     return std::getenv(entry.first.c_str()) != nullptr;
   });
-  std::vector<std::string> mpirun = {
-      "mpirun",    "--quiet", "--oversubscribe",
-      "--bind-to", "none",    "--stdin",
-      "none",      "-n",      std::to_string(numRanks)};
-  mpirun.insert(mpirun.end(), command.begin(), command.end());
-  // mpirun ends its ranks when it is asked to stop.
-  Children children(SIGTERM);
-  Status status = children.start("mpirun", mpirun, variables);
-  return status ? children.wait() : status;
+  auto run = [&](std::vector<std::string> words) {
+    words.insert(words.begin(), {"mpirun", "--oversubscribe", "--bind-to",
+                                 "none", "--stdin", "none"});
+    // mpirun ends its ranks when it is asked to stop, but leaves them behind if
+    // it is asked twice, by the terminal and by this process.
+    Children children(SIGTERM, /*isApart=*/true);
+    Status status = children.start("mpirun", words, variables);
+    return status ? children.wait() : status;
+  };
+  std::vector<std::string> words = {"--quiet", "-n", std::to_string(numRanks)};
+  words.insert(words.end(), command.begin(), command.end());
+  Status status = run(words);
+  // When quiet, mpirun hides its own faults too. So let it tell of any.
+  if (!status && status.getError().message.empty() && !run({"-n", "1", "true"}))
+    return Error{"mpirun cannot start the ranks"};
+  return status;
 }
 
 Status runtime::startRanks(Backend backend, int64_t numRanks,
@@ -209,7 +224,7 @@ Status runtime::startRanks(Backend backend, int64_t numRanks,
       {"LOCAL_WORLD_SIZE", size},
       {"MESHWRIGHT_JOB", std::to_string(getpid()) + "-" +
                              std::to_string(std::random_device()())}};
-  Children children(SIGKILL);
+  Children children(SIGKILL, /*isApart=*/false);
   for (int64_t rank = 0; rank < numRanks; ++rank) {
     variables["RANK"] = variables["LOCAL_RANK"] = std::to_string(rank);
     if (Status status =

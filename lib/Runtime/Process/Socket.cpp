@@ -7,6 +7,7 @@
 
 #include "Runtime/Process/Socket.h"
 
+#include <algorithm>
 #include <arpa/inet.h>
 #include <cstring>
 #include <ifaddrs.h>
@@ -15,6 +16,7 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <span>
+#include <sys/resource.h>
 #include <sys/un.h>
 #include <system_error>
 #include <unistd.h>
@@ -106,6 +108,20 @@ std::vector<Address> runtime::getPublicAddresses(const Descriptor &listener) {
 
 static constexpr int socketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
+Status runtime::reserveDescriptors(int count) {
+  // For the libraries' own files and sockets.
+  constexpr rlim_t fewestOthers = 32, usualOthers = 1024;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  if (limit.rlim_max < count + fewestOthers)
+    return Error{"a process may open only " + std::to_string(limit.rlim_max) +
+                 " files; see 'ulimit -n'"};
+  limit.rlim_cur =
+      std::clamp<rlim_t>(count + usualOthers, limit.rlim_cur, limit.rlim_max);
+  setrlimit(RLIMIT_NOFILE, &limit);
+  return ok();
+}
+
 static Descriptor openSocket(const Address &address) {
   return Descriptor(
       socket(address.storage.ss_family, SOCK_STREAM | socketFlags, 0));
@@ -148,14 +164,28 @@ Descriptor runtime::acceptFrom(const Descriptor &listener) {
                 : Descriptor();
 }
 
+/// TCP joins a socket to itself if nobody listens at a port of this host, and
+/// the system picks the same port for the socket's own end.
+static bool isConnectedToItself(const Descriptor &socket) {
+  sockaddr_storage own{}, peer{};
+  socklen_t ownSize = sizeof(own), peerSize = sizeof(peer);
+  getsockname(socket.get(), reinterpret_cast<sockaddr *>(&own), &ownSize);
+  getpeername(socket.get(), reinterpret_cast<sockaddr *>(&peer), &peerSize);
+  return std::memcmp(&own, &peer, sizeof(own)) == 0;
+}
+
 Descriptor runtime::connectTo(const Address &address) {
   Descriptor socket = openSocket(address);
+  // Should it take the port that it asks for, the listener can still have that.
+  enable(socket, SOL_SOCKET, SO_REUSEADDR);
   if (connect(socket.get(), getPointer(address), address.size) != 0) {
     pollfd entry{socket.get(), POLLOUT, 0};
     if (errno != EINPROGRESS || poll(&entry, 1, /*timeout=*/1000) != 1 ||
         entry.revents != POLLOUT)
       return Descriptor();
   }
+  if (isConnectedToItself(socket))
+    return Descriptor();
   return prepareConnection(std::move(socket), address.storage.ss_family);
 }
 

@@ -54,6 +54,9 @@ bool isLiteralHost(const std::string &host);
 /// Where other hosts may reach `listener`, which is bound to any address.
 std::vector<Address> getPublicAddresses(const Descriptor &listener);
 
+/// Lets the process open `count` sockets beside its other files.
+Status reserveDescriptors(int count);
+
 // These return sockets that never block.
 
 Result<Descriptor> listenAt(const Address &address);

@@ -128,7 +128,10 @@ CUresult cuEventQuery(CUevent event) {
                                               : CUDA_ERROR_NOT_READY;
 }
 
-CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
+// Only the first version, as in drivers before CUDA 12.8.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float *milliseconds, CUevent start,
+                                       CUevent end) {
   for (CUevent event : {start, end}) {
     if (!event->isTimed || !event->clock)
       return CUDA_ERROR_INVALID_HANDLE;

@@ -128,7 +128,10 @@ Operation::Operation(void *handle, std::string name)
   if (!stream)
     die(this->name + " uses the default stream");
   stream->clock.join(getHostClock());
-  ++stream->clock.counts[stream->id];
+  constexpr uint64_t queueSize = 1024;
+  if (++stream->clock.counts[stream->id] >
+      getHostClock().counts[stream->id] + queueSize)
+    die(this->name + " finds the queue full, and waits without polling NCCL");
 }
 
 std::byte *Operation::access(uint64_t address, size_t size, bool isWrite) {

@@ -15,6 +15,7 @@
 #include "Runtime/Elements.h"
 
 #include <algorithm>
+#include <atomic>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -32,6 +33,7 @@ struct ncclComm {
   /// By peer.
   std::map<int, int> numSent = {}, numReceived = {};
   int numSplits = 0;
+  std::atomic<bool> isAborted = false;
 
   std::string getFile(int source, int target, int number) const {
     return path + "." + std::to_string(source) + "." + std::to_string(target) +
@@ -114,7 +116,9 @@ ncclResult_t ncclCommSplit(ncclComm_t parent, int color, int key,
   return ncclSuccess;
 }
 
-ncclResult_t ncclCommGetAsyncError(ncclComm_t, ncclResult_t *fault) {
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *fault) {
+  if (comm->isAborted)
+    die("polls a communicator that ncclCommAbort has freed");
   *fault =
       lastCall.isStuck && hasFault("network") ? ncclRemoteError : ncclSuccess;
   return ncclSuccess;
@@ -126,8 +130,11 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   return ncclSuccess;
 }
 
-ncclResult_t ncclCommAbort(ncclComm_t) {
+ncclResult_t ncclCommAbort(ncclComm_t comm) {
   log("ncclCommAbort");
+  comm->isAborted = true;
+  // Long enough for another thread to use it.
+  usleep(20000);
   return ncclSuccess;
 }
 
@@ -185,10 +192,11 @@ static void runCollective(Operation &work, const Call &call, ncclComm &comm) {
 
 static void runGroup() {
   std::vector<Request> requests = std::exchange(group, {});
-  // Sends go first, since the messages of a group progress together.
-  for (bool isReceiving : {false, true}) {
+  // Collectives go first, and then all sends, since the messages of a group
+  // progress together.
+  for (int phase : {0, 1, 2}) {
     for (const auto &[call, comm, handle] : requests) {
-      if ((call.kind == CallKind::Recv) != isReceiving)
+      if (call.isPointToPoint() + (call.kind == CallKind::Recv) != phase)
         continue;
       std::string name(getName(call.kind));
       log(name);
