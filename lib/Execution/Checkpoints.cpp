@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <mutex>
 #include <set>
 
 using namespace meshwright;
@@ -193,6 +194,9 @@ Status SavedCheckpoint::saveTiles(int64_t device,
     Result<HostTensor> tile = getTile(inputs[i]);
     if (!tile)
       return Error{specs[i].name + ": " + tile.getError().message};
+    std::shared_lock lock(*mutex);
+    if (isAbandoned)
+      return Error{"the run has failed"};
     DeviceShard shard{specs[i], tile->getBytes()};
     if (Status status =
             saveShards(path, mesh, getPosition(mesh, device), {&shard, 1});
@@ -206,4 +210,16 @@ Status SavedCheckpoint::commit(int64_t stepsTaken,
                                const LoadedCheckpoint *origin) {
   return writer->commit({specs, getParallelism(mesh, specs), stepsTaken,
                          origin ? &origin->get() : nullptr});
+}
+
+void SavedCheckpoint::abandon() {
+  std::unique_lock lock(*mutex);
+  isAbandoned = true;
+  writer.reset();
+  removeRemains(path);
+}
+
+void SavedCheckpoint::removeRemains(const std::string &path) {
+  // A new writer clears them, and takes its own directory away when it ends.
+  (void)CheckpointWriter::begin(path, /*overwrite=*/true);
 }

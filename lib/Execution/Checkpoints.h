@@ -12,6 +12,8 @@
 #include "Runtime/TensorFile.h"
 #include "meshwright/Checkpoint/Writer.h"
 
+#include <shared_mutex>
+
 namespace meshwright::execution {
 
 /// The checkpoint of `--load`, matched by name with `Program::getInputs`.
@@ -57,12 +59,22 @@ public:
   /// All devices must have saved their tiles.
   Status commit(int64_t stepsTaken, const LoadedCheckpoint *origin);
 
+  /// Removes what has been written, for a process that fails and ends without
+  /// running destructors. Other threads may be in `saveTiles`.
+  void abandon();
+  /// Removes what a writer that no longer lives has left for `path`.
+  static void removeRemains(const std::string &path);
+
 private:
   std::string path;
   Mesh mesh;
   std::vector<size_t> inputs;
   std::vector<checkpoint::TensorSpec> specs;
   std::optional<checkpoint::CheckpointWriter> writer;
+  /// Shared while a tile is written.
+  std::unique_ptr<std::shared_mutex> mutex =
+      std::make_unique<std::shared_mutex>();
+  bool isAbandoned = false;
 };
 
 } // namespace meshwright::execution

@@ -34,7 +34,7 @@ struct DeviceRun {
   /// Whether this is the unsharded side of a check, which reports nothing.
   bool isReference = false;
   /// Where the devices save their tiles in the end, if anywhere.
-  const SavedCheckpoint *saved = nullptr;
+  SavedCheckpoint *saved = nullptr;
 
   /// Loads the tiles of `device`, runs all steps, and hands the results to
   /// device 0, which fills in `outcome`. It works on every back end.

@@ -14,6 +14,7 @@
 #include "Runtime/Safetensors.h"
 
 #include <algorithm>
+#include <atomic>
 #include <filesystem>
 
 using namespace meshwright;
@@ -26,7 +27,7 @@ struct RunFiles {
   Inputs inputs;
   std::optional<SavedCheckpoint> saved;
 
-  DeviceRun getRun(const Program &program, const RunOptions &options) const {
+  DeviceRun getRun(const Program &program, const RunOptions &options) {
     return {program, inputs, options, /*isReference=*/false,
             saved ? &*saved : nullptr};
   }
@@ -47,6 +48,8 @@ static Result<Outcome> runOnThreads(const DeviceRun &run) {
   // Nothing but the end of the process stops a device that is still computing.
   launch.onUnresponsive = [&](const Error &error) {
     printError(context + error.message);
+    if (run.saved)
+      run.saved->abandon();
     std::_Exit(EXIT_FAILURE);
   };
   Outcome outcome;
@@ -259,6 +262,12 @@ static Status runAsRank(const Bundle &bundle, const Role &role,
           bundle.firstSite,
           "program " + bundle.fingerprint + " with" +
               describeSharedOptions(options)};
+  // Until rank 0 has begun the checkpoint, the files may be another job's.
+  std::atomic<bool> hasBegun = files && role.placement->rank == 0;
+  job.cleanUp = [&] {
+    if (hasBegun && files->saved)
+      files->saved->abandon();
+  };
   Outcome outcome;
   // A fault that only this rank sees must end the others too.
   runRank(
@@ -266,6 +275,8 @@ static Status runAsRank(const Bundle &bundle, const Role &role,
       [&](Device &device) -> Status {
         if (!files)
           return files.getError();
+        if (files->saved && device.barrier("about to start"))
+          hasBegun = true;
         return files->getRun(bundle.program, options).runOn(device, outcome);
       });
   if (role.placement->rank != 0)
@@ -329,8 +340,12 @@ Status execution::runFolder(const std::string &folder,
   std::vector<std::string> command = {launcher};
   command.insert(command.end(), options.flags.begin(), options.flags.end());
   command.insert(command.end(), {"--", folder});
-  return startRanks(role->backend, bundle->program.getMesh().getNumDevices(),
-                    command);
+  Status status = startRanks(
+      role->backend, bundle->program.getMesh().getNumDevices(), command);
+  // Ranks that are killed cannot clean up.
+  if (!status && !options.savePath.empty())
+    SavedCheckpoint::removeRemains(options.savePath);
+  return status;
 }
 
 int execution::finishTool(const Status &status) {

@@ -1,10 +1,12 @@
 // Device 1 never leaves its loop, and cannot be stopped but by ending the tool.
 
-// RUN: not mw-run %s --timeout=0.1 2>&1 | FileCheck %s
+// RUN: rm -rf %t && mkdir %t
+// RUN: not mw-run %s --timeout=0.1 --save %t/never 2>&1 | FileCheck %s
+// RUN: ls -A %t | count 0
 
 mw.mesh @mesh = <["x"=2]>
 
-func.func @main(%t: tensor<f32>) -> tensor<f32> attributes {mw.partitioned = @mesh} {
+func.func @main(%t: tensor<f32> {mw.param}) -> tensor<f32> attributes {mw.partitioned = @mesh} {
   %index = mw.axis_index @mesh {"x"}
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index

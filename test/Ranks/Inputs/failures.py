@@ -50,14 +50,16 @@ class Job:
         self.folder = Path(tempfile.mkdtemp(dir=FOLDER))
         self.processes = []
 
-    def launch(self, program="a", inputs="calm", timeout=60):
+    def launch(self, program="a", inputs="calm", timeout=60, saves=True):
         flags = [f"--inputs={FOLDER / inputs}", f"--timeout={timeout}", f"--backend={BACKEND}"]
-        return ["mw-launch", FOLDER / program, *flags, "--output=out", "--timeline=timeline"]
+        outputs = ["--output=out", "--timeline=timeline", *["--save=checkpoint"] * saves]
+        return ["mw-launch", FOLDER / program, *flags, *outputs]
 
     def start(self, command, **variables):
         variables = os.environ | variables | {"TEST_JOB": self.name}
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        self.processes.append(subprocess.Popen(command, cwd=self.folder, env=variables, **streams))
+        place = {"cwd": self.folder, "env": variables, "start_new_session": True}
+        self.processes.append(subprocess.Popen(command, **place, **streams))
 
     def start_ranks(self, *commands):
         """A rank whose command is None never arrives."""
@@ -115,8 +117,16 @@ def missing_input(job):
     job.start_ranks(job.launch(), job.launch(inputs="absent"))
 
 
-def launcher_is_killed(job):
+def interrupted(job):
     job.start(job.launch(inputs="spinning"))
+    job.find_spinning_rank()
+    # The whole group, as a terminal or `timeout` does.
+    os.killpg(job.processes[0].pid, signal.SIGTERM)
+
+
+def launcher_is_killed(job):
+    # Nobody may be left to remove an unfinished checkpoint.
+    job.start(job.launch(inputs="spinning", saves=False))
     job.find_spinning_rank()
     job.processes[0].kill()
 
@@ -143,7 +153,7 @@ def main():
     scenarios = [stalls, never_arrives, wrong_count, other_program, missing_input, dies]
     # Mostly they wait.
     with ThreadPoolExecutor(2) as pool:
-        print(*pool.map(run, [*scenarios, launcher_is_killed]), sep="")
+        print(*pool.map(run, [*scenarios, interrupted, launcher_is_killed]), sep="")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 mw.mesh @mesh = <["x"=2]>
 
-func.func @main(%t: tensor<f32> {mw.name = "t"}, %spins: index {mw.name = "spins"}) -> tensor<f32>
+func.func @main(%t: tensor<f32> {mw.name = "t", mw.param}, %spins: index {mw.name = "spins"}) -> tensor<f32>
     attributes {mw.partitioned = @mesh} {
   %first = mw.broadcast %t @mesh {"x"} : tensor<f32>
   %index = mw.axis_index @mesh {"x"}
