@@ -6,8 +6,8 @@
 
 The folder holds this script, the launcher and compiled programs. Each runs on one rank, then
 on 2 and 4 that share the GPU, and is compared with the unsharded program on the CPU. Last, an
-all-reduce is timed beside a bare call to NCCL. The machine needs a driver, NCCL and cuBLAS;
-those that pip installs with PyTorch will do.
+all-reduce is timed beside a bare call to NCCL. The machine needs the driver and cuBLAS of CUDA
+12 or 13, and NCCL 2.28.3 or later; pip's copies of the two libraries will do.
 """
 
 from __future__ import annotations
