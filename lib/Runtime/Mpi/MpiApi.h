@@ -26,6 +26,7 @@
 namespace meshwright::runtime {
 
 struct MpiApi {
+  // NOLINTNEXTLINE(readability-identifier-naming)
   MESHWRIGHT_MPI_FUNCTIONS(MESHWRIGHT_DECLARE_IMPORT)
 
   // The header's constants are addresses of objects in the library.
