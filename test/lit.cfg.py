@@ -59,6 +59,10 @@ if all(map(os.path.exists, nccl_paths)) and "ncclAlltoAll" in Path(
     config.substitutions.append(("%nccl_library", config.nccl_library))
     config.substitutions.append(("%nccl_folder", str(Path(config.nccl_library).parent)))
 
+probe = "unshare --map-root-user --mount --net ip link add type veth"
+if subprocess.run(probe, shell=True, capture_output=True, check=False).returncode == 0:
+    config.available_features.add("network-namespaces")
+
 if config.has_mpi and shutil.which("mpirun"):
     config.available_features.add("mpi")
     # What mw-launch gives the mpirun that it starts: shared memory and loopback only.
@@ -75,11 +79,11 @@ if config.has_mpi and shutil.which("mpirun"):
         "MCA_oob_tcp_if_include": "lo",
     }
     variables = " ".join(f"OMPI_{name}={value}" for name, value in settings.items())
-    config.substitutions.append(("%mpi-env", f"env {variables}"))
+    prefix = f"env {variables}"
+    if "network-namespaces" in config.available_features:
+        prefix = f"{config.test_source_root}/Ranks/Inputs/on_loopback.sh {prefix}"
+    config.substitutions.append(("%mpi-env", prefix))
 
-probe = "unshare --map-root-user --mount --net ip link add type veth"
-if subprocess.run(probe, shell=True, capture_output=True, check=False).returncode == 0:
-    config.available_features.add("network-namespaces")
 if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") > 15e9:
     config.available_features.add("large-memory")
 

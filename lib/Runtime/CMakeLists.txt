@@ -16,6 +16,7 @@ add_meshwright_library(MeshwrightRuntime
   TensorFile.cpp
   Process/Cluster.cpp
   Process/Placement.cpp
+  Process/PrivateNetwork.cpp
   Process/Ranks.cpp
   Process/Socket.cpp
   Threads/Launch.cpp

@@ -8,6 +8,7 @@
 #include "Runtime/Process/Ranks.h"
 #include "Runtime/Cuda/CudaBackend.h"
 #include "Runtime/Mpi/MpiBackend.h"
+#include "Runtime/Process/PrivateNetwork.h"
 
 #include <cstring>
 #include <fcntl.h>
@@ -64,10 +65,16 @@ namespace {
 /// Processes that never outlive this object or this process.
 class Children {
 public:
-  /// `deathSignal` is what they get if this process is killed. If `isApart`,
-  /// signals to this process's group do not reach them.
-  Children(int deathSignal, bool isApart)
-      : deathSignal(deathSignal), isApart(isApart) {}
+  struct Options {
+    /// What they get if this process is killed.
+    int deathSignal;
+    /// Whether signals to this process's group pass them by.
+    bool isApart = false;
+    /// Whether each gets a network of its own.
+    bool hasPrivateNetwork = false;
+  };
+
+  explicit Children(Options options) : options(options) {}
   ~Children() {
     sendSignal(SIGKILL);
     for (const auto &[pid, name] : running)
@@ -86,8 +93,7 @@ private:
       kill(pid, number);
   }
 
-  int deathSignal;
-  bool isApart;
+  Options options;
   StopSignals signals;
   std::map<pid_t, std::string> running;
 };
@@ -118,12 +124,14 @@ Status Children::start(const std::string &name,
   pid_t parent = getpid();
   pid_t pid = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
   if (pid == 0) {
-    if (isApart) {
+    if (options.isApart) {
       setpgid(0, 0);
       // A terminal may otherwise stop a group in the background that prints.
       std::signal(SIGTTOU, SIG_IGN);
     }
-    if (prctl(PR_SET_PDEATHSIG, deathSignal) == 0 && getppid() == parent)
+    if ((!options.hasPrivateNetwork || enterPrivateNetwork()) &&
+        prctl(PR_SET_PDEATHSIG, options.deathSignal) == 0 &&
+        getppid() == parent)
       execvpe(arguments.front(), arguments.data(), environment.data());
     _exit(write(ends[1], &errno, sizeof(errno)) < 0 ? 2 : 1);
   }
@@ -193,12 +201,19 @@ static Status startUnderMpirun(int64_t numRanks,
   std::erase_if(variables, [](const auto &entry) {
     return std::getenv(entry.first.c_str()) != nullptr;
   });
+  // No setting keeps mpirun itself from listening on every interface. A user
+  // who chooses how it starts processes may want other hosts.
+  const char *starter = std::getenv("OMPI_MCA_plm");
+  bool isPrivate = (!starter || std::strcmp(starter, "isolated") == 0) &&
+                   canEnterPrivateNetwork();
   auto run = [&](std::vector<std::string> words) {
     words.insert(words.begin(), {"mpirun", "--oversubscribe", "--bind-to",
                                  "none", "--stdin", "none"});
     // mpirun ends its ranks when it is asked to stop, but leaves them behind if
     // it is asked twice, by the terminal and by this process.
-    Children children(SIGTERM, /*isApart=*/true);
+    Children children({.deathSignal = SIGTERM,
+                       .isApart = true,
+                       .hasPrivateNetwork = isPrivate});
     Status status = children.start("mpirun", words, variables);
     return status ? children.wait() : status;
   };
@@ -224,7 +239,7 @@ Status runtime::startRanks(Backend backend, int64_t numRanks,
       {"LOCAL_WORLD_SIZE", size},
       {"MESHWRIGHT_JOB", std::to_string(getpid()) + "-" +
                              std::to_string(std::random_device()())}};
-  Children children(SIGKILL, /*isApart=*/false);
+  Children children({.deathSignal = SIGKILL});
   for (int64_t rank = 0; rank < numRanks; ++rank) {
     variables["RANK"] = variables["LOCAL_RANK"] = std::to_string(rank);
     if (Status status =
