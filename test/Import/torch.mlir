@@ -3,7 +3,7 @@
 
 mw.mesh @mesh = <["x"=2]>
 
-func.func @main() -> (tensor<5xi64>, tensor<5xi64>, tensor<5xi64>, tensor<3x1xi64>, tensor<1x2x1xf32>) {
+func.func @main() -> (tensor<5xi64>, tensor<5xi64>, tensor<5xi64>, tensor<3x1xi64>, tensor<1x2x1xf32>, tensor<5xi64>) {
   %whole = arith.constant dense<[2, 0, 2, 1, 0]> : tensor<5xi64>
   %keys = mw.reshard %whole <@mesh, [{"x"}]> : tensor<5xi64>
   %places = arith.constant dense<[0, 1, 2, 3, 4]> : tensor<5xi64>
@@ -46,6 +46,15 @@ func.func @main() -> (tensor<5xi64>, tensor<5xi64>, tensor<5xi64>, tensor<3x1xi6
   %empty = tensor.empty() : tensor<1x2x1xf32>
   %mixed = "tm_tensor.attention"(%q, %q, %v, %causal, %empty)
       : (tensor<1x2x4xf32>, tensor<1x2x4xf32>, tensor<1x2x1xf32>, tensor<1x2x2xi1>, tensor<1x2x1xf32>) -> tensor<1x2x1xf32>
-  return %scan#0, %sorted#0, %sorted#1, %table, %mixed
-      : tensor<5xi64>, tensor<5xi64>, tensor<5xi64>, tensor<3x1xi64>, tensor<1x2x1xf32>
+
+  // NaN is the largest value, whatever the comparison makes of it.
+  // VALUES: result5: tensor<5xi64> = [1, 3, 4, 0, 2]
+  %scores = arith.constant dense<[2.0, 0x7FC00000, 1.0, 0x7FC00000, 3.0]> : tensor<5xf32>
+  %ranked:2 = "tm_tensor.sort"(%scores, %places) <{dimension = 0 : i64}> ({
+  ^bb0(%a: f32, %b: f32, %i: i64, %j: i64):
+    %first = arith.cmpf oge, %a, %b : f32
+    "tm_tensor.yield"(%first) : (i1) -> ()
+  }) : (tensor<5xf32>, tensor<5xi64>) -> (tensor<5xf32>, tensor<5xi64>)
+  return %scan#0, %sorted#0, %sorted#1, %table, %mixed, %ranked#1
+      : tensor<5xi64>, tensor<5xi64>, tensor<5xi64>, tensor<3x1xi64>, tensor<1x2x1xf32>, tensor<5xi64>
 }

@@ -137,6 +137,24 @@ Value Sorter::buildReordered(OpBuilder &builder, Value tensor,
       });
 }
 
+/// PyTorch sorts NaN as the largest value, but torch-mlir compares without
+/// regard to it, which leaves even the other values out of order.
+static void orderNanLast(RewriterBase &rewriter, Region &comparator) {
+  using enum arith::CmpFPredicate;
+  Operation &terminator = comparator.front().back();
+  auto compare = terminator.getOperand(0).getDefiningOp<arith::CmpFOp>();
+  if (!compare ||
+      !llvm::is_contained({OLT, OLE, OGT, OGE}, compare.getPredicate()))
+    return;
+  bool ascends = llvm::is_contained({OLT, OLE}, compare.getPredicate());
+  Value larger = ascends ? compare.getRhs() : compare.getLhs();
+  OpBuilder::InsertionGuard guard(rewriter);
+  rewriter.setInsertionPoint(&terminator);
+  Location loc = compare.getLoc();
+  Value isNan = arith::CmpFOp::create(rewriter, loc, UNO, larger, larger);
+  terminator.setOperand(0, arith::OrIOp::create(rewriter, loc, compare, isNan));
+}
+
 LogicalResult Importer::importSort(Operation *op) {
   auto dim = getDimension(op, "dimension", op->getOperand(0));
   if (!dim || !llvm::equal(op->getOperandTypes(), op->getResultTypes()) ||
@@ -149,6 +167,8 @@ LogicalResult Importer::importSort(Operation *op) {
     pairs.append(2, getElementTypeOrSelf(operand));
   if (failed(scalarize(op->getRegion(0), pairs, rewriter.getI1Type())))
     return failure();
+  if (op->getName().getDialectNamespace() == "tm_tensor")
+    orderNanLast(rewriter, op->getRegion(0));
 
   Sorter sorter(op, *dim);
   Value order = sorter.buildOrder(rewriter);
