@@ -4,11 +4,11 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from ._frameworks.lowered import Argument, Chunks, Lowered, format_path, shard
+from ._frameworks.mlir import refuse
 from .array import ShardedArray
 from .compiler import Sharding
 from .errors import InstallationError
@@ -20,18 +20,12 @@ try:
     import torch
     from torch.utils import _pytree as pytree
 
+    from ._frameworks import torch_state
     from ._frameworks.torch_export import export
 except ImportError as error:
     raise InstallationError(f"{error}; run: pip install 'meshwright[torch]'") from error
 
 __all__ = ["ShardedModule", "compile"]
-
-
-def _to_numpy(tensor: Any) -> NDArray[Any]:
-    tensor = tensor.detach().cpu()
-    if tensor.dtype == torch.bfloat16:
-        return np.asarray(tensor.view(torch.int16)).view(ml_dtypes.bfloat16)
-    return np.asarray(tensor)
 
 
 def _to_torch(array: ShardedArray, dtype: Any) -> Any:
@@ -40,9 +34,12 @@ def _to_torch(array: ShardedArray, dtype: Any) -> Any:
     return torch.from_numpy(whole.view(f"i{whole.itemsize}")).view(dtype)
 
 
-def _get_state(module: Any) -> dict[str, Any]:
-    """Returns the parameters and buffers. Tied ones appear once, under their first name."""
-    return {**dict(module.named_parameters()), **dict(module.named_buffers())}
+def _get_modes(module: Any) -> list[bool]:
+    return [part.training for part in module.modules()]
+
+
+def _get_trained(module: Any) -> list[str]:
+    return [name for name, value in module.named_parameters() if value.requires_grad]
 
 
 def _flatten_call(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
@@ -61,10 +58,8 @@ class _Call:
 
     def __init__(self, module: Any, args: Any, kwargs: Any, grad: Any) -> None:
         self.module, self.grad = module, grad
-        self.state = _get_state(module)
-        self.trained = [
-            name for name, value in module.named_parameters() if value.requires_grad and grad
-        ]
+        self.state = torch_state.get_state(module)
+        self.trained = _get_trained(module) if grad else []
         if grad and not self.trained:
             raise ValueError("the module has no parameter that requires a gradient")
         # One tensor may be passed twice, as input_ids and as labels, but is two inputs.
@@ -74,37 +69,33 @@ class _Call:
         self.constants = {name: leaf for name, leaf in leaves.items() if name not in self.inputs}
         if clashes := self.inputs.keys() & self.state.keys():
             raise ValueError(f"'{min(clashes)}' names both an input and a weight of the module")
-        self.modes = [part.training for part in module.modules()]
+        self.modes = _get_modes(module)
+        self.dtypes = {name: value.dtype for name, value in (self.state | self.inputs).items()}
         # Tracing fills these in.
         self.output_tree: Any = None
         self.output_constants: dict[int, Any] = {}
+        self.differentiated: list[str] = []
         self.updated: list[str] = []
+        self.captured: dict[int, Any] = {}
         self.result_types: list[Any] = []
 
-    def _differentiate(self, output: Any, state: Mapping[str, Any]) -> Sequence[Any]:
-        loss = self.grad(output) if callable(self.grad) else getattr(output, "loss", output)
+    def _differentiate(self, output: Any, state: Mapping[str, Any]) -> dict[str, Any]:
+        with torch_state.Substitution(self.state, state):
+            loss = self.grad(output) if callable(self.grad) else getattr(output, "loss", output)
         if not torch.is_tensor(loss) or loss.numel() != 1:
             raise ValueError(
                 "grad=True needs a module that returns a scalar, or something with a scalar "
                 "`loss`; or pass as grad a function that computes one from the output"
             )
         params = [state[name] for name in self.trained]
-        gradients: Sequence[Any] = torch.autograd.grad(loss, params, materialize_grads=True)
-        return gradients
+        for name, param in zip(self.trained, params, strict=True):
+            for hook in (self.state[name]._backward_hooks or {}).values():
+                param.register_hook(hook)
+        gradients = torch.autograd.grad(loss, params, allow_unused=True)
+        named = zip(self.trained, gradients, strict=True)
+        return {name: gradient for name, gradient in named if gradient is not None}
 
-    def __call__(self, *tensors: Any) -> list[Any]:
-        """Returns the outputs, the gradients, and the new values of buffers."""
-        state = dict(zip(self.state, tensors, strict=False))
-        buffers = {name: state[name].clone() for name, _ in self.module.named_buffers()}
-        given = dict(zip(map(id, self.inputs.values()), tensors[len(state) :], strict=True))
-        args, kwargs = pytree.tree_map_only(torch.Tensor, lambda old: given[id(old)], self._args)
-        current = state | buffers
-        versions = [tensor._version for tensor in tensors]
-        output = torch.func.functional_call(self.module, current, args, kwargs)
-        for name, tensor, version in zip(self.state | self.inputs, tensors, versions, strict=True):
-            if tensor._version != version:
-                raise ValueError(f"the module changes '{name}' in place; only buffers may change")
-
+    def _flatten_output(self, output: Any) -> list[Any]:
         leaves, self.output_tree = pytree.tree_flatten(output)
         self.output_constants = {
             index: leaf for index, leaf in enumerate(leaves) if not torch.is_tensor(leaf)
@@ -115,30 +106,57 @@ class _Call:
                     f"the module returns a {type(leaf).__name__}, which is not a pytree of "
                     "tensors; for a model of transformers, pass use_cache=False"
                 )
-        # Batch normalisation writes its statistics without counting a version.
+        return list(filter(torch.is_tensor, leaves))
+
+    def _check_assignments(self, attributes: Mapping[str, Any], state: Mapping[str, Any]) -> None:
+        """`attributes` are from before the call, and `state` from after it."""
+        for name, value in torch_state.get_attributes(self.module).items():
+            if id(old := attributes.get(name)) in self.captured and value is not old:
+                raise ValueError(f"the module reads and replaces '{name}'; make it a buffer")
+        for name, old in self.state.items():
+            new = state[name]
+            if not torch.is_tensor(new) or (new.shape, new.dtype) != (old.shape, old.dtype):
+                raise ValueError(f"the module changes the shape or type of '{name}'")
+
+    def __call__(self, *tensors: Any) -> list[Any]:
+        """Returns the outputs, the gradients, and the new values of buffers."""
+        traced = dict(zip(self.dtypes, tensors, strict=True))
+        buffers = {name: traced[name].clone() for name, _ in self.module.named_buffers()}
+        state = {name: traced[name] for name in self.state} | buffers
+        given = {id(tensor): traced[name] for name, tensor in self.inputs.items()}
+        args, kwargs = pytree.tree_map_only(torch.Tensor, lambda old: given[id(old)], self._args)
+        attributes = torch_state.get_attributes(self.module)
+        with torch_state.restoring(self.module), torch_state.Accesses() as accesses:
+            with torch_state.Substitution(self.state, state):
+                output = torch.func.functional_call(self.module, state, args, kwargs)
+            outputs = self._flatten_output(output)
+            gradients = self._differentiate(output, state) if self.grad else {}
+            self.captured = accesses.captured
+            self._check_assignments(attributes, state)
+        for name, tensor in traced.items():
+            if write := accesses.find_write(tensor):
+                op, location = write
+                reason = f"it changes '{name}' in place, and only buffers may change"
+                raise refuse(f"cannot import '{op}': {reason}", location)
+
+        self.differentiated = list(gradients)
         self.updated = [
             name
             for name, buffer in buffers.items()
-            if buffer._version > 0
-            or current[name] is not buffer
-            or (name.endswith(("running_mean", "running_var")) and any(self.modes))
+            if accesses.find_write(buffer) or state[name] is not buffer
         ]
-        results = [
-            *filter(torch.is_tensor, leaves),
-            *(self._differentiate(output, state) if self.grad else ()),
-            *(current[name] for name in self.updated),
-        ]
+        results = [*outputs, *gradients.values(), *(state[name] for name in self.updated)]
         self.result_types = [result.dtype for result in results]
         return results
 
     def get_arguments(self) -> list[Argument]:
         names: dict[int, list[str]] = {}
-        for name, value in self.module.named_parameters(remove_duplicate=False):
+        params = dict(self.module.named_parameters(remove_duplicate=False))
+        buffers = dict(self.module.named_buffers(remove_duplicate=False))
+        for name, value in (params | buffers).items():
             names.setdefault(id(value), []).append(name)
         return [
-            Argument(
-                name, tuple(value.shape), id(value) in names, tuple(names.get(id(value), ())[1:])
-            )
+            Argument(name, tuple(value.shape), name in params, tuple(names.get(id(value), ())[1:]))
             for name, value in (self.state | self.inputs).items()
         ]
 
@@ -146,42 +164,62 @@ class _Call:
 class ShardedModule:
     """What `compile` returns. It is called like the module, and returns whole tensors.
 
-    The module's weights stay on the devices. One that has been replaced or changed in place, as by
-    an optimizer, is sent again; call `reload` after writing through `.data` or NumPy.
+    The module's weights stay on the devices. One that has changed is sent again.
     """
 
     def __init__(self, program: Program, call: _Call) -> None:
         self.program = program
         self._call = call
-        self._placed: dict[str, tuple[Any, tuple[int, int], ShardedArray]] = {}
+        self._placed: dict[str, tuple[object, ShardedArray]] = {}
         self._dtypes = {port.name: port.dtype for port in program.arguments}
+        self._checksums = list(map(torch_state.compute_checksum, call.captured.values()))
+        self._attributes = {
+            name: value
+            for name, value in torch_state.get_attributes(call.module).items()
+            if id(value) in call.captured
+        }
 
     @property
     def report(self) -> Report:
         return self.program.report
 
-    def reload(self) -> None:
-        """Sends all weights again at the next call."""
-        self._placed.clear()
-
     def _convert(self, name: str, tensor: Any) -> NDArray[Any]:
-        array = _to_numpy(tensor)
+        if tensor.dtype != (dtype := self._call.dtypes.get(name, tensor.dtype)):
+            raise TypeError(f"'{name}' must hold {dtype}, not {tensor.dtype}")
+        array = torch_state.to_numpy(tensor)
         is_byte = array.dtype == np.uint8 and self._dtypes[name] == np.int8
         return array.view(np.int8) if is_byte else array
 
     def _place_state(self) -> dict[str, ShardedArray]:
-        for name, tensor in _get_state(self._call.module).items():
-            version = tensor.data_ptr(), tensor._version
+        for name, tensor in torch_state.get_state(self._call.module).items():
+            checksum = torch_state.compute_checksum(tensor)
             known = self._placed.get(name)
-            if not known or known[0] is not tensor or known[1] != version:
+            if not known or known[0] != checksum or known[1]._resident.is_lost:
                 placed = self.program.put({name: self._convert(name, tensor)})
-                self._placed[name] = tensor, version, placed[name]
-        return {name: array for name, (_, _, array) in self._placed.items()}
+                self._placed[name] = checksum, placed[name]
+        return {name: array for name, (_, array) in self._placed.items()}
+
+    def _find_change(self) -> str | None:
+        """Returns what the trace took for granted, and is no longer so."""
+        call = self._call
+        if call.modes != _get_modes(call.module):
+            return "the module has changed between train() and eval()"
+        if call.state.keys() != torch_state.get_state(call.module).keys():
+            return "the module has other parameters, buffers or ties now"
+        if call.grad and call.trained != _get_trained(call.module):
+            return "other parameters require a gradient now"
+        attributes = torch_state.get_attributes(call.module)
+        for name, value in self._attributes.items():
+            if attributes.get(name) is not value:
+                return f"'{name}' has been replaced, and is not a buffer"
+        if self._checksums != list(map(torch_state.compute_checksum, call.captured.values())):
+            return "a tensor has changed that is neither a parameter, a buffer nor an argument"
+        return None
 
     def _get_inputs(self, args: Any, kwargs: Any) -> dict[str, Any]:
         call = self._call
-        if call.modes != [part.training for part in call.module.modules()]:
-            raise ValueError("the module has changed between train() and eval(); compile it again")
+        if change := self._find_change():
+            raise ValueError(f"{change}; compile it again")
         leaves = _flatten_call(call.module, args, kwargs)
         tensors = {name: leaf for name, leaf in leaves.items() if torch.is_tensor(leaf)}
         constants = {name: leaf for name, leaf in leaves.items() if name not in tensors}
@@ -205,9 +243,11 @@ class ShardedModule:
             call.output_constants[index] if index in call.output_constants else next(results)
             for index in range(call.output_tree.num_leaves)
         )
-        gradients = dict(zip(call.trained, results, strict=False))
+        # As in PyTorch, a parameter that the loss does not depend on has none.
+        gradients = dict.fromkeys(call.trained)
+        gradients.update(zip(call.differentiated, results, strict=False))
         for name, value in zip(call.updated, results, strict=True):
-            call.module.get_buffer(name).copy_(value)
+            call.module.get_buffer(name).data.copy_(value)
         return (output, gradients) if call.grad else output
 
 
@@ -240,12 +280,13 @@ def compile(
         raise TypeError(f"module must be a torch.nn.Module, not {type(module).__name__}")
     if not isinstance(args, tuple | list):
         raise TypeError(f"args must be a tuple of the arguments, not {type(args).__name__}")
-    call = _Call(module, args, kwargs or {}, grad)
-    tensors = call.state | call.inputs
-    linalg = export(call, list(tensors.values()))
+    with torch.inference_mode(False):
+        call = _Call(module, args, kwargs or {}, grad)
+        tensors = call.state | call.inputs
+        linalg = export(call, list(tensors.values()))
 
     positions = {name: index for index, name in enumerate(tensors)}
-    followed = [positions[name] for name in (*call.trained, *call.updated)]
+    followed = [positions[name] for name in (*call.differentiated, *call.updated)]
     count = len(call.result_types)
     twins = dict(enumerate(followed, count - len(followed)))
     lowered = Lowered("meshwright.torch.compile", linalg, call.get_arguments(), count, twins)

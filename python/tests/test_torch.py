@@ -14,6 +14,7 @@ from torch import nn
 import meshwright.torch
 
 MESH = mw.Mesh(dp=2, tp=2)
+CONSTANT = torch.ones(6)
 
 
 @pytest.fixture(autouse=True)
@@ -114,11 +115,11 @@ def test_the_report_gives_a_gradients_sum_the_line_of_its_forward_op():
 @pytest.mark.parametrize(
     "body",
     [
-        lambda x: x.cumsum(1),
+        lambda x: x.cumsum(1) + x.logcumsumexp(1),
         lambda x: x.sort(1, descending=True).values,
         lambda x: x.topk(2).values,
         lambda x: x.softmax(1) + x.argmax(1, keepdim=True),
-        lambda x: x[torch.tensor([3, 0, 3])],
+        lambda x: x[torch.tensor([3, -4, -1])],
         lambda x: nn.functional.scaled_dot_product_attention(*[x[None]] * 3, is_causal=True),
         lambda x: nn.functional.max_pool2d(x[None, None], (2, 3), (1, 2), 1, ceil_mode=True),
         lambda x: nn.functional.avg_pool2d(x[None, None], 3, 2, 1, count_include_pad=False),
@@ -140,6 +141,50 @@ def test_ops_with_their_gradients(body):
     compare(Function(body), torch.randn(4, 6), shardings={"x": P("dp", "tp")})
 
 
+def compare_forward(bodies, x):
+    """One program for all, since the time goes into starting a trace."""
+
+    class All(nn.Module):
+        def forward(self, x):
+            return {name: body(x) for name, body in bodies.items()}
+
+    sharded = mw.torch.compile(All(), [x], mesh=MESH, shardings={"x": P("dp", "tp")})
+    torch.testing.assert_close(sharded(x), All()(x), equal_nan=True)
+
+
+def test_nan_infinity_and_zero():
+    nan, inf = torch.nan, torch.inf
+    bodies = {
+        "clamp": lambda x: (x.clamp(-1, 1), x.clamp(min=x.flip(0)), nn.functional.hardtanh(x)),
+        "extremes": lambda x: (torch.maximum(x, x.flip(0)), torch.minimum(x, x.flip(0))),
+        "finite": lambda x: (x.isfinite(), x == x),
+        "logarithms": lambda x: (torch.logaddexp(x, x.flip(1)), x[1].logcumsumexp(0)),
+        "reciprocal": lambda x: 1 / x,
+        "sort": lambda x: (*x.sort(stable=True), *x.sort(descending=True, stable=True)),
+    }
+    compare_forward(bodies, torch.tensor([[3, nan, inf, -inf, nan], [200, 0, 200, -2, 1]]))
+
+
+def test_unsigned_bytes():
+    bodies = {
+        "arithmetic": lambda x: (x.abs(), x + x, x // 3, x / 255, x.sum(1), x.int() ** 3),
+        "order": lambda x: (x == 255, x > 127, x.amax(1), x.clamp(10, 200), x.sort().values),
+    }
+    compare_forward(bodies, torch.tensor([[0, 255, 128], [127, 200, 3]], dtype=torch.uint8))
+
+
+def test_options_that_torch_mlir_gets_wrong():
+    bodies = {
+        "cut": lambda x: nn.functional.pad(x, (-1, 2, 1, -2)),
+        "gelu": lambda x: nn.functional.gelu(x, approximate="tanh"),
+        "mask": lambda x: x.index_put((x > 0,), torch.tensor(5.0)),
+        "nearest": lambda x: nn.functional.interpolate(x[None, None], (7, 4)),
+        "pool": lambda x: (nn.functional.max_pool1d(x, 2), nn.functional.avg_pool2d(x[None], 2)),
+        "roll": lambda x: (x.roll(-8, 1), x.roll(27)),
+    }
+    compare_forward(bodies, torch.randn(4, 6))
+
+
 def test_batch_norm_updates_its_statistics():
     module = nn.Sequential(nn.Conv2d(2, 4, 3, bias=False), nn.BatchNorm2d(4))
     compare(module, torch.randn(4, 2, 5, 5), shardings={"input": P("dp")}, atol=1e-4, rtol=1e-4)
@@ -154,6 +199,31 @@ def test_transposed_convolution():
         atol=1e-4,
         rtol=1e-4,
     )
+
+
+@pytest.mark.parametrize(
+    ("module", "shape"),
+    [
+        (lambda: nn.Conv2d(4, 6, (2, 3), stride=2, padding=1, groups=2), (4, 4, 3, 5)),
+        (lambda: nn.Conv2d(4, 4, 3, stride=2, padding=1, groups=4), (4, 4, 4, 5)),
+        (lambda: nn.ConvTranspose1d(4, 4, 2, 1, 0, 1, groups=4, dilation=2), (4, 4, 3)),
+    ],
+    ids=["plain", "depthwise", "transposed"],
+)
+def test_grouped_convolution(module, shape):
+    module = nn.Sequential(nn.BatchNorm1d(4) if len(shape) == 3 else nn.BatchNorm2d(4), module())
+    compare(module, torch.randn(shape), shardings={"input": P("dp")}, atol=1e-4, rtol=1e-4)
+
+
+def test_channels_last():
+    module = nn.Sequential(nn.Conv2d(2, 4, 2), nn.AdaptiveAvgPool2d(1))
+    layout = {"memory_format": torch.channels_last}
+    compare(module.to(**layout), torch.randn(2, 2, 3, 4).to(**layout), shardings={"input": P("dp")})
+
+
+def test_lstm():
+    module, loss = nn.LSTM(3, 4), lambda output: output[0].sum()
+    compare(module, torch.randn(2, 4, 3), shardings={"input": P(None, "dp")}, loss=loss)
 
 
 def test_a_module_without_weights_gives_a_report():
@@ -179,6 +249,11 @@ def test_bfloat16():
         (lambda x: torch.linalg.eigvalsh(x), "'aten.*eigh"),
         (lambda x: nn.functional.dropout(x, 0.5), "'aten.bernoulli"),
         (lambda x: x.nonzero(), "'aten.nonzero"),
+        (lambda x: x.long() ** x.long(), "'aten.pow"),
+        (lambda x: x.diagonal_scatter(x[0]), "'aten.diagonal_scatter"),
+        (lambda x: x.repeat(0, 2), "'aten.repeat.*signal"),
+        (lambda x: setattr(x, "data", x * 2), "an assignment to '.data'"),
+        (lambda x: x * CONSTANT.add_(1), "'aten.add_.*not a buffer"),
         (lambda x: x if x.sum() > 0 else -x, "Python code that depends"),
     ],
 )
@@ -190,7 +265,7 @@ def test_an_op_that_cannot_be_imported_is_named_with_its_line(body, name):
 
 
 def test_an_input_must_not_change():
-    with pytest.raises(ValueError, match="changes 'input' in place"):
+    with pytest.raises(mw.CompileError, match=r"aten\.relu_.*changes 'input' in place"):
         mw.torch.compile(nn.ReLU(inplace=True), [torch.randn(2)], mesh=MESH)
 
 

@@ -21,6 +21,12 @@ def refuse(message: str, location: Location | None) -> CompileError:
     return CompileError(Diagnostic("error", message, location, line))
 
 
+def find_location(where: Any) -> Location | None:
+    """Returns the first source line in a location of any build of MLIR."""
+    place = re.search(r'"([^"]+)":(\d+):(\d+)', str(where))
+    return Location(place[1], int(place[2]), int(place[3])) if place else None
+
+
 class ForeignModule:
     """A module, with the `ir` and `passmanager` modules of the bindings that made it."""
 
@@ -39,7 +45,7 @@ class ForeignModule:
                 raise self._translate(error) from None
             self._remove_empty_slices()
 
-    def _find(self, is_wanted: Callable[[Any], bool]) -> list[Any]:
+    def find(self, is_wanted: Callable[[Any], bool]) -> list[Any]:
         found = []
 
         def visit(op: Any) -> Any:
@@ -53,7 +59,7 @@ class ForeignModule:
     def _remove_empty_slices(self) -> None:
         """Lowerings put them at the end of a tensor, where MLIR's verifier allows none."""
         ir = self._ir
-        for op in self._find(lambda op: op.name in ("tensor.extract_slice", "tensor.insert_slice")):
+        for op in self.find(lambda op: op.name in ("tensor.extract_slice", "tensor.insert_slice")):
             if 0 not in op.attributes["static_sizes"]:
                 continue
             if op.name == "tensor.insert_slice":
@@ -68,19 +74,8 @@ class ForeignModule:
         if not error.error_diagnostics:
             return refuse(str(error), None)
         first = error.error_diagnostics[0]
-        message, where = first.message, first.location
-        # Of an op that no pass has lowered, torch-mlir blames the first operand.
-        if re.search(r"'torch\.(constant|prim)", message):
-            for op in self._find(lambda op: op.name.startswith("torch.aten."))[:1]:
-                message, where = f"failed to legalize operation '{op.name}'", op.location
-        # It wraps the ops that it does not know.
-        name = re.search(r'name = "torch\.([\w.]+)"', message) or re.search(
-            r"'(?:torch\.)?([\w.]+)'", message
-        )
-        reason = message.partition(": %")[0]
-        place = re.search(r'"([^"]+)":(\d+):(\d+)', str(where))
-        location = Location(place[1], int(place[2]), int(place[3])) if place else None
-        return refuse(f"cannot import '{name[1]}': {reason}" if name else reason, location)
+        # What follows that is the op's text.
+        return refuse(first.message.partition(": %")[0], find_location(first.location))
 
     def print(
         self, function: Attributes, arguments: Sequence[Attributes], results: Sequence[Attributes]

@@ -88,17 +88,52 @@ def _avg_pool_backward(grad: Any, image: Any, *options: Any) -> Any:
     return pooling.spread(lambda *_: share)
 
 
+def _kernel_gradient(grad: Any, image: Any, kernel: Any, *plain: Any) -> Any:
+    stride, padding, dilation, *_, groups = plain
+    if groups == 1:
+        return aten.convolution_backward(grad, image, kernel, None, *plain, [False, True, False])[1]
+    # One product for each tap, which keeps the examples and the groups apart.
+    padded = aten.constant_pad_nd(image, [pad for pad in padding[::-1] for _ in range(2)])
+    padded, grad = (tensor.unflatten(1, (groups, -1)) for tensor in (padded, grad))
+    products = []
+    for tap in itertools.product(*map(range, kernel.shape[2:])):
+        seen = padded
+        for dim, (index, step, gap) in enumerate(zip(tap, stride, dilation, strict=True), 3):
+            start = index * gap
+            seen = aten.slice(seen, dim, start, start + (grad.shape[dim] - 1) * step + 1, step)
+        products.append((grad.flatten(3) @ seen.flatten(3).mT).sum(0))
+    return torch.stack(products, -1).reshape(kernel.shape)
+
+
 def _convolution_backward(grad: Any, image: Any, kernel: Any, bias_sizes: Any, *rest: Any) -> Any:
-    """torch-mlir has only the plain one, whose input and output a transposed one swaps."""
+    """torch-mlir has none for transposed ones, and a wrong one for a grouped one's kernel."""
     stride, padding, dilation, transposed, _, groups, wanted = rest
-    if not transposed:
+    rank = image.dim() - 2
+    stride, padding, dilation = ([*given * rank][:rank] for given in (stride, padding, dilation))
+    plain = stride, padding, dilation, False, [0] * rank, groups
+    if transposed:
+        # With padding of its output, the plain one may have more windows than there are inputs.
+        to_image = aten.convolution(grad, kernel, None, *plain)
+        pads = [
+            pad
+            for windows, extent in zip(to_image.shape[:1:-1], image.shape[:1:-1], strict=True)
+            for pad in (0, windows - extent)
+        ]
+        to_image = aten.constant_pad_nd(to_image, [-pad for pad in pads])
+        to_kernel = _kernel_gradient(aten.constant_pad_nd(image, pads), grad, kernel, *plain)
+    elif groups > 1:
+        # The last windows may leave the end of the image unseen.
+        unseen = [
+            (extent + 2 * pad - gap * (size - 1) - 1) % step
+            for extent, size, step, pad, gap in zip(
+                image.shape[2:], kernel.shape[2:], stride, padding, dilation, strict=True
+            )
+        ]
+        to_image = aten.convolution(grad, kernel, None, *plain[:3], True, unseen, groups)
+        to_kernel = _kernel_gradient(grad, image, kernel, *plain)
+    else:
         return NotImplemented
-    plain = stride, padding, dilation, False, [0] * len(stride), groups
-    gradients = (
-        aten.convolution(grad, kernel, None, *plain),
-        aten.convolution_backward(image, grad, kernel, None, *plain, [False, True, False])[1],
-        grad.sum([0, *range(2, grad.dim())]),
-    )
+    gradients = to_image, to_kernel, grad.sum([0, *range(2, grad.dim())])
     return tuple(value if keep else None for value, keep in zip(gradients, wanted, strict=True))
 
 

@@ -1,5 +1,7 @@
 """torch-mlir's passes. They assert on some input, so this runs in a worker, without PyTorch."""
 
+from typing import Any
+
 from torch_mlir import ir, passmanager
 from torch_mlir.dialects import torch as torch_dialect
 
@@ -11,9 +13,14 @@ _TO_LINALG = (
 )
 
 
-def parse(text: str) -> ForeignModule:
+def make_context() -> Any:
     context = ir.Context()
     torch_dialect.register_dialect(context)
+    return context
+
+
+def parse(text: str) -> ForeignModule:
+    context = make_context()
     # The passes load the dialects that they make, but the parser does not.
     context.allow_unregistered_dialects = True
     return ForeignModule(ir.Module.parse(text, context), ir, passmanager)
