@@ -17,6 +17,8 @@ try:
     from jax.extend import source_info_util
     from jaxlib.mlir import ir, passmanager
     from jaxlib.mlir.dialects import stablehlo
+
+    from ._frameworks.stablehlo_corrections import correct
 except ImportError as error:
     raise InstallationError(f"{error}; run: pip install 'meshwright[jax]'") from error
 
@@ -24,7 +26,6 @@ __all__ = ["ShardedFunction", "compile"]
 
 source_info_util.register_exclusion(__file__)
 stablehlo.register_stablehlo_passes()
-_TO_LINALG = "func.func(chlo-legalize-to-stablehlo),stablehlo-legalize-to-linalg"
 
 
 def _is_key(value: Any) -> bool:
@@ -106,7 +107,8 @@ def _find_mesh(mesh: Any, args: Any) -> Any:
     for leaf in jax.tree.leaves(args):
         if isinstance(sharding := getattr(leaf, "sharding", None), jax.NamedSharding):
             return sharding.mesh.abstract_mesh
-    return None
+    ambient = jax.sharding.get_abstract_mesh()
+    return None if ambient.empty else ambient
 
 
 def _convert_spec(spec: Any) -> Any:
@@ -138,6 +140,17 @@ def _pair_donations(inputs: Sequence[Any], outputs: Sequence[Any]) -> dict[int, 
     return twins
 
 
+def _differentiate(function: Callable[..., Any], jit_info: Any, num_args: int) -> Any:
+    """Keeps the static arguments, and differentiates by the first of the others."""
+    static = {index + num_args if index < 0 else index for index in jit_info.static_argnums}
+    first = min(set(range(len(static) + 1)) - static)
+    return jax.jit(
+        jax.value_and_grad(function, first),
+        static_argnums=jit_info.static_argnums,
+        static_argnames=jit_info.static_argnames,
+    )
+
+
 def compile(
     function: Callable[..., Any],
     args: Sequence[Any],
@@ -155,7 +168,8 @@ def compile(
         function: If it is jitted, its shardings, static and donated arguments count.
         args: Pytrees of arrays or of `jax.ShapeDtypeStruct`s, whose `NamedSharding`s count.
         kwargs: The same by keyword.
-        mesh: Ours or JAX's, which may be abstract. By default that of the arguments.
+        mesh: Ours or JAX's, which may be abstract. By default that of the arguments, or
+            the one that `jax.set_mesh` has set.
         shardings: Partition specs by name pattern. `params["mlp"]["w"]` is `params.mlp.w`.
         chunks: By name pattern, a fused dimension and its number of chunks or their sizes.
         grad: Shard `jax.value_and_grad(function)`, with each gradient sharded like its parameter.
@@ -164,9 +178,9 @@ def compile(
     if not isinstance(args, tuple | list):
         raise TypeError(f"args must be a tuple of the arguments, not {type(args).__name__}")
     args, kwargs = jax.tree.map(_describe, (args, dict(kwargs or {})))
-    if grad:
-        function = jax.value_and_grad(function)
     jitted = function if isinstance(function, jax.stages.Wrapped) else jax.jit(function)
+    if grad:
+        jitted = _differentiate(function, jitted._jit_info, len(args))
     abstract = _find_mesh(mesh, (args, kwargs))
     with jax.sharding.use_abstract_mesh(abstract) if abstract else contextlib.nullcontext():
         traced = jitted.trace(*args, **kwargs)
@@ -176,8 +190,12 @@ def compile(
     original = lowered.compiler_ir()
     copy = ir.Module.parse(original.operation.get_asm(enable_debug_info=True), original.context)
     module = ForeignModule(copy, ir, passmanager)
-    module.run(_TO_LINALG, verify=False)
+    module.run("func.func(chlo-legalize-to-stablehlo)")
+    correct(module)
+    module.run("stablehlo-legalize-to-linalg", verify=False)
 
+    if isinstance(shardings, Mapping):
+        shardings = {pattern: _convert_spec(spec) for pattern, spec in shardings.items()}
     # JAX leaves out the arguments that no result depends on.
     kept = sorted(lowered._lowering.compile_args["kept_var_idx"])
     names, inputs = _get_names(traced), jax.tree.leaves(lowered.args_info)
@@ -193,7 +211,7 @@ def compile(
             {result: kept.index(index) for result, index in twins.items() if index in kept},
         ),
         mesh if isinstance(mesh, Mesh) else abstract and Mesh(abstract.shape),
-        shardings and {pattern: _convert_spec(spec) for pattern, spec in shardings.items()},
+        shardings,
         chunks,
         options,
     )

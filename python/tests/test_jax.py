@@ -71,6 +71,20 @@ def test_gradients_are_sharded_like_their_parameters(args, options):
     assert gradients["up"].sharding == params["up"].sharding
 
 
+def test_a_gradient_keeps_static_arguments_and_shardings_of_jit(args):
+    mesh = jax.sharding.AbstractMesh((2, 2), ("dp", "tp"), (jax.sharding.AxisType.Auto,) * 2)
+    scaled = jax.jit(
+        lambda kind, params, x: loss(params, x) * len(kind),
+        static_argnames="kind",
+        in_shardings=(None, jax.NamedSharding(mesh, P("dp"))),
+    )
+    with jax.sharding.use_abstract_mesh(mesh):
+        sharded = mw.jax.compile(scaled, ("two", *args), grad=True)
+    expected = jax.tree.map(lambda leaf: 3 * leaf, jax.value_and_grad(loss)(*args))
+    assert_close(sharded(*args), expected)
+    assert sharded.program.arguments[-1].sharding.spec == mw.P("dp")
+
+
 def test_stop_gradient_and_custom_derivatives_count(args):
     @jax.custom_vjp
     def reverse(x):
@@ -108,14 +122,18 @@ def test_keys_go_in_and_out():
     assert (halves == jax.random.split(key)).all()
 
 
-def test_an_op_that_cannot_be_imported_is_named_with_its_line():
-    def solve(x):
-        return jnp.linalg.eigvalsh(x)
-
-    with pytest.raises(mw.CompileError, match=r"stablehlo\.custom_call.*lapack") as error:
-        mw.jax.compile(solve, [np.eye(4, dtype=np.float32)], mesh=MESH)
+@pytest.mark.parametrize(
+    ("function", "callee"),
+    [
+        (lambda x: jnp.linalg.eigvalsh(x), "lapack"),
+        (lambda x: jax.debug.print("{}", x, ordered=True) or x, "callback"),
+    ],
+)
+def test_an_op_that_cannot_be_imported_is_named_with_its_line(function, callee):
+    with pytest.raises(mw.CompileError, match=rf"stablehlo\.custom_call.*{callee}") as error:
+        mw.jax.compile(function, [np.eye(4, dtype=np.float32)], mesh=MESH)
     location = error.value.diagnostics[0].location
-    assert (location.file, location.line) == (__file__, inspect.getsourcelines(solve)[1] + 1)
+    assert (location.file, location.line) == (__file__, function.__code__.co_firstlineno)
 
 
 def test_bad_arguments(args):

@@ -134,6 +134,36 @@ def test_associative_scan_with_its_empty_slices():
     compare(lambda x: lax.associative_scan(jnp.add, x), (floats(8, 6), P("x", "y")))
 
 
+def test_floats_saturate_when_they_become_integers():
+    values = np.array([np.nan, np.inf, -np.inf, 3e10, 2.0**31, -200.5, 200.5, -0.5], np.float32)
+
+    def convert(x):
+        types = jnp.int8, jnp.uint8, jnp.int32, jnp.uint32
+        return [source.astype(type) for source in (x, x.astype(jnp.float16)) for type in types]
+
+    compare(convert, (values, P("x")), tolerance=0)
+
+
+def test_products_of_unsigned_integers():
+    def multiply(x):
+        wide, image = {"preferred_element_type": jnp.int32}, x[None, None]
+        return jnp.matmul(x, x.T, **wide), lax.conv(image, image, (1, 1), "SAME", **wide)
+
+    compare(multiply, (np.array([[255, 128], [3, 200]], np.uint8), P()), tolerance=0)
+
+
+def test_unique_reduces_over_no_dimension():
+    compare(lambda x: jnp.unique(x, size=3), (np.array([5, 1, 5, 2], np.int32), P("x")))
+
+
+def test_a_mesh_with_explicit_axes():
+    mesh = jax.make_mesh((2, 2), ("x", "y"), (jax.sharding.AxisType.Explicit,) * 2)
+    x = jax.device_put(floats(4, 6), jax.NamedSharding(mesh, P("x", "y")))
+    result = mw.jax.compile(lambda x: jnp.matmul(x, x.T, out_sharding=P("y")), [x])(x)
+    np.testing.assert_allclose(result, floats(4, 6) @ floats(4, 6).T, atol=1e-5)
+    assert result.sharding.spec == mw.P("y")
+
+
 def test_checkpoint_keeps_its_barrier():
     def loss(x):
         return jax.checkpoint(lambda x: jnp.sin(jnp.sin(x)))(x).sum()
