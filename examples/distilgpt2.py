@@ -4,6 +4,7 @@
 Needs `pip install 'meshwright[torch]' transformers`, and downloads 350 MB once.
 """
 
+import copy
 import sys
 from typing import Any
 
@@ -40,23 +41,31 @@ def shard(model: Any, batch: dict[str, Any], *, auto: bool) -> meshwright.torch.
     )
 
 
+def run_pytorch(model: Any, ids: Any) -> tuple[Any, dict[str, Any]]:
+    """In float64, since PyTorch's float32 gradients are themselves off by up to 1.5e-3."""
+    exact = copy.deepcopy(model).double()
+    logits = exact(ids).logits
+    # The model's own loss would round the logits to float32.
+    torch.nn.functional.cross_entropy(logits[:, :-1].flatten(0, 1), ids[:, 1:].flatten()).backward()
+    return logits.detach(), {name: param.grad for name, param in exact.named_parameters()}
+
+
 def main() -> int:
     model = AutoModelForCausalLM.from_pretrained(NAME, use_cache=False).eval()
     tokenize = AutoTokenizer.from_pretrained(NAME)
     ids = tokenize(TEXTS, max_length=16, truncation=True, return_tensors="pt").input_ids
     batch = {"input_ids": ids, "labels": ids}
-    expected = model(**batch)
-    expected.loss.backward()
+    logits, expected = run_pytorch(model, ids)
 
     matches = True
     for auto in (False, True):
         sharded = shard(model, batch, auto=auto)
         output, gradients = sharded(**batch)
-        logit_error = (output.logits - expected.logits).abs().max()
+        logit_error = (output.logits - logits).abs().max()
         gradient_error = torch.stack(
             [
-                (gradients[name] - param.grad).abs().max() / param.grad.abs().max()
-                for name, param in model.named_parameters()
+                (gradients[name] - wanted).abs().max() / wanted.abs().max()
+                for name, wanted in expected.items()
             ]
         ).max()
         print(
