@@ -1,9 +1,11 @@
 #!/usr/bin/env python3
 """Times DistilGPT2's forward pass on one CPU device, beside PyTorch's eager mode on one thread."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 from transformers import AutoModelForCausalLM
@@ -14,10 +16,19 @@ TOKENS = 128
 ROUNDS = 9
 
 
-def measure(run: Callable[[], object]) -> float:
-    start = time.perf_counter()
+def get_cpu_seconds() -> float:
+    """Counts the child processes too, since the device runs in one."""
+    lists = Path("/proc/self/task").glob("*/children")
+    children = [int(pid) for path in lists for pid in path.read_text().split()]
+    # The id of a process's CPU clock, as clock_getcpuclockid(3) makes it.
+    return sum(time.clock_gettime(~pid << 3 | 2) for pid in (os.getpid(), *children))
+
+
+def measure(run: Callable[[], object]) -> tuple[float, float]:
+    """Returns the wall time and the CPU time."""
+    cpu, wall = get_cpu_seconds(), time.perf_counter()
     run()
-    return time.perf_counter() - start
+    return time.perf_counter() - wall, get_cpu_seconds() - cpu
 
 
 def main() -> None:
@@ -32,8 +43,9 @@ def main() -> None:
         rounds = [
             (measure(lambda: sharded(ids)), measure(lambda: model(ids))) for _ in range(ROUNDS)
         ]
-    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-    print(f"Meshwright {ours:.3f} s, PyTorch {theirs:.3f} s, ratio {ours / theirs:.2f}")
+    for clock, name in enumerate(("wall", "CPU")):
+        ours, theirs = (statistics.median(pair[side][clock] for pair in rounds) for side in (0, 1))
+        print(f"{name}: Meshwright {ours:.3f} s, PyTorch {theirs:.3f} s, ratio {ours / theirs:.2f}")
 
 
 if __name__ == "__main__":
