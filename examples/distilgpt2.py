@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Shards pretrained DistilGPT2 over four devices, and compares it with PyTorch.
 
-Needs `pip install 'meshwright[torch]' transformers`, and downloads 350 MB once.
+Needs `pip install '.[torch]' transformers`, and downloads 350 MB once.
 """
 
 import copy
