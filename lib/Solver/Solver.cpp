@@ -55,7 +55,10 @@ private:
   /// For each variable, the usages that depend on it, and its number of terms.
   std::vector<std::vector<size_t>> usagesOf;
   std::vector<size_t> degrees;
+  /// A bound above this proves that nothing fits.
+  double ceiling;
   std::minstd_rand random;
+  bool hasRelaxed = false;
   Solution best;
   /// By bound, and the latest first among equals.
   std::multimap<double, Branch> open;
@@ -63,9 +66,23 @@ private:
 
 } // namespace
 
+/// More than any assignment costs, unless it is forbidden.
+static double getCeiling(const Problem &problem) {
+  std::map<const void *, double> largest;
+  double total = 0;
+  for (const Term &term : problem.costs) {
+    auto [entry, isNew] = largest.try_emplace(term.table.get(), 0);
+    if (isNew)
+      for (double cost : *term.table)
+        entry->second = std::max(entry->second, cost < forbidden ? cost : 0);
+    total += term.scale * entry->second;
+  }
+  return total > 0 ? 2 * total : 1;
+}
+
 Search::Search(const Problem &problem, const Options &options)
     : problem(problem), options(options), usagesOf(problem.sizes.size()),
-      degrees(problem.sizes.size()) {
+      degrees(problem.sizes.size()), ceiling(getCeiling(problem)) {
   for (size_t index = 0; index < problem.usages.size(); ++index) {
     const Term &amount = problem.usages[index].amount;
     usagesOf[amount.first].push_back(index);
@@ -81,6 +98,8 @@ Search::Search(const Problem &problem, const Options &options)
 }
 
 bool Search::isOver() const {
+  if (!hasRelaxed)
+    return false;
   if (best.work >= options.maxWork)
     return !best.choices.empty() || best.work / 2 >= options.maxWork;
   return best.work >= options.minWork && best.fits() &&
@@ -104,20 +123,26 @@ bool Search::dropOversized(Domains &domains) {
   if (problem.getLoad(room) > 1)
     return false;
   std::ranges::transform(problem.capacities, room, room.begin(), std::minus());
+  double leastRoom = room.empty() ? forbidden : std::ranges::min(room);
 
   for (size_t index = 0; index < least.size(); ++index) {
     const auto &[amount, intervals] = problem.usages[index];
     if (!amount.isUnary() || domains[amount.first].size() == 1)
       continue;
-    double most = forbidden;
+    double most = least[index] + leastRoom;
+    auto isOversized = [&](Choice choice) {
+      return problem.getValue(amount, choice, 0) > most;
+    };
+    // Most fit at any time, which spares a walk along their lives.
+    if (std::ranges::none_of(domains[amount.first], isOversized))
+      continue;
+    most = forbidden;
     for (auto [begin, end] : intervals) {
       for (uint32_t time = begin; time < end; ++time)
         most = std::min(most, least[index] + room[time]);
       best.work += end - begin;
     }
-    std::erase_if(domains[amount.first], [&](Choice choice) {
-      return problem.getValue(amount, choice, 0) > most;
-    });
+    std::erase_if(domains[amount.first], isOversized);
     if (domains[amount.first].empty())
       return false;
   }
@@ -134,6 +159,7 @@ bool Search::tighten(Branch &branch, unsigned maxSteps) {
     double credit = branch.prices.getCredit();
     Relaxation relaxed = relax(problem, branch.domains, usagePrices,
                                getCutoff() + credit, last, random, best.work);
+    hasRelaxed = true;
     if (relaxed.choices.empty())
       return false;
     if (relaxed.bound - credit > branch.bound) {
@@ -236,7 +262,7 @@ void Search::split(Branch branch) {
 
 void Search::explore(Branch branch, unsigned maxSteps) {
   if (branch.bound < getCutoff() && dropOversized(branch.domains) &&
-      tighten(branch, maxSteps))
+      tighten(branch, maxSteps) && branch.bound <= ceiling)
     split(std::move(branch));
 }
 

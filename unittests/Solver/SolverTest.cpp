@@ -123,6 +123,51 @@ TEST(Solver, BoundHoldsWhenWorkRunsOut) {
   EXPECT_GT(numUnproven, 20u);
 }
 
+TEST(Solver, GivesAnAssignmentOnAnyBudget) {
+  for (double capacity : {1.0, 25.0, forbidden}) {
+    Problem problem;
+    Variable variable = problem.addVariable(3);
+    problem.costs = {{variable, Term::none, makeTable({1, 3, 2})}};
+    problem.usages = {
+        {{variable, Term::none, makeTable({40, 20, 30})}, {{0, 100}}}};
+    problem.capacities.assign(100, capacity);
+    for (Work maxWork : {0, 1, 10}) {
+      Options options;
+      options.maxWork = maxWork;
+      EXPECT_EQ(solve(problem, options).choices.size(), 1u);
+    }
+  }
+}
+
+// More choices than a shortlist holds.
+TEST(Solver, EqualsEnumerationWithManyChoices) {
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    SCOPED_TRACE(seed);
+    Problem problem = Generator(seed).make(3, 70);
+    Solution solution = solve(problem);
+    EXPECT_EQ(solution.bound, enumerate(problem));
+    EXPECT_EQ(solution.fits() ? solution.cost : forbidden, solution.bound);
+  }
+}
+
+TEST(Solver, StopsOnceNothingCanFit) {
+  // Each usage alone can be zero, but the two of a variable cannot.
+  Problem problem;
+  for (unsigned index = 0; index < 30; ++index) {
+    Variable variable = problem.addVariable(2);
+    problem.costs.push_back({variable, Term::none, makeTable({1, 2})});
+    problem.usages.push_back(
+        {{variable, Term::none, makeTable({1, 0})}, {{0, 1}}});
+    problem.usages.push_back(
+        {{variable, Term::none, makeTable({0, 1})}, {{0, 1}}});
+  }
+  problem.capacities = {20};
+  Solution solution = solve(problem);
+  EXPECT_FALSE(solution.fits());
+  EXPECT_EQ(solution.bound, forbidden);
+  EXPECT_LT(solution.work, Options().minWork);
+}
+
 TEST(Solver, IsDeterministicAndKeepsItsBudget) {
   Problem problem = Generator(1).make(300, 12);
   Options options;
