@@ -15,6 +15,7 @@
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Target/Passes.h"
+#include "meshwright/Transforms/Chunks.h"
 #include "meshwright/Transforms/Import.h"
 #include "meshwright/Transforms/Layouts.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -40,8 +41,10 @@ static LogicalResult runPasses(ModuleOp module,
 }
 
 LogicalResult mw::importForeignOps(ModuleOp module) {
-  return runPasses(module,
-                   [](OpPassManager &pm) { pm.addPass(createImport()); });
+  return runPasses(module, [](OpPassManager &pm) {
+    pm.addPass(createImport());
+    pm.addPass(createFuseChunks());
+  });
 }
 
 FailureOr<func::FuncOp> mw::findMain(ModuleOp module) {

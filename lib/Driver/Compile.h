@@ -15,7 +15,9 @@
 
 namespace mlir::mw {
 
-/// Runs `mw-import`, after which the module declares its mesh as we do.
+/// Runs `mw-import`, after which the module declares its mesh as we do. Also
+/// fuses chunks that an earlier stage left apart, so that `@main` has the
+/// arguments of a run.
 LogicalResult importForeignOps(ModuleOp module);
 
 /// Code for the CPU, and what is needed to run it.
