@@ -84,7 +84,8 @@ void mw::buildShardingPipeline(OpPassManager &pm,
                                    .memoryLimit = getLimitForOverlap(options),
                                    .optimizerState = options.optimizerState}));
   if (options.schedule)
-    pm.addPass(createOverlapExchanges());
+    pm.addPass(createOverlapExchanges(
+        {getLimitForOverlap(options), options.optimizerState}));
   if (options.memoryLimit != noMemoryLimit)
     pm.addPass(
         createLimitMemory({options.memoryLimit, options.optimizerState}));

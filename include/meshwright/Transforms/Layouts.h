@@ -8,6 +8,7 @@
 #ifndef MESHWRIGHT_TRANSFORMS_LAYOUTS_H
 #define MESHWRIGHT_TRANSFORMS_LAYOUTS_H
 
+#include "meshwright/Transforms/OptimizeComm.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 

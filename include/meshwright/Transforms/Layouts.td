@@ -8,6 +8,7 @@
 #ifndef MESHWRIGHT_TRANSFORMS_LAYOUTS_TD
 #define MESHWRIGHT_TRANSFORMS_LAYOUTS_TD
 
+include "meshwright/Transforms/MemoryOptions.td"
 include "mlir/Pass/PassBase.td"
 
 class LayoutPass<string name> : Pass<name, "::mlir::ModuleOp"> {
@@ -69,8 +70,10 @@ def OverlapExchanges : Pass<"mw-overlap-exchanges", "::mlir::ModuleOp"> {
   let summary = "Lets a device compute while its ragged exchanges run";
   let description = [{
     Puts a `mw.ragged_wait` before the first use of a `mw.ragged_all_to_all`, if
-    a contraction, a loop or another such exchange lies in between.
+    a contraction, a loop or another such exchange lies in between. What is sent
+    then lives longer, so a wait that would break the memory limit is left out.
   }];
+  let options = memoryOptions;
 }
 
 #endif // MESHWRIGHT_TRANSFORMS_LAYOUTS_TD

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/OpCosts.h"
+#include "Analysis/PeakMemory.h"
 #include "meshwright/Dialect/RaggedOps.h"
 #include "meshwright/Transforms/Layouts.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
@@ -20,13 +21,13 @@ using namespace mlir::mw;
 
 /// Puts the wait for `exchange` before the first op that needs its result, if
 /// there is other work or another exchange on the way.
-static void waitLate(RaggedAllToAllOp exchange) {
+static RaggedWaitOp waitLate(RaggedAllToAllOp exchange) {
   Block *block = exchange->getBlock();
   Operation *first = nullptr;
   for (Operation *user : exchange->getUsers()) {
     Operation *ancestor = block->findAncestorOpInBlock(*user);
     if (!ancestor || isa<RaggedWaitOp>(user))
-      return;
+      return nullptr;
     if (!first || ancestor->isBeforeInBlock(first))
       first = ancestor;
   }
@@ -37,16 +38,53 @@ static void waitLate(RaggedAllToAllOp exchange) {
   if (!first || !exchange->isBeforeInBlock(first) ||
       std::none_of(std::next(exchange->getIterator()), first->getIterator(),
                    isWork))
-    return;
+    return nullptr;
   OpBuilder builder(first);
   auto wait = RaggedWaitOp::create(builder, exchange.getLoc(), exchange,
                                    exchange.getInput());
   exchange.getResult().replaceAllUsesExcept(wait, wait);
+  return wait;
+}
+
+static void removeWait(RaggedWaitOp wait) {
+  wait->getResult(0).replaceAllUsesWith(wait->getOperand(0));
+  wait.erase();
 }
 
 namespace {
 struct OverlapExchangesPass
     : mw::impl::OverlapExchangesBase<OverlapExchangesPass> {
-  void runOnOperation() override { getOperation().walk(waitLate); }
+  using Base::Base;
+
+  void runOnOperation() override {
+    for (Operation &op : getOperation().getOps())
+      overlap(&op);
+  }
+
+private:
+  void overlap(Operation *root);
 };
 } // namespace
+
+void OverlapExchangesPass::overlap(Operation *root) {
+  SmallVector<RaggedAllToAllOp> exchanges;
+  root->walk([&](RaggedAllToAllOp op) { exchanges.push_back(op); });
+  auto function = dyn_cast<FunctionOpInterface>(root);
+  auto fits = [&] {
+    return estimateMemory(function).getBytesWithOptimizer(optimizerState) <=
+           static_cast<double>(memoryLimit);
+  };
+  bool mustFit =
+      !exchanges.empty() && function && memoryLimit != noMemoryLimit && fits();
+
+  SmallVector<RaggedWaitOp> waits;
+  for (RaggedAllToAllOp exchange : exchanges)
+    if (RaggedWaitOp wait = waitLate(exchange))
+      waits.push_back(wait);
+  if (!mustFit || fits())
+    return;
+  llvm::for_each(waits, removeWait);
+  for (RaggedAllToAllOp exchange : exchanges)
+    if (RaggedWaitOp wait = waitLate(exchange); wait && !fits())
+      removeWait(wait);
+}
