@@ -6,6 +6,7 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   AutoShard/Objective.cpp
   AutoShard/Program.cpp
   AutoShard/ReshardTimes.cpp
+  AutoShard/Runs.cpp
   AutoShard/Search.cpp
   AutoShard/Space.cpp
   Chunks/Flow.cpp

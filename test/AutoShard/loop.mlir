@@ -3,6 +3,11 @@
 // RUN: mw-run %s --grad --auto --%{machine} --memory-limit=100000 --check
 // RUN: mw-opt %s --mw-pipeline="grad auto %{machine} memory-limit=100000" --mw-report=file=%t.json | FileCheck %s
 // RUN: %python %S/Inputs/check_estimate.py %t.json 100000
+// RUN: %python %S/Inputs/check_least.py %s "auto %{machine}"
+
+// The least effort still gives a plan.
+// RUN: mw-opt %s --mw-prepare --mw-auto-shard="grad effort=1e-12" -o %t.mlir
+// RUN: mw-run %t.mlir --grad --check
 
 // CHECK: %arg1: tensor<6x{{16x64|32x32|64x16}}xf32>
 // CHECK: scf.for

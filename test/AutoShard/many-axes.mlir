@@ -1,9 +1,10 @@
 // Five axes are too many to search at once. They take turns, and the bound is then that of the flops alone.
 // DEFINE: %{machine} = machine=%S/Inputs/slow.json
-// RUN: mw-opt %s --mw-pipeline="auto %{machine} memory-limit=40000" --mw-report=file=%t.json -o /dev/null
+// RUN: mw-opt %s --mw-prepare --mw-auto-shard="%{machine} memory-limit=40000" -o %t.mlir
+// RUN: mw-opt %t.mlir --mw-pipeline="%{machine} memory-limit=40000" --mw-report=file=%t.json -o /dev/null
 // RUN: %python %S/Inputs/check_estimate.py %t.json 40000
 // RUN: FileCheck %s < %t.json
-// RUN: mw-run %s --auto --%{machine} --memory-limit=40000 --check
+// RUN: mw-run %t.mlir --check
 
 // A thirty-second of 2 * 2 * 128^3 flops, at 1e8 a second.
 // CHECK: "matmul_flops": 262144,

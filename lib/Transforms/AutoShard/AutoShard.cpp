@@ -109,7 +109,12 @@ FailureOr<Outcomes> AutoShardPass::chooseMesh(ModuleOp module,
 
   constexpr size_t numListed = 5;
   SmallVector<MeshTrial, numListed + 1> ranking;
-  for (const Mesh &mesh : listMeshes(devices)) {
+  SmallVector<Mesh> meshes = listMeshes(devices);
+  search::Progress progress(&getContext());
+  for (auto [index, mesh] : llvm::enumerate(meshes)) {
+    if (progress.isDue())
+      progress.remark() << "compared " << index << " of " << meshes.size()
+                        << " meshes";
     MeshTrial trial{MeshAttr::get(&getContext(), mesh), module.clone(), {}};
     OpBuilder builder(&getContext());
     SymbolTable(*trial.module)

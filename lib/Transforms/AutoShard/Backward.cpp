@@ -6,7 +6,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/AutoShard/Backward.h"
-#include "Analysis/OpCosts.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Grad/Activity.h"
 #include "Transforms/Manual/Regions.h"
@@ -23,10 +22,28 @@ using namespace mlir::mw::search;
 /// Marks the ops of the forward pass, and the copies that repeat them.
 static constexpr StringLiteral forwardMark = "forward";
 
-Backward::Backward(const Graph &graph) {
+static bool isInCustomBackward(Operation *op) {
+  while (auto custom = op->getParentOfType<CustomGradientOp>()) {
+    if (custom.getBackward().isAncestor(op->getParentRegion()))
+      return true;
+    op = custom;
+  }
+  return false;
+}
+
+static void addWork(Backward::OfStep &step, Operation *op, MeshOp mesh) {
+  step.flops += getMatmulFlops(op);
+  if (std::optional<Traffic> traffic = getTraffic(op, mesh))
+    step.traffic.push_back(std::move(*traffic));
+}
+
+Backward::Backward(const Graph &graph, MeshOp mesh) {
   for (const Step &step : graph.steps) {
     llvm::SmallBitVector none(step.results.size() + step.operands.size());
     steps.push_back({.savedSlots = none, .remadeSlots = none});
+    // Such an op counts only if differentiation turns out to keep it.
+    if (!isInCustomBackward(step.op))
+      addWork(steps.back(), step.op, mesh);
   }
 }
 
@@ -119,7 +136,7 @@ findTensorsWithGradients(const Graph &graph, FunctionOpInterface function) {
 }
 
 LogicalResult Backward::analyze(const Graph &graph,
-                                FunctionOpInterface function) {
+                                FunctionOpInterface function, MeshOp mesh) {
   IRMapping copies;
   OwningOpRef<Operation *> module = function->getParentOp()->clone(copies);
   auto names = tagSteps(graph, *module, copies);
@@ -144,7 +161,7 @@ LogicalResult Backward::analyze(const Graph &graph,
     if (!step || !isBackward(op))
       return;
     OfStep &backward = steps[step->index];
-    backward.flops += getMatmulFlops(op);
+    addWork(backward, op, mesh);
     // An elementwise op on tensors has moved into a generic by now.
     op->walk([&](Operation *nested) {
       if (nested->hasAttr(forwardMark))

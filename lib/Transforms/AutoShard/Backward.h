@@ -8,6 +8,7 @@
 #ifndef MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_BACKWARD_H
 #define MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_BACKWARD_H
 
+#include "Analysis/OpCosts.h"
 #include "Transforms/Propagate/Graph.h"
 #include "llvm/ADT/SmallBitVector.h"
 
@@ -20,8 +21,10 @@ using propagation::Tensor;
 /// The backward pass of a graph, before it exists.
 struct Backward {
   struct OfStep {
-    /// On whole tensors, for one run of the step.
+    /// The work of one run of the step on whole tensors, its forward pass
+    /// included. The collectives are those of a manual region.
     double flops = 0;
+    SmallVector<Traffic, 0> traffic = {};
     /// The results, then the operands, that it reads from the forward pass.
     llvm::SmallBitVector savedSlots;
     /// The slots that it makes again instead, with their reshards.
@@ -29,11 +32,12 @@ struct Backward {
   };
 
   /// No backward pass at all.
-  explicit Backward(const Graph &graph);
+  Backward(const Graph &graph, MeshOp mesh);
 
   /// Differentiates a copy of `function`, so that the gradient rules themselves
   /// tell what they save and multiply. Reports ops that have no gradient.
-  LogicalResult analyze(const Graph &graph, FunctionOpInterface function);
+  LogicalResult analyze(const Graph &graph, FunctionOpInterface function,
+                        MeshOp mesh);
 
   std::vector<OfStep> steps;
   DenseSet<const Tensor *> withGradient;

@@ -58,12 +58,39 @@ AxisList search::findAtoms(const Program &program, bool followShapes) {
   return atoms;
 }
 
-static bool canSplit(const Factor &factor) {
-  return factor.kind == FactorKind::Linear ||
-         (factor.kind != FactorKind::Unsplittable && factor.size > 1);
+BlockLimits::BlockLimits(const Program &program, bool isThorough)
+    : isThorough(isThorough) {
+  for (const Tensor &tensor : program.graph.tensors)
+    for (auto [extent, axes] :
+         llvm::zip_equal(tensor.type.getShape(), tensor.annotated.dims))
+      if (extent > 0 && getGroupSize(axes) > extent &&
+          !llvm::is_contained(annotated[extent], axes))
+        annotated[extent].push_back(axes);
+}
+
+bool BlockLimits::allow(int64_t extent, AxisSpan axes) const {
+  if (extent <= 0)
+    return false;
+  int64_t smallest =
+      isThorough ? std::ranges::min(axes, {}, &AxisRef::size).size : 2;
+  if (getGroupSize(axes) / std::max<int64_t>(smallest, 2) < extent)
+    return true;
+  auto lists = annotated.find(extent);
+  return lists != annotated.end() &&
+         llvm::any_of(lists->second, [&](const AxisList &list) {
+           return llvm::all_of(axes, [&](const AxisRef &axis) {
+             return conflictsWithAny(axis, list);
+           });
+         });
 }
 
 double search::estimateTableEntries(const Program &program, size_t numAtoms) {
+  BlockLimits blocks(program, /*isThorough=*/false);
+  auto canSplit = [&](const Factor &factor) {
+    return factor.kind == FactorKind::Linear ||
+           (factor.kind != FactorKind::Unsplittable &&
+            blocks.allowAny(factor.size));
+  };
   double entries = 0;
   for (auto [step, original] : program.originals) {
     if (step != original)
@@ -84,30 +111,34 @@ double search::estimateTableEntries(const Program &program, size_t numAtoms) {
 }
 
 namespace {
-/// What one list of an arrangement may take.
+/// What one list of an arrangement splits.
 struct ListLimit {
-  /// The most devices along its atoms.
-  int64_t devices = 1;
-  /// The axes of a pending sum have no order.
-  bool isOrdered = true;
+  /// Zero if the list must stay empty.
+  int64_t extent = 0;
+  /// The axes of an annotation, which the list continues.
+  AxisSpan prefix = {};
+  /// Such a list takes any axes, and they have no order.
+  bool isPendingSum = false;
 };
-
-constexpr ListLimit pendingSum = {Mesh::maxDevices, /*isOrdered=*/false};
 } // namespace
 
 static void placeAtoms(Arrangement &arrangement, ArrayRef<ListLimit> limits,
-                       AxisSpan atoms, function_ref<void()> visit) {
+                       const BlockLimits &blocks, AxisSpan atoms,
+                       function_ref<void()> visit) {
   if (atoms.empty())
     return visit();
-  placeAtoms(arrangement, limits, atoms.subspan(1), visit);
+  placeAtoms(arrangement, limits, blocks, atoms.subspan(1), visit);
   for (auto [list, limit] : llvm::zip_equal(arrangement, limits)) {
-    if (getGroupSize(list) * atoms.front().size > limit.devices)
+    AxisList axes = list;
+    llvm::append_range(axes, limit.prefix);
+    axes.push_back(atoms.front());
+    if (!limit.isPendingSum && !blocks.allow(limit.extent, axes))
       continue;
     // Last first, so that ties go to the order of the mesh.
     for (size_t at = list.size() + 1;
-         at-- > (limit.isOrdered ? 0 : list.size());) {
+         at-- > (limit.isPendingSum ? list.size() : 0);) {
       list.insert(list.begin() + at, atoms.front());
-      placeAtoms(arrangement, limits, atoms.subspan(1), visit);
+      placeAtoms(arrangement, limits, blocks, atoms.subspan(1), visit);
       list.erase(list.begin() + at);
     }
   }
@@ -124,20 +155,21 @@ static Arrangement withoutAtoms(Arrangement base, size_t numLists,
 }
 
 std::vector<SplitCandidate> search::findSplits(const ShardingRule &rule,
+                                               const BlockLimits &blocks,
                                                const Arrangement &base,
                                                AxisSpan free) {
   auto limits = llvm::map_to_vector(rule.factors, [](const Factor &factor) {
-    return factor.kind == FactorKind::Linear
-               ? pendingSum
-               : ListLimit{canSplit(factor) ? factor.size : 1};
+    return ListLimit{
+        .extent = factor.kind == FactorKind::Unsplittable ? 0 : factor.size,
+        .isPendingSum = factor.kind == FactorKind::Linear};
   });
   std::vector<SplitCandidate> splits;
   Arrangement arrangement = withoutAtoms(base, limits.size(), free);
-  placeAtoms(arrangement, limits, free, [&] {
+  placeAtoms(arrangement, limits, blocks, free, [&] {
     FactorAxes axes;
     for (auto [list, limit] : llvm::zip_equal(arrangement, limits))
-      axes.push_back(limit.isOrdered ? meshwright::mergeSubAxes(list)
-                                     : sortAxes(list));
+      axes.push_back(limit.isPendingSum ? sortAxes(list)
+                                        : meshwright::mergeSubAxes(list));
     FactorAxes legal = axes;
     rule.legalize(legal);
     if (legal == axes)
@@ -148,6 +180,7 @@ std::vector<SplitCandidate> search::findSplits(const ShardingRule &rule,
 
 std::vector<LayoutCandidate> search::findLayouts(const Tensor &tensor,
                                                  bool mayBePending,
+                                                 const BlockLimits &blocks,
                                                  const Arrangement &base,
                                                  AxisSpan free) {
   SmallVector<ListLimit> limits;
@@ -155,10 +188,9 @@ std::vector<LayoutCandidate> search::findLayouts(const Tensor &tensor,
        llvm::enumerate(tensor.type.getShape(), tensor.annotated.dims)) {
     bool isOpen =
         !tensor.annotation || tensor.annotation.getDims()[dim].getOpen();
-    limits.push_back({isOpen && extent > 0 ? extent / getGroupSize(axes) : 1});
+    limits.push_back({isOpen ? extent : 0, axes});
   }
-  limits.push_back(mayBePending && !tensor.annotation ? pendingSum
-                                                      : ListLimit());
+  limits.push_back({.isPendingSum = mayBePending && !tensor.annotation});
 
   AxisList taken = tensor.annotated.getVaryingAxes(), usable;
   llvm::append_range(taken, tensor.neverSplitBy);
@@ -168,7 +200,7 @@ std::vector<LayoutCandidate> search::findLayouts(const Tensor &tensor,
 
   std::vector<LayoutCandidate> layouts;
   Arrangement arrangement = withoutAtoms(base, limits.size(), free);
-  placeAtoms(arrangement, limits, usable, [&] {
+  placeAtoms(arrangement, limits, blocks, usable, [&] {
     Layout layout = tensor.annotated;
     for (auto [axes, added] : llvm::zip(layout.dims, arrangement))
       for (const AxisRef &atom : added)

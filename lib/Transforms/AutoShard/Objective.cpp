@@ -34,7 +34,7 @@ public:
       : space(space), program(space.program), machine(machine),
         options(options), maxPlans(maxPlans) {}
 
-  std::optional<Problem> build() &&;
+  std::optional<Objective> build() &&;
 
 private:
   bool hasGivenUp() const { return space.times.getPlanningWork() > maxPlans; }
@@ -53,7 +53,8 @@ private:
                        bool isBackward);
   ReshardTimes::Price getPrice(ReshardTimes::ForType &times, Holding source,
                                Holding target, bool isBackward);
-  void addCost(Term term, double scale);
+  /// Adds `scale` times `term` for each run of `block`.
+  void addCost(Term term, double scale, Block *block);
   void addUsage(Term term, Time begin, Time end, double scale = 1);
 
   enum class Quantity : uint8_t {
@@ -75,11 +76,13 @@ private:
   const AutoShardOptions &options;
   double maxPlans;
   Problem problem;
+  std::vector<Runs::OfBlock> places;
   DenseMap<std::tuple<Quantity, Type, const Column *, const Column *>, Table>
       tables;
   DenseMap<std::tuple<const void *, const void *, int>, Table> workTables;
   /// Tied layers add to the same terms.
-  DenseMap<std::tuple<Variable, Variable, const void *>, size_t> costNumbers;
+  DenseMap<std::tuple<Variable, Variable, const void *, Region *>, size_t>
+      costNumbers;
   DenseMap<std::tuple<Variable, Variable, const void *, uint64_t>, size_t>
       usageNumbers;
   /// Until when each tensor lives in the layout in which it was made.
@@ -169,11 +172,18 @@ Term ProblemBuilder::getScratchBytes(RankedTensorType type, Port from, Port to,
                  type, from, to, getEntry);
 }
 
-void ProblemBuilder::addCost(Term term, double scale) {
+void ProblemBuilder::addCost(Term term, double scale, Block *block) {
+  Runs::OfBlock place = program.runs.get(block);
+  scale *= place.count * place.weight;
+  if (scale == 0)
+    return;
   auto [number, isNew] = costNumbers.try_emplace(
-      {term.first, term.second, term.table.get()}, problem.costs.size());
-  if (isNew)
+      {term.first, term.second, term.table.get(), place.branch},
+      problem.costs.size());
+  if (isNew) {
     problem.costs.emplace_back(std::move(term)).scale = 0;
+    places.push_back(place);
+  }
   problem.costs[number->second].scale += scale;
 }
 
@@ -194,13 +204,13 @@ void ProblemBuilder::addUsage(Term term, Time begin, Time end, double scale) {
 // The program
 //===----------------------------------------------------------------------===//
 
-/// What a step takes apart from reshards: its flops, halos and counts of ties.
+/// What a step takes apart from reshards: its flops, the collectives of a
+/// manual region, halos and counts of ties.
 void ProblemBuilder::addWork(const Step &step) {
   const ShardingRule &rule = step.rule;
 
   const Tensor *result = step.results.empty() ? nullptr : step.results.front();
   bool hasGradient = program.backward.withGradient.contains(result);
-  double runs = getRunCount(step.op->getBlock());
   const Step *original = program.originals.lookup(&step);
   auto add = [&](const void *what, double scale, auto getEntry) {
     Table &table = workTables[{original, what, hasGradient}];
@@ -208,23 +218,32 @@ void ProblemBuilder::addWork(const Step &step) {
       auto entries = llvm::map_range(space.getSplits(step), getEntry);
       table = makeTable({entries.begin(), entries.end()});
     }
-    addCost({space.getVariable(step), Term::none, table}, scale);
+    addCost({space.getVariable(step), Term::none, table}, scale,
+            step.op->getBlock());
   };
 
-  if (double flops = program.getFlops(step); flops > 0) {
-    double whole =
-        propagation::getLocalWork(rule, FactorAxes(rule.factors.size()));
-    add(&machine, flops / machine.flops, [&](const FactorAxes &axes) {
-      return propagation::getLocalWork(rule, axes) / whole;
+  auto getShare = [&](const FactorAxes &axes) {
+    return propagation::getLocalWork(rule, axes) /
+           propagation::getLocalWork(rule, FactorAxes(rule.factors.size()));
+  };
+  const Backward::OfStep &work = program.backward.steps[step.index];
+  if (work.flops > 0)
+    add(&machine, work.flops / machine.flops, getShare);
+  if (!work.traffic.empty())
+    add(&step, 1, [&](const FactorAxes &axes) {
+      double seconds = 0;
+      for (const Traffic &each : work.traffic)
+        seconds += space.times.costs.estimateSeconds(
+            each.kind, each.axes, each.bytesSent * getShare(axes));
+      return seconds;
     });
-  }
 
   auto windows = program.windows.lookup(&step);
   bool countsTies =
       hasGradient && rule.results.front().combiner != Combiner::Sum;
   if (windows.empty() && !countsTies)
     return;
-  add(nullptr, runs, [&](const FactorAxes &axes) {
+  add(nullptr, 1, [&](const FactorAxes &axes) {
     double seconds = 0;
     for (const propagation::PricedWindow &window : windows) {
       bool returns =
@@ -255,13 +274,12 @@ void ProblemBuilder::addReshard(const Flow &flow, Port from, Port to,
   bool isRepeated =
       program.backward.steps[use.step->index].remadeSlots[use.getSlot()] &&
       block != &FunctionOpInterface(program.function).front();
-  double runs = getRunCount(block);
   addCost(getSeconds(type, from, to, /*isBackward=*/false),
-          isRegathered || isRepeated ? 2 * runs : runs);
+          isRegathered || isRepeated ? 2 : 1, block);
   addUsage(getScratchBytes(type, from, to, /*isBackward=*/false), begin,
            begin + 1);
   if (use.hasGradient) {
-    addCost(getSeconds(type, from, to, /*isBackward=*/true), runs);
+    addCost(getSeconds(type, from, to, /*isBackward=*/true), 1, block);
     Time backward = program.getBackwardTime(*use.step) + 1;
     addUsage(getScratchBytes(type, from, to, /*isBackward=*/true), backward,
              backward + 1);
@@ -317,7 +335,8 @@ void ProblemBuilder::addFlow(const Flow &flow) {
 
 void ProblemBuilder::addSource(const Tensor &tensor) {
   Term bytes = getBytes(tensor.type, space.getSource(tensor));
-  addCost(bytes, secondsPerByteHeld);
+  addCost(bytes, secondsPerByteHeld,
+          &FunctionOpInterface(program.function).front());
   Time end = program.getEnd();
   const Step *maker = program.makers.lookup(&tensor).first;
   Time gradientEnd = maker ? program.getBackwardTime(*maker) + 1 : end;
@@ -340,7 +359,7 @@ void ProblemBuilder::addSource(const Tensor &tensor) {
                  getRunCount(maker->op->getBlock()));
 }
 
-std::optional<Problem> ProblemBuilder::build() && {
+std::optional<Objective> ProblemBuilder::build() && {
   problem.sizes = space.getSizes();
   problem.capacities.assign(program.getEnd() + 1, forbidden);
 
@@ -370,12 +389,19 @@ std::optional<Problem> ProblemBuilder::build() && {
       addSource(tensor);
   if (hasGivenUp())
     return std::nullopt;
-  return std::move(problem);
+  return Objective{std::move(problem), std::move(places)};
 }
 
-std::optional<Problem> search::buildProblem(Space &space,
-                                            const meshwright::Machine &machine,
-                                            const AutoShardOptions &options,
-                                            double maxPlans) {
+double Objective::getSeconds(const Assignment &choices,
+                             const Runs &runs) const {
+  DenseMap<Region *, double> seconds;
+  for (auto [term, place] : llvm::zip_equal(problem.costs, places))
+    seconds[place.branch] += problem.getValue(term, choices) / place.weight;
+  return runs.getTotal(std::move(seconds));
+}
+
+std::optional<Objective>
+search::buildObjective(Space &space, const meshwright::Machine &machine,
+                       const AutoShardOptions &options, double maxPlans) {
   return ProblemBuilder(space, machine, options, maxPlans).build();
 }

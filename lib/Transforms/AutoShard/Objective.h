@@ -13,12 +13,22 @@
 
 namespace mlir::mw::search {
 
-/// The problem for the solver, in seconds and bytes, with unlimited capacities.
-/// Its last time is not one of the program's, but holds the stored parameters.
+struct Objective {
+  /// In seconds and bytes, with unlimited capacities. Its last time is not one
+  /// of the program's, but holds the stored parameters.
+  meshwright::solver::Problem problem;
+  /// For each of its costs, where that is spent.
+  std::vector<Runs::OfBlock> places;
+
+  /// Unlike the problem's cost, this counts the slowest of several branches.
+  double getSeconds(const Assignment &choices, const Runs &runs) const;
+};
+
 /// Gives up if that takes more planning work than `maxPlans`.
-std::optional<meshwright::solver::Problem>
-buildProblem(Space &space, const meshwright::Machine &machine,
-             const AutoShardOptions &options, double maxPlans);
+std::optional<Objective> buildObjective(Space &space,
+                                        const meshwright::Machine &machine,
+                                        const AutoShardOptions &options,
+                                        double maxPlans);
 
 } // namespace mlir::mw::search
 

@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/AutoShard/Program.h"
-#include "Analysis/OpCosts.h"
 #include "Analysis/PeakMemory.h"
 #include "Solver/Repeats.h"
+#include "Transforms/Chunks/Signature.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -20,8 +20,8 @@ static constexpr size_t minLayerSteps = 12;
 
 Program::Program(FunctionOpInterface function, MeshOp mesh,
                  const DenseMap<Value, ShardingAttr> &wishesByValue)
-    : function(function), mesh(mesh), graph(function, mesh), backward(graph),
-      windows(propagation::findWindows(graph)) {
+    : function(function), mesh(mesh), graph(function, mesh),
+      backward(graph, mesh), windows(propagation::findWindows(graph)) {
   for (const Step &step : graph.steps) {
     if (step.makesConstants())
       continue;
@@ -37,19 +37,39 @@ Program::Program(FunctionOpInterface function, MeshOp mesh,
         wishes[result] = wish;
     }
   }
+
+  SmallVector<const Tensor *> arguments(function.getNumArguments());
+  for (const Tensor &tensor : graph.tensors)
+    if (tensor.origin == Tensor::Origin::Argument)
+      arguments[cast<BlockArgument>(tensor.value).getArgNumber()] = &tensor;
+  tieChunks(arguments, Boundary::getArguments(function));
+  tieChunks(graph.functionResults, Boundary::getResults(function));
+}
+
+void Program::tieChunks(ArrayRef<const Tensor *> tensors,
+                        const Boundary &boundary) {
+  for (size_t index = 0, count; index < tensors.size(); index += count) {
+    count = boundary.getNumChunks(index);
+    ArrayRef<const Tensor *> chunks = tensors.slice(index, count);
+    if (count == 1 || !chunks.front())
+      continue;
+    const Tensor *largest =
+        *std::ranges::max_element(chunks, {}, &Tensor::getSize);
+    for (const Tensor *chunk : chunks) {
+      largestChunks[chunk] = largest;
+      if (const Step *maker = makers.lookup(chunk).first)
+        originals[maker] = makers.lookup(chunks.front()).first;
+    }
+  }
 }
 
 LogicalResult Program::analyze(bool withGradients) {
-  if (withGradients && failed(backward.analyze(graph, function)))
+  if (withGradients && failed(backward.analyze(graph, function, mesh)))
     return failure();
+  runs = Runs(graph, function, backward);
   findFlows();
   findLifetimes();
   return success();
-}
-
-double Program::getFlops(const Step &step) const {
-  return propagation::getRunCount(step.op->getBlock()) *
-         (getMatmulFlops(step.op) + backward.steps[step.index].flops);
 }
 
 bool Program::isParameter(const Tensor &tensor) const {
@@ -104,11 +124,12 @@ void Program::findFlows() {
         uses.back().operands.push_back(index);
         continue;
       }
-      uses.push_back({step,
-                      {static_cast<unsigned>(index)},
-                      hasGradient(tensor) &&
-                          llvm::any_of(step->results, hasGradient) &&
-                          operand.role != OperandRole::Ignored});
+      uses.push_back(
+          {step,
+           {static_cast<unsigned>(index)},
+           hasGradient(tensor) && llvm::any_of(step->results, hasGradient) &&
+               operand.role != OperandRole::Ignored &&
+               !operand.use->getOwner()->getParentOfType<CustomGradientOp>()});
     }
     if (!readsData && !step->rule.isContraction)
       weights.insert_range(step->results);

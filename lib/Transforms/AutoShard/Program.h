@@ -9,8 +9,13 @@
 #define MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_PROGRAM_H
 
 #include "Transforms/AutoShard/Backward.h"
+#include "Transforms/AutoShard/Runs.h"
 #include "Transforms/Propagate/Pricing.h"
 #include "meshwright/Dialect/Ops.h"
+
+namespace mlir::mw {
+struct Boundary;
+} // namespace mlir::mw
 
 namespace mlir::mw::search {
 
@@ -56,9 +61,6 @@ public:
   }
   Time getEnd() const { return 4 * graph.steps.size(); }
 
-  /// On whole tensors, in all runs of `step`, forward and backward.
-  double getFlops(const Step &step) const;
-
   bool isParameter(const Tensor &tensor) const;
   /// Whether the results of `step` share its operand's memory.
   static bool isView(const Step &step);
@@ -67,6 +69,7 @@ public:
   MeshOp mesh;
   Graph graph;
   Backward backward;
+  Runs runs;
   propagation::WindowsByStep windows;
   /// The steps that do not make constants, each with the first that is to be
   /// split as it is.
@@ -75,12 +78,16 @@ public:
   DenseMap<const Tensor *, std::pair<const Step *, unsigned>> makers;
   /// What the user asks of the results of computations.
   DenseMap<const Tensor *, ShardingAttr> wishes;
+  /// The chunks of a fused argument or result must share a layout. For each,
+  /// the largest of them.
+  DenseMap<const Tensor *, const Tensor *> largestChunks;
   /// Constants have flows too, since they take memory.
   std::vector<Flow> flows;
   /// Parameters, and what is computed from them alone.
   DenseSet<const Tensor *> weights;
 
 private:
+  void tieChunks(ArrayRef<const Tensor *> tensors, const Boundary &boundary);
   void findFlows();
   void findLifetimes();
 };

@@ -18,10 +18,10 @@ LayoutId ReshardTimes::getId(const Layout &layout) {
     return id;
   Summary &summary = summaries.emplace_back();
   for (const AxisList &axes : layout.dims) {
-    summary.dims.push_back(axisLists.get(axes));
+    summary.dims.push_back(plans.axisLists.get(axes));
     summary.devices.push_back(getGroupSize(axes));
   }
-  summary.unreduced = axisLists.get(layout.unreduced);
+  summary.unreduced = plans.axisLists.get(layout.unreduced);
   LayoutId reduced = getId(layout.getReduced());
   summaries[id].reduced = reduced;
   return id;
@@ -47,8 +47,8 @@ ReshardTimes::Time ReshardTimes::plan(ArrayRef<DimPattern> dims,
   Layout goal{{}, layouts[target].unreduced, layouts[target].combiner};
   meshwright::Shape shape;
   for (auto [startAxes, goalAxes, extent] : dims) {
-    start.dims.push_back(axisLists[startAxes]);
-    goal.dims.push_back(axisLists[goalAxes]);
+    start.dims.push_back(plans.axisLists[startAxes]);
+    goal.dims.push_back(plans.axisLists[goalAxes]);
     shape.push_back(extent);
   }
   AxisList before = start.getVaryingAxes();
@@ -76,13 +76,14 @@ ReshardTimes::Price ReshardTimes::findPrice(RankedTensorType type,
   // Each split dimension, and whether a block has several rows before it.
   SmallVector<std::pair<DimPattern, bool>, 8> split;
   double scale = getElementBytes(type.getElementType());
-  bool isInner = false;
+  bool isInner = false, needsExtents = isExact;
+  for (auto [dim, extent] : llvm::enumerate(type.getShape()))
+    needsExtents |=
+        extent % from.devices[dim] != 0 || extent % to.devices[dim] != 0;
   for (auto [dim, extent] : llvm::enumerate(type.getShape())) {
     int64_t standIn = 1, devices = std::max(from.devices[dim], to.devices[dim]);
     if (devices > 1) {
-      bool isEven =
-          extent % from.devices[dim] == 0 && extent % to.devices[dim] == 0;
-      standIn = isEven ? numDevices : extent;
+      standIn = extent % numDevices == 0 || !needsExtents ? numDevices : extent;
       split.push_back({{from.dims[dim], to.dims[dim], standIn}, isInner});
     }
     isInner |= extent > devices;
@@ -96,7 +97,7 @@ ReshardTimes::Price ReshardTimes::findPrice(RankedTensorType type,
   key.push_back({from.unreduced, to.unreduced,
                  layouts[source].combiner == layouts[target].combiner});
 
-  auto [entry, isNew] = byPattern.try_emplace(StringRef(
+  auto [entry, isNew] = plans.byPattern.try_emplace(StringRef(
       reinterpret_cast<const char *>(key.data()), key.size_in_bytes()));
   Time &time = entry->second;
   if (isNew)

@@ -22,8 +22,23 @@ using propagation::LayoutId;
 /// thousand plans serve all the tensors of a model.
 class ReshardTimes {
 public:
-  ReshardTimes(const Mesh &mesh, const meshwright::Machine &machine)
-      : costs(mesh, machine), numDevices(mesh.getNumDevices()) {}
+  struct Time {
+    double latency = 0, perByte = 0;
+    /// The dimensions of the pattern that some collective cuts or joins.
+    llvm::SmallBitVector exchanged;
+  };
+  /// Planning takes most of a search's time, so its rounds share the results.
+  struct Plans {
+    propagation::Numbering<AxisList> axisLists;
+    llvm::StringMap<Time> byPattern;
+  };
+
+  /// A plan may pass through a split that is uneven although both its ends are
+  /// even. Only with `isExact` is that worth a plan for each extent.
+  ReshardTimes(const Mesh &mesh, const meshwright::Machine &machine,
+               Plans &plans, bool isExact)
+      : costs(mesh, machine), numDevices(mesh.getNumDevices()), plans(plans),
+        isExact(isExact) {}
 
   LayoutId getId(const Layout &layout);
   const Layout &getLayout(LayoutId id) const { return layouts[id]; }
@@ -68,11 +83,6 @@ private:
     int64_t unreduced;
     LayoutId reduced;
   };
-  struct Time {
-    double latency = 0, perByte = 0;
-    /// The dimensions of the pattern that some collective cuts or joins.
-    llvm::SmallBitVector exchanged;
-  };
 
   /// The axes of a split dimension before and after, and a stand-in extent.
   using DimPattern = std::array<int64_t, 3>;
@@ -81,11 +91,11 @@ private:
   Time plan(ArrayRef<DimPattern> dims, LayoutId source, LayoutId target);
 
   int64_t numDevices;
+  Plans &plans;
+  bool isExact;
   propagation::Numbering<Layout> layouts;
-  propagation::Numbering<AxisList> axisLists;
   std::vector<Summary> summaries;
   std::map<const void *, ForType> byType;
-  llvm::StringMap<Time> byPattern;
   double planningWork = 0;
 };
 

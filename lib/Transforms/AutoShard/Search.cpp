@@ -16,8 +16,6 @@
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/FormatVariadic.h"
 
-#include <chrono>
-
 using namespace mlir;
 using namespace mlir::mw;
 using namespace mlir::mw::search;
@@ -28,13 +26,15 @@ namespace solver = meshwright::solver;
 static constexpr double smallSearch = 4e6, largeSearch = 6e7;
 /// They also are if their reshards need more plans than this.
 static constexpr double manyPlans = 2e4;
+/// And one at a time, once a turn of two needs more than this.
+static constexpr double manyPlansInTurn = 1e6;
 
 namespace {
 
 /// The problem of where to put some of the atoms.
 struct Round {
   std::shared_ptr<Space> space;
-  solver::Problem problem;
+  Objective objective;
 };
 
 /// A solution, with what came of compiling it.
@@ -54,76 +54,87 @@ public:
       : program(program), machine(machine), options(options),
         memoryLimit(options.memoryLimit == noMemoryLimit
                         ? machine.memory
-                        : static_cast<double>(options.memoryLimit)) {}
+                        : toCapacity(options.memoryLimit)),
+        parameterLimit(toCapacity(options.parameterLimit)) {}
 
   FailureOr<Outcome> run();
 
 private:
+  /// A capacity must be positive, and half a byte holds as little as none.
+  static double toCapacity(auto bytes) {
+    return std::max(static_cast<double>(bytes), 0.5);
+  }
   bool isWithin(size_t numAtoms, double entries) const {
     return estimateTableEntries(program, numAtoms) <= entries * options.effort;
   }
-  std::optional<Round> buildRound(AxisSpan free, double maxPlans);
+  std::optional<Round> buildRound(AxisSpan free, double maxPlans,
+                                  bool isThorough = false);
   // These return a lower bound.
   FailureOr<double> searchRound(Round &round);
   FailureOr<double> searchWithinLimits(Round &round);
   FailureOr<double> searchByTurns(AxisList atoms);
-  solver::Solution solve(const solver::Problem &problem, Assignment start);
+  solver::Solution solve(const solver::Problem &problem, Assignment start,
+                         double effort);
   FailureOr<Plan> compile(const Round &round, Assignment choices);
 
   /// The larger of the shares of the two limits that `plan` takes.
   double getLoad(const Plan &plan) const {
     return std::max(plan.footprint.peakBytes / memoryLimit,
-                    plan.footprint.parameterBytes /
-                        static_cast<double>(options.parameterLimit));
+                    plan.footprint.parameterBytes / parameterLimit);
   }
   bool hasOwnLimit() const {
     return std::min(options.memoryLimit, options.parameterLimit) !=
            noMemoryLimit;
   }
+  /// The plan that would be taken if the search ended now.
+  const std::optional<Plan> &getBase() const {
+    return hasOwnLimit() || (best && getLoad(*best) <= 1) ? best : fastest;
+  }
 
   Program &program;
   const meshwright::Machine &machine;
   const AutoShardOptions &options;
-  double memoryLimit;
+  double memoryLimit, parameterLimit;
+  ReshardTimes::Plans plans;
   /// The fastest that fits, or else the closest; and the fastest of all.
   std::optional<Plan> best, fastest;
   double fastestBound = 0;
-
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point lastRemark = Clock::now();
+  bool takesTurns = false;
+  Progress progress{program.function.getContext()};
 };
 
 } // namespace
 
 solver::Solution Searcher::solve(const solver::Problem &problem,
-                                 Assignment start) {
+                                 Assignment start, double effort) {
   constexpr double workPerSolve = 6e9;
   solver::Options settings;
   auto scale = [&](double work) {
-    return static_cast<solver::Work>(std::min(work * options.effort, 1e18));
+    return static_cast<solver::Work>(std::min(work * effort, 1e18));
   };
   settings.maxWork = scale(workPerSolve);
   settings.minWork = scale(static_cast<double>(settings.minWork));
   settings.start = std::move(start);
   settings.onProgress = [&](const solver::Solution &solution) {
-    if (Clock::now() - lastRemark < std::chrono::seconds(10))
+    if (!progress.isDue())
       return;
-    lastRemark = Clock::now();
-    InFlightDiagnostic remark =
-        emitRemark(UnknownLoc::get(program.function.getContext()))
-        << "searching @" << program.function.getName() << ": ";
-    if (solution.fits())
+    InFlightDiagnostic remark = progress.remark()
+                                << "searching @" << program.function.getName()
+                                << ": ";
+    if (!solution.fits())
+      remark << "no plan fits yet";
+    else if (takesTurns)
+      remark << llvm::formatv("{0:e2} s a step", solution.cost);
+    else
       remark << llvm::formatv("{0:e2} s a step, within {1:p1} of the best",
                               solution.cost, solution.getGap());
-    else
-      remark << "no plan fits yet";
   };
   return solver::solve(problem, settings);
 }
 
 /// Also keeps the plan if it is the best so far.
 FailureOr<Plan> Searcher::compile(const Round &round, Assignment choices) {
-  const auto &[space, problem] = round;
+  const auto &[space, objective] = round;
   IRMapping copies;
   OwningOpRef<Operation *> module =
       program.function->getParentOp()->clone(copies);
@@ -148,12 +159,12 @@ FailureOr<Plan> Searcher::compile(const Round &round, Assignment choices) {
   auto compiled = cast<FunctionOpInterface>(
       SymbolTable::lookupSymbolIn(*module, program.function.getNameAttr()));
   MemoryUse use = estimateMemory(compiled);
-  std::vector<double> profile = problem.getProfile(choices);
+  std::vector<double> profile = objective.problem.getProfile(choices);
   profile.back() = 0;
   Plan plan{
       space,
       choices,
-      problem.getCost(choices),
+      objective.getSeconds(choices, program.runs),
       *llvm::max_element(profile),
       {use.getBytesWithOptimizer(options.optimizerState), use.parameterBytes}};
   auto getRank = [&](const Plan &ranked) {
@@ -165,20 +176,22 @@ FailureOr<Plan> Searcher::compile(const Round &round, Assignment choices) {
 }
 
 /// The problem's memory is a little off from the compiled program's, so this
-/// looks for the capacity at which the two meet.
+/// looks for the capacity at which the two meet. If nothing fits the limit, it
+/// looks for the least capacity that something does fit.
 FailureOr<double> Searcher::searchWithinLimits(Round &round) {
-  solver::Problem &problem = round.problem;
-  constexpr unsigned maxAttempts = 6;
-  constexpr double closeEnough = 0.99;
-  problem.capacities.back() =
-      std::max(static_cast<double>(options.parameterLimit), 0.5);
+  solver::Problem &problem = round.objective.problem;
+  constexpr unsigned maxAttempts = 7;
+  constexpr double closeEnough = 0.99, hopelessEffort = 0.1;
+  problem.capacities.back() = parameterLimit;
+  bool isHopeless = false;
   double capacity = memoryLimit, low = 0, high = solver::forbidden;
   double bound = solver::forbidden;
   Assignment start;
   for (unsigned attempt = 0; attempt < maxAttempts; ++attempt) {
     std::fill(problem.capacities.begin(), problem.capacities.end() - 1,
-              std::max(capacity, 0.5));
-    solver::Solution solution = solve(problem, start);
+              toCapacity(capacity));
+    solver::Solution solution = solve(
+        problem, start, options.effort * (isHopeless ? hopelessEffort : 1));
     bound = std::min(bound, solution.bound);
     FailureOr<Plan> plan = compile(round, solution.choices);
     if (failed(plan))
@@ -189,15 +202,18 @@ FailureOr<double> Searcher::searchWithinLimits(Round &round) {
     if (getLoad(*plan) <= 1) {
       low = std::max(capacity, plan->modelledPeak);
       start = plan->choices;
-    } else if (!solution.fits()) {
-      // Only a guess of the capacity can have been too low.
-      if (attempt == 0)
-        break;
-      low = capacity;
+      isHopeless = false;
     } else {
-      high = plan->modelledPeak;
+      high = std::min(high, plan->modelledPeak);
+      if (!solution.fits())
+        low = capacity;
+      isHopeless |= attempt == 0 && !solution.fits();
+      // Only an error has any use for the least.
+      if (isHopeless && options.memoryLimit == noMemoryLimit)
+        break;
     }
-    capacity = low < fitted && fitted < high ? fitted : (low + high) / 2;
+    capacity = !isHopeless && low < fitted && fitted < high ? fitted
+                                                            : (low + high) / 2;
     if (low >= closeEnough * std::min(capacity, high) ||
         capacity == solver::forbidden)
       break;
@@ -205,23 +221,23 @@ FailureOr<double> Searcher::searchWithinLimits(Round &round) {
   return bound;
 }
 
-std::optional<Round> Searcher::buildRound(AxisSpan free, double maxPlans) {
-  const std::optional<Plan> &base =
-      hasOwnLimit() || (best && getLoad(*best) <= 1) ? best : fastest;
+std::optional<Round> Searcher::buildRound(AxisSpan free, double maxPlans,
+                                          bool isThorough) {
+  const std::optional<Plan> &base = getBase();
   auto space = std::make_shared<Space>(
-      program, machine,
-      base ? base->space->getArrangements(base->choices) : Arrangements(),
-      free);
-  std::optional<solver::Problem> problem =
-      buildProblem(*space, machine, options, maxPlans);
-  if (!problem)
+      program, machine, plans,
+      base ? base->space->getArrangements(base->choices) : Arrangements(), free,
+      isThorough);
+  std::optional<Objective> objective =
+      buildObjective(*space, machine, options, maxPlans);
+  if (!objective)
     return std::nullopt;
-  return Round{std::move(space), std::move(*problem)};
+  return Round{std::move(space), std::move(*objective)};
 }
 
 FailureOr<double> Searcher::searchRound(Round &round) {
-  const solver::Problem &problem = round.problem;
-  solver::Solution unlimited = solve(problem, {});
+  const solver::Problem &problem = round.objective.problem;
+  solver::Solution unlimited = solve(problem, {}, options.effort);
   fastestBound = unlimited.bound;
   FailureOr<Plan> plan = compile(round, std::move(unlimited.choices));
   if (failed(plan))
@@ -242,21 +258,36 @@ FailureOr<double> Searcher::searchRound(Round &round) {
 }
 
 FailureOr<double> Searcher::searchByTurns(AxisList atoms) {
-  // Innermost first, and round the mesh until each atom has had its turns.
-  size_t numFree = atoms.size() > 2 && isWithin(2, largeSearch) ? 2 : 1;
+  takesTurns = true;
+  // Innermost first, and round the mesh until each atom has had its turns, or
+  // no turn gains anything.
+  bool takesPairs = atoms.size() > 2 && isWithin(2, largeSearch);
   std::reverse(atoms.begin(), atoms.end());
-  for (size_t turn = 0; turn < 2 * atoms.size(); ++turn) {
-    std::optional<Round> round =
-        buildRound(AxisSpan(atoms).first(numFree), solver::forbidden);
+  size_t lastGain = 0;
+  for (size_t turn = 0;
+       turn < 2 * atoms.size() && turn < lastGain + atoms.size(); ++turn) {
+    const Space *before = getBase() ? getBase()->space.get() : nullptr;
+    std::optional<Round> round;
+    if (takesPairs)
+      round = buildRound(AxisSpan(atoms).first(2),
+                         manyPlansInTurn * options.effort);
+    takesPairs = round.has_value();
+    if (!round)
+      round = buildRound(AxisSpan(atoms).first(1), solver::forbidden);
     if (failed(searchRound(*round)))
       return failure();
+    if (getBase()->space.get() != before)
+      lastGain = turn;
     std::rotate(atoms.begin(), atoms.begin() + 1, atoms.end());
   }
   // No round has seen all plans, so only their flops bound them.
   fastestBound = 0;
-  for (const Step *step : program.originals.keys())
-    fastestBound += program.getFlops(*step) / machine.flops /
+  for (const Step *step : program.originals.keys()) {
+    Runs::OfBlock runs = program.runs.get(step->op->getBlock());
+    fastestBound += runs.count * runs.weight *
+                    program.backward.steps[step->index].flops / machine.flops /
                     static_cast<double>(getGroupSize(atoms));
+  }
   return fastestBound;
 }
 
@@ -264,15 +295,17 @@ FailureOr<Outcome> Searcher::run() {
   AxisList atoms = findAtoms(program, /*followShapes=*/false);
   AxisList finer = findAtoms(program, /*followShapes=*/true);
   Outcome outcome;
-  outcome.summary.tiesLayers =
-      !isWithin(finer.size(), smallSearch) && program.tieLayers();
+  bool isSmall = isWithin(finer.size(), smallSearch);
+  outcome.summary.tiesLayers = !isSmall && program.tieLayers();
 
   std::optional<Round> round;
   double maxPlans = manyPlans * options.effort;
-  if (finer != atoms && isWithin(finer.size(), smallSearch))
+  if (isSmall)
+    round = buildRound(finer, maxPlans / 2, /*isThorough=*/true);
+  if (!round && finer != atoms && isWithin(finer.size(), smallSearch))
     round = buildRound(finer, maxPlans);
-  if (atoms.size() <= 1)
-    maxPlans = solver::forbidden;
+  // Turns are slow too, and prove nothing, so the last attempt gets more.
+  maxPlans *= atoms.size() <= 1 ? solver::forbidden : 3;
   if (!round && (atoms.size() <= 1 || isWithin(atoms.size(), largeSearch)))
     round = buildRound(atoms, maxPlans);
   FailureOr<double> bound = round ? searchRound(*round) : searchByTurns(atoms);

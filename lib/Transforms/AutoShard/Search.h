@@ -14,7 +14,26 @@
 #include "meshwright/Transforms/AutoShard.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
+#include <chrono>
+
 namespace mlir::mw::search {
+
+/// Spaces out the remarks of a long run. Nothing else may depend on the clock.
+class Progress {
+public:
+  explicit Progress(MLIRContext *context) : context(context) {}
+
+  bool isDue() const { return Clock::now() - last >= std::chrono::seconds(10); }
+  InFlightDiagnostic remark() {
+    last = Clock::now();
+    return emitRemark(UnknownLoc::get(context));
+  }
+
+private:
+  using Clock = std::chrono::steady_clock;
+  MLIRContext *context;
+  Clock::time_point last = Clock::now();
+};
 
 /// What a device holds under some plan.
 struct Footprint {

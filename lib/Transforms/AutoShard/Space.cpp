@@ -18,8 +18,11 @@ static int64_t toWord(auto handle) {
 }
 
 Space::Space(const Program &program, const meshwright::Machine &machine,
-             const Arrangements &base, AxisSpan free)
-    : program(program), times(MeshOp(program.mesh).getMesh(), machine) {
+             ReshardTimes::Plans &plans, const Arrangements &base,
+             AxisSpan free, bool isThorough)
+    : program(program),
+      times(MeshOp(program.mesh).getMesh(), machine, plans, isThorough),
+      blocks(program, isThorough) {
   for (auto [step, original] : program.originals) {
     Variable variable =
         step == original
@@ -49,7 +52,7 @@ const Space::Choices *Space::getChoices(const Tensor &tensor, bool mayBePending,
     return &choices;
   Column column;
   for (LayoutCandidate &candidate :
-       findLayouts(tensor, mayBePending, base, free)) {
+       findLayouts(tensor, mayBePending, blocks, base, free)) {
     choices.arrangements.push_back(std::move(candidate.arrangement));
     LayoutId layout = times.getId(candidate.layout);
     column.push_back({layout, times.getReduced(layout)});
@@ -64,7 +67,9 @@ Space::getChoices(const Step &step, const Arrangement &base, AxisSpan free) {
   if (step.isTransfer) {
     bool isLinear =
         !rule.factors.empty() && rule.factors.back().kind == FactorKind::Linear;
-    return getChoices(*step.results.front(), isLinear, base, free);
+    const Tensor *target = step.results.front();
+    return getChoices(*program.largestChunks.lookup_or(target, target),
+                      isLinear, base, free);
   }
   auto words = propagation::describeStep(step, /*windows=*/{});
   for (const Tensor *result : step.results)
@@ -74,7 +79,7 @@ Space::getChoices(const Step &step, const Arrangement &base, AxisSpan free) {
   if (!isNew)
     return &choices;
 
-  std::vector<SplitCandidate> splits = findSplits(rule, base, free);
+  std::vector<SplitCandidate> splits = findSplits(rule, blocks, base, free);
   auto defiesWish = [&](const SplitCandidate &split) {
     return llvm::any_of(llvm::zip(step.results, rule.results), [&](auto pair) {
       ShardingAttr wish = program.wishes.lookup(std::get<0>(pair));
@@ -130,27 +135,32 @@ void Space::addSources(const Arrangements &base, AxisSpan free) {
     firstUses.try_emplace(flow.tensor, &flow.uses.front());
   // The weights of tied layers are tied too.
   DenseMap<std::tuple<Variable, unsigned, Attribute>, Variable> byUse;
+  DenseMap<const Tensor *, Variable> byTensor;
+  auto getFreeVariable = [&](const Tensor *tensor) {
+    auto [entry, isNew] = byTensor.try_emplace(tensor);
+    if (!isNew)
+      return entry->second;
+    Variable *variable = &entry->second;
+    if (const Use *use = firstUses.lookup(tensor)) {
+      auto [tied, isFirst] = byUse.try_emplace(
+          {getVariable(*use->step), use->getSlot(), tensor->annotation});
+      variable = &tied->second;
+      isNew = isFirst;
+    }
+    if (isNew)
+      *variable = addVariable(getChoices(*tensor, /*mayBePending=*/false,
+                                         base.lookup(tensor), free),
+                              tensor);
+    return entry->second = *variable;
+  };
 
   for (const Tensor &tensor : program.graph.tensors) {
     if (tensor.origin == Tensor::Origin::Constant)
       continue;
     auto [maker, result] = program.makers.lookup(&tensor);
-    const Use *use = firstUses.lookup(&tensor);
-    auto add = [&] {
-      return addVariable(getChoices(tensor, /*mayBePending=*/false,
-                                    base.lookup(&tensor), free),
-                         &tensor);
-    };
-    Variable variable;
-    if (maker) {
-      variable = getVariable(*maker);
-    } else if (!use) {
-      variable = add();
-    } else {
-      auto [entry, isNew] = byUse.try_emplace(
-          {getVariable(*use->step), use->getSlot(), tensor.annotation});
-      variable = isNew ? entry->second = add() : entry->second;
-    }
+    Variable variable = maker ? getVariable(*maker)
+                              : getFreeVariable(program.largestChunks.lookup_or(
+                                    &tensor, &tensor));
     sources[&tensor] = {variable, variables[variable]->columns[result]};
   }
 }

@@ -52,9 +52,11 @@ using Arrangements = DenseMap<const void *, Arrangement>;
 
 class Space {
 public:
-  /// Only the `free` atoms may move from where `base` has them.
+  /// Only the `free` atoms may move from where `base` has them. A small
+  /// program can afford `isThorough`: more candidates, and exact prices.
   Space(const Program &program, const meshwright::Machine &machine,
-        const Arrangements &base, AxisSpan free);
+        ReshardTimes::Plans &plans, const Arrangements &base, AxisSpan free,
+        bool isThorough);
 
   Port getSource(const Tensor &tensor) const { return sources.at(&tensor); }
   Port getPort(const Use &use);
@@ -99,6 +101,7 @@ private:
     return &*columns.insert(std::move(column)).first;
   }
 
+  BlockLimits blocks;
   std::set<Column> columns;
   std::map<std::pair<SmallVector<int64_t, 64>, Arrangement>, Choices> kinds;
   std::deque<Choices> hubChoices;
