@@ -9,6 +9,7 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   AutoShard/Runs.cpp
   AutoShard/Search.cpp
   AutoShard/Space.cpp
+  AutoShard/Trial.cpp
   Chunks/Flow.cpp
   Chunks/FuseChunks.cpp
   Chunks/Signature.cpp

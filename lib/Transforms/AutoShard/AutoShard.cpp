@@ -167,7 +167,7 @@ LogicalResult AutoShardPass::checkFit(FunctionOpInterface function,
                "found is {3:f0}",
                function.getName(), what, limit, least);
   };
-  auto [peakBytes, parameterBytes] = outcome.footprint;
+  auto [peakBytes, parameterBytes, seconds] = outcome.footprint;
   if (parameterBytes > static_cast<double>(parameterLimit))
     return refuse("parameter", parameterLimit, parameterBytes);
   if (peakBytes > static_cast<double>(memoryLimit))

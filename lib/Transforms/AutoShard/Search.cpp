@@ -6,14 +6,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/AutoShard/Search.h"
-#include "Analysis/PeakMemory.h"
 #include "Solver/Solver.h"
 #include "Transforms/AutoShard/Objective.h"
+#include "Transforms/Chunks/Signature.h"
 #include "Transforms/Common/Functions.h"
-#include "Transforms/Pipeline.h"
 #include "Transforms/Prepare/Prepare.h"
 #include "meshwright/Dialect/Annotations.h"
-#include "mlir/Pass/PassManager.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -58,6 +56,7 @@ public:
         parameterLimit(toCapacity(options.parameterLimit)) {}
 
   FailureOr<Outcome> run();
+  bool tryPropagation(FunctionOpInterface copy, Outcome &outcome) const;
 
 private:
   /// A capacity must be positive, and half a byte holds as little as none.
@@ -73,15 +72,17 @@ private:
   FailureOr<double> searchRound(Round &round);
   FailureOr<double> searchWithinLimits(Round &round);
   FailureOr<double> searchByTurns(AxisList atoms);
+  double getFlopsBound() const;
   solver::Solution solve(const solver::Problem &problem, Assignment start,
                          double effort);
   FailureOr<Plan> compile(const Round &round, Assignment choices);
 
-  /// The larger of the shares of the two limits that `plan` takes.
-  double getLoad(const Plan &plan) const {
-    return std::max(plan.footprint.peakBytes / memoryLimit,
-                    plan.footprint.parameterBytes / parameterLimit);
+  /// The larger of the shares of the two limits that a plan takes.
+  double getLoad(const Footprint &footprint) const {
+    return std::max(footprint.peakBytes / memoryLimit,
+                    footprint.parameterBytes / parameterLimit);
   }
+  double getLoad(const Plan &plan) const { return getLoad(plan.footprint); }
   bool hasOwnLimit() const {
     return std::min(options.memoryLimit, options.parameterLimit) !=
            noMemoryLimit;
@@ -139,34 +140,16 @@ FailureOr<Plan> Searcher::compile(const Round &round, Assignment choices) {
   OwningOpRef<Operation *> module =
       program.function->getParentOp()->clone(copies);
   space->annotate(choices, copies);
-
-  MLIRContext *context = module->getContext();
-  PipelineOptions pipeline;
-  pipeline.grad = options.grad;
-  pipeline.regather = options.regather;
-  pipeline.machine = options.machine;
-  pipeline.verify = false;
-  auto pm = PassManager::on<ModuleOp>(context);
-  pm.enableVerifier(false);
-  buildPartitioningPipeline(pm, pipeline);
-  // The real compilation will make the same remarks.
-  ScopedDiagnosticHandler quiet(context, [](Diagnostic &diagnostic) {
-    return success(diagnostic.getSeverity() != DiagnosticSeverity::Error);
-  });
-  if (failed(pm.run(*module)))
+  FailureOr<Footprint> footprint = compileTrial(
+      cast<FunctionOpInterface>(copies.lookup(program.function.getOperation())),
+      machine, options);
+  if (failed(footprint))
     return failure();
 
-  auto compiled = cast<FunctionOpInterface>(
-      SymbolTable::lookupSymbolIn(*module, program.function.getNameAttr()));
-  MemoryUse use = estimateMemory(compiled);
   std::vector<double> profile = objective.problem.getProfile(choices);
   profile.back() = 0;
-  Plan plan{
-      space,
-      choices,
-      objective.getSeconds(choices, program.runs),
-      *llvm::max_element(profile),
-      {use.getBytesWithOptimizer(options.optimizerState), use.parameterBytes}};
+  Plan plan{space, choices, objective.getSeconds(choices, program.runs),
+            *llvm::max_element(profile), *footprint};
   auto getRank = [&](const Plan &ranked) {
     return std::pair(std::max(getLoad(ranked), 1.0), ranked.seconds);
   };
@@ -280,15 +263,48 @@ FailureOr<double> Searcher::searchByTurns(AxisList atoms) {
       lastGain = turn;
     std::rotate(atoms.begin(), atoms.begin() + 1, atoms.end());
   }
-  // No round has seen all plans, so only their flops bound them.
-  fastestBound = 0;
+  // No round has seen all plans.
+  return fastestBound = getFlopsBound();
+}
+
+double Searcher::getFlopsBound() const {
+  double flops = 0;
   for (const Step *step : program.originals.keys()) {
     Runs::OfBlock runs = program.runs.get(step->op->getBlock());
-    fastestBound += runs.count * runs.weight *
-                    program.backward.steps[step->index].flops / machine.flops /
-                    static_cast<double>(getGroupSize(atoms));
+    flops +=
+        runs.count * runs.weight * program.backward.steps[step->index].flops;
   }
-  return fastestBound;
+  return flops / machine.flops /
+         static_cast<double>(MeshOp(program.mesh).getMesh().getNumDevices());
+}
+
+/// Turns end in a local optimum, and the problem's figures are not exact, so
+/// propagation sometimes does better. Returns whether it has replaced
+/// `outcome`.
+bool Searcher::tryPropagation(FunctionOpInterface copy,
+                              Outcome &outcome) const {
+  // A large model's search is not worth slowing for that, unless it has failed.
+  if (outcome.summary.tiesLayers && !takesTurns &&
+      (outcome.fits || !hasOwnLimit()))
+    return false;
+  FailureOr<Footprint> footprint = propagateTrial(copy, machine, options);
+  if (failed(footprint))
+    return false;
+  constexpr double worthTaking = 0.99;
+  double load = std::max(getLoad(*footprint), 1.0);
+  if ((load > 1 && !hasOwnLimit()) ||
+      std::pair(load, footprint->seconds) >=
+          std::pair(std::max(getLoad(outcome.footprint), 1.0),
+                    worthTaking * outcome.footprint.seconds))
+    return false;
+
+  SearchSummary &summary = outcome.summary;
+  summary.estimateSeconds = footprint->seconds;
+  if (!outcome.fits || summary.boundSeconds > footprint->seconds)
+    summary.boundSeconds = std::min(getFlopsBound(), footprint->seconds);
+  outcome.footprint = *footprint;
+  outcome.fits = load <= 1;
+  return true;
 }
 
 FailureOr<Outcome> Searcher::run() {
@@ -327,6 +343,11 @@ FailureOr<Outcome> search::searchShardings(FunctionOpInterface function,
                                            MeshOp mesh,
                                            const meshwright::Machine &machine,
                                            const AutoShardOptions &options) {
+  IRMapping copies;
+  OwningOpRef<Operation *> original = function->getParentOp()->clone(copies);
+  auto copy = cast<FunctionOpInterface>(copies.lookup(function.getOperation()));
+  copies.clear();
+
   // An op may have to make its result in one layout and reshard it to the one
   // that its annotation asks for, so the annotation becomes a step of its own.
   IRRewriter rewriter(function.getContext());
@@ -349,16 +370,23 @@ FailureOr<Outcome> search::searchShardings(FunctionOpInterface function,
   Program program(function, mesh, wishes);
   if (failed(program.analyze(options.grad)))
     return failure();
-  FailureOr<Outcome> outcome = Searcher(program, machine, options).run();
+  Searcher searcher(program, machine, options);
+  FailureOr<Outcome> outcome = searcher.run();
   if (failed(outcome))
     return failure();
+
+  if (searcher.tryPropagation(copy, *outcome)) {
+    function.getFunctionBody().takeBody(copy.getFunctionBody());
+    setSignature(function, Boundary::getArguments(copy),
+                 Boundary::getResults(copy));
+  } else {
+    for (Value result : wishes.keys()) {
+      auto constraint = cast<ShardingConstraintOp>(*result.user_begin());
+      if (constraint.getSharding() == getSharding(result))
+        rewriter.replaceOp(constraint, result);
+    }
+  }
   function->setAttr(SearchSummary::attrName,
                     outcome->summary.toAttribute(rewriter));
-
-  for (Value result : wishes.keys()) {
-    auto constraint = cast<ShardingConstraintOp>(*result.user_begin());
-    if (constraint.getSharding() == getSharding(result))
-      rewriter.replaceOp(constraint, result);
-  }
   return outcome;
 }

@@ -9,10 +9,8 @@
 #define MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_SEARCH_H
 
 #include "Dialect/SearchSummary.h"
+#include "Transforms/AutoShard/Trial.h"
 #include "meshwright/Dialect/Ops.h"
-#include "meshwright/Sharding/Machine.h"
-#include "meshwright/Transforms/AutoShard.h"
-#include "mlir/Interfaces/FunctionInterfaces.h"
 
 #include <chrono>
 
@@ -33,13 +31,6 @@ private:
   using Clock = std::chrono::steady_clock;
   MLIRContext *context;
   Clock::time_point last = Clock::now();
-};
-
-/// What a device holds under some plan.
-struct Footprint {
-  /// The optimizer's state included.
-  double peakBytes = 0;
-  double parameterBytes = 0;
 };
 
 struct Outcome {
