@@ -57,34 +57,40 @@ struct OverlapExchangesPass
   using Base::Base;
 
   void runOnOperation() override {
+    bool changed = false;
     for (Operation &op : getOperation().getOps())
-      overlap(&op);
+      changed |= overlap(&op);
+    if (!changed)
+      markAllAnalysesPreserved();
   }
 
 private:
-  void overlap(Operation *root);
+  /// Returns whether `root` may have changed.
+  bool overlap(Operation *root);
 };
 } // namespace
 
-void OverlapExchangesPass::overlap(Operation *root) {
+bool OverlapExchangesPass::overlap(Operation *root) {
   SmallVector<RaggedAllToAllOp> exchanges;
   root->walk([&](RaggedAllToAllOp op) { exchanges.push_back(op); });
+  if (exchanges.empty())
+    return false;
   auto function = dyn_cast<FunctionOpInterface>(root);
   auto fits = [&] {
     return estimateMemory(function).getBytesWithOptimizer(optimizerState) <=
            static_cast<double>(memoryLimit);
   };
-  bool mustFit =
-      !exchanges.empty() && function && memoryLimit != noMemoryLimit && fits();
+  bool mustFit = function && memoryLimit != noMemoryLimit && fits();
 
   SmallVector<RaggedWaitOp> waits;
   for (RaggedAllToAllOp exchange : exchanges)
     if (RaggedWaitOp wait = waitLate(exchange))
       waits.push_back(wait);
   if (!mustFit || fits())
-    return;
+    return true;
   llvm::for_each(waits, removeWait);
   for (RaggedAllToAllOp exchange : exchanges)
     if (RaggedWaitOp wait = waitLate(exchange); wait && !fits())
       removeWait(wait);
+  return true;
 }
