@@ -73,6 +73,15 @@ static ShardingRule getRuleOrWhole(Operation *op) {
   return ShardingRule::getWhole(op);
 }
 
+/// Whether `dim` of `use` may stand for more than one dimension of its op's
+/// result. In a shard, one that is split down to one element looks like those
+/// that a slice drops.
+static bool isAmbiguous(OpOperand &use, size_t dim) {
+  auto insert = dyn_cast<tensor::InsertSliceOp>(use.getOwner());
+  return insert && getShape(use.get())[dim] == 1 &&
+         getShape(use.get()).size() < getShape(insert).size();
+}
+
 /// Gives `contents` to the results of `op`, with the splits that its sharding
 /// rule implies. Reading part of a split dimension may be how a device finds
 /// its term of a sum, so the axes of dimensions that end here become unknown.
@@ -91,7 +100,8 @@ void SpmdChecker::defineByRule(Operation *op, Contents contents) {
     for (auto [index, dim] : llvm::enumerate(operand.dims)) {
       Split split = input.getSplit(index);
       if (dim.factors.size() != 1 ||
-          rule.factors[dim.factors.front()].leavesUnreduced()) {
+          rule.factors[dim.factors.front()].leavesUnreduced() ||
+          (split.axes && isAmbiguous(*operand.use, index))) {
         contents.unknown |= split.getPossibleAxes();
         continue;
       }
