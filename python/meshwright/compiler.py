@@ -78,7 +78,9 @@ def _format_options(options: Mapping[str, object]) -> str:
 
 def _warn(remarks: Iterable[Diagnostic]) -> None:
     for remark in remarks:
-        warnings.warn(str(remark), MeshwrightWarning, stacklevel=3)
+        # The search's progress is stale by now, and depends on the clock.
+        if not remark.message.startswith("searching "):
+            warnings.warn(str(remark), MeshwrightWarning, stacklevel=3)
 
 
 def compile(

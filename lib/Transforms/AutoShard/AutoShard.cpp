@@ -113,8 +113,8 @@ FailureOr<Outcomes> AutoShardPass::chooseMesh(ModuleOp module,
   search::Progress progress(&getContext());
   for (auto [index, mesh] : llvm::enumerate(meshes)) {
     if (progress.isDue())
-      progress.remark() << "compared " << index << " of " << meshes.size()
-                        << " meshes";
+      progress.remark() << "meshes: " << index << " of " << meshes.size()
+                        << " compared";
     MeshTrial trial{MeshAttr::get(&getContext(), mesh), module.clone(), {}};
     OpBuilder builder(&getContext());
     SymbolTable(*trial.module)

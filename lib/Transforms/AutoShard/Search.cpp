@@ -120,8 +120,7 @@ solver::Solution Searcher::solve(const solver::Problem &problem,
     if (!progress.isDue())
       return;
     InFlightDiagnostic remark = progress.remark()
-                                << "searching @" << program.function.getName()
-                                << ": ";
+                                << "@" << program.function.getName() << ": ";
     if (!solution.fits())
       remark << "no plan fits yet";
     else if (takesTurns)

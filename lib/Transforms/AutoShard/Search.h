@@ -22,9 +22,10 @@ public:
   explicit Progress(MLIRContext *context) : context(context) {}
 
   bool isDue() const { return Clock::now() - last >= std::chrono::seconds(10); }
+  /// The Python package knows progress by its first word.
   InFlightDiagnostic remark() {
     last = Clock::now();
-    return emitRemark(UnknownLoc::get(context));
+    return emitRemark(UnknownLoc::get(context), "searching ");
   }
 
 private:
