@@ -43,9 +43,6 @@ def compare_traffic(meshwright: Meshwright, names: list[str]) -> None:
         ]
         cells, flops, launches = [], 0.0, 0
         for program, options, xla in routes:
-            if program is None:
-                cells.append("-")
-                continue
             ours = meshwright.report(program, options)
             ratio = ours["bytes_sent"] / xla.bytes_sent
             cells.append(f"{ratio:.2f}")
@@ -94,7 +91,6 @@ def compare_compile_time(meshwright: Meshwright, names: list[str]) -> None:
         case = CASES[name]()
         lowered = lowering.lower(case, "train")
         program = lowering.to_linalg(lowered, case)
-        assert program is not None
         ops = len(re.findall(r"^    %", program, re.M))
         _, shardy = lowering.run_passes(lowered, "sdy-propagation-pipeline", REPEATS)
         passes = statistics.median(

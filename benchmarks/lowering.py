@@ -34,8 +34,8 @@ def run_passes(lowered: Any, pipeline: str, repeat: int = 1) -> tuple[ir.Module,
     return module, statistics.median(seconds)
 
 
-def to_linalg(lowered: Any, case: models.Case) -> str | None:
-    """StableHLO's own lowering with the annotations renamed; None if an op has no Linalg form."""
+def to_linalg(lowered: Any, case: models.Case) -> str:
+    """StableHLO's own lowering, with the annotations renamed unless it leaves an op behind."""
     module, _ = run_passes(
         lowered, "func.func(chlo-legalize-to-stablehlo),stablehlo-legalize-to-linalg"
     )
@@ -53,7 +53,11 @@ def to_linalg(lowered: Any, case: models.Case) -> str | None:
             )
         main.attributes["arg_attrs"] = ir.ArrayAttr.get(marked)
     text = re.sub(r" \{stablehlo\.mesh = .*\}\n", "\n", str(module))
-    return None if "stablehlo." in text else text.replace("sdy.", "mw.")
+    if "stablehlo." not in text:
+        return text.replace("sdy.", "mw.")
+    # `mw-import` reads such ops and Shardy's annotations, in generic form.
+    generic = module.operation.get_asm(print_generic_op_form=True)
+    return re.sub(r"sdy\.(name|param)\b", r"mw.\1", generic)
 
 
 def lower(case: models.Case, program: str) -> Any:

@@ -20,7 +20,6 @@ def compare_search(meshwright: Meshwright, cases: dict[str, models.Case]) -> Non
         runs.append(("llama_8b", llama_8b_on_two_axes()))
     for name, case in runs:
         program = lowering.to_linalg(lowering.lower(case, "forward"), case)
-        assert program is not None
         by_hand = meshwright.report(program, "grad")
         bare = keep_data_shardings(program)
         options = f"grad memory-limit={int(1.05 * by_hand['peak_bytes'])}"
