@@ -64,6 +64,10 @@ void mw::buildBufferizationPipeline(OpPassManager &pm) {
   options.bufferizeFunctionBoundaries = true;
   options.functionBoundaryTypeConversion =
       bufferization::LayoutMapOption::IdentityLayoutMap;
+  // A branch's type is fixed from guesses at buffers that are yet to be made.
+  // Ops that give no guess of their own, such as tensor.empty, allocate.
+  options.unknownTypeConversion =
+      bufferization::LayoutMapOption::IdentityLayoutMap;
   pm.addPass(bufferization::createOneShotBufferizePass(options));
   // Removes the buffers that loops carry unchanged, so that they stay put.
   pm.addPass(createCanonicalizerPass());
