@@ -2,20 +2,18 @@
 
 import argparse
 import math
-import re
 import statistics
 import tempfile
 from pathlib import Path
 
 import lowering
 import models
+from compile_time import compare_compile_time
 from harness import Meshwright, print_header, print_row
 from search import compare_search
 from xla_cost import measure_xla
 
 CASES = models.RUNNABLE | models.LARGE
-SHARDING_PASSES = ("Propagate", "InsertReshards", "InsertCommActions", "Partition")
-REPEATS = 5
 
 
 def compare_traffic(meshwright: Meshwright, names: list[str]) -> None:
@@ -64,55 +62,6 @@ def compare_traffic(meshwright: Meshwright, names: list[str]) -> None:
         print(f"\nTraining traffic of the small models, geometric mean: {mean:.3f} of XLA's")
 
 
-def time_sharding_passes(meshwright: Meshwright, program: str) -> float:
-    # Shardy is timed with the verifier off too.
-    flags = ("--mw-pipeline", "--verify-each=false", "--mlir-timing", "--mlir-timing-display=list")
-    _, _, timings = meshwright.run(program, *flags)
-    seconds = {
-        name: float(s) for s, name in re.findall(r"([\d.]+) \( *[\d.]+%\)  (\w+)$", timings, re.M)
-    }
-    return sum(seconds[name] for name in SHARDING_PASSES)
-
-
-def compare_compile_time(meshwright: Meshwright, names: list[str]) -> None:
-    print_header(
-        "Model",
-        "Ops",
-        "Shardy",
-        "Propagate to partition",
-        "Ratio",
-        "Parse and print",
-        "Pipeline",
-        "Ratio",
-        "Per op",
-        "Memory",
-    )
-    for name in (name for name in names if name in models.LARGE):
-        case = CASES[name]()
-        lowered = lowering.lower(case, "train")
-        program = lowering.to_linalg(lowered, case)
-        ops = len(re.findall(r"^    %", program, re.M))
-        _, shardy = lowering.run_passes(lowered, "sdy-propagation-pipeline", REPEATS)
-        passes = statistics.median(
-            time_sharding_passes(meshwright, program) for _ in range(REPEATS)
-        )
-        parsing = statistics.median(meshwright.run(program)[0] for _ in range(REPEATS))
-        runs = [meshwright.run(program, "--mw-pipeline") for _ in range(REPEATS)]
-        pipeline = statistics.median(seconds for seconds, _, _ in runs)
-        print_row(
-            f"`{name}`",
-            f"{ops:,}",
-            f"{shardy:.2f} s",
-            f"{passes:.2f} s",
-            f"{passes / shardy:.2f}",
-            f"{parsing:.2f} s",
-            f"{pipeline:.2f} s",
-            f"{pipeline / parsing:.1f}",
-            f"{1e6 * pipeline / ops:.0f} µs",
-            f"{max(peak for _, peak, _ in runs) / 1e6:.0f} MB",
-        )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
     parser.add_argument("models", nargs="*", help=f"default: all of {', '.join(CASES)}")
@@ -127,7 +76,8 @@ def main() -> None:
         if options.only in (None, "traffic"):
             compare_traffic(meshwright, names)
         if options.only in (None, "compile"):
-            compare_compile_time(meshwright, names)
+            large = {name: CASES[name]() for name in names if name in models.LARGE}
+            compare_compile_time(meshwright, large)
         if options.only in (None, "search"):
             compare_search(meshwright, {name: CASES[name]() for name in names})
 

@@ -2,7 +2,6 @@
 
 import math
 import re
-import statistics
 import time
 from typing import Any
 
@@ -21,17 +20,16 @@ jax.config.update("jax_num_cpu_devices", MAX_DEVICES)
 stablehlo.register_stablehlo_passes()
 
 
-def run_passes(lowered: Any, pipeline: str, repeat: int = 1) -> tuple[ir.Module, float]:
-    source, seconds = lowered.compiler_ir(), []
+def run_passes(lowered: Any, pipeline: str) -> tuple[ir.Module, float]:
+    """Returns a transformed copy, and the seconds that the passes took."""
+    source = lowered.compiler_ir()
     with source.context:
-        for _ in range(repeat):
-            module = ir.Module.parse(str(source))
-            passes = passmanager.PassManager.parse(f"builtin.module({pipeline})")
-            passes.enable_verifier(False)
-            start = time.perf_counter()
-            passes.run(module.operation)
-            seconds.append(time.perf_counter() - start)
-    return module, statistics.median(seconds)
+        module = ir.Module.parse(str(source))
+        passes = passmanager.PassManager.parse(f"builtin.module({pipeline})")
+        passes.enable_verifier(False)
+        start = time.perf_counter()
+        passes.run(module.operation)
+        return module, time.perf_counter() - start
 
 
 def to_linalg(lowered: Any, case: models.Case) -> str:
