@@ -33,14 +33,15 @@ struct LinearExpr {
 
 class RuleBuilder {
 public:
-  explicit RuleBuilder(linalg::LinalgOp op)
-      : op(op), maps(op.getIndexingMapsArray()) {}
+  /// Fills `rule` in place, since a rule is costly to move.
+  RuleBuilder(linalg::LinalgOp op, ShardingRule &rule)
+      : op(op), maps(op.getIndexingMapsArray()), rule(rule) {}
 
-  ShardingRule build();
+  void build();
 
 private:
   void addLoopFactors();
-  DimRules mapDims(OpOperand &operand);
+  void mapDims(OpOperand &operand, DimRules &dims);
   DimRule mapCompoundDim(AffineExpr expr, int64_t extent, bool isInput);
   void addOperandsAndResults();
   void classifyLoops();
@@ -52,7 +53,7 @@ private:
 
   linalg::LinalgOp op;
   SmallVector<AffineMap> maps;
-  ShardingRule rule;
+  ShardingRule &rule;
   /// Whether the op assigns every element of every result.
   bool coversResults = true;
   /// Whether some loop revisits elements of a result.
@@ -128,16 +129,17 @@ DimRule RuleBuilder::mapCompoundDim(AffineExpr expr, int64_t extent,
   return {longest, window};
 }
 
-DimRules RuleBuilder::mapDims(OpOperand &operand) {
-  DimRules dims;
+void RuleBuilder::mapDims(OpOperand &operand, DimRules &dims) {
   llvm::SmallBitVector seen(rule.factors.size());
-  bool isInput = op.isDpsInput(&operand);
+  bool isInput = !isInit(operand);
   for (auto [expr, extent] :
        llvm::zip(maps[operand.getOperandNumber()].getResults(),
                  op.getShape(&operand))) {
     auto loop = dyn_cast<AffineDimExpr>(expr);
-    dims.push_back(loop ? DimRule(loop.getPosition())
-                        : mapCompoundDim(expr, extent, isInput));
+    if (loop)
+      dims.emplace_back(loop.getPosition());
+    else
+      dims.push_back(mapCompoundDim(expr, extent, isInput));
     if (!isInput && !loop && extent != 1)
       coversResults = false;
     // A diagonal: splitting the loop would use its axes on two dimensions.
@@ -149,18 +151,19 @@ DimRules RuleBuilder::mapDims(OpOperand &operand) {
       seen.set(factor);
     }
   }
-  return dims;
 }
 
 void RuleBuilder::addOperandsAndResults() {
   for (OpOperand &operand : op->getOpOperands()) {
-    rule.operands.push_back({&operand, mapDims(operand)});
-    if (op.isDpsInit(&operand))
-      rule.results.push_back({rule.operands.back().dims});
+    OperandRule &added = rule.operands.emplace_back();
+    added.use = &operand;
+    mapDims(operand, added.dims);
+    if (isInit(operand))
+      rule.results.emplace_back().dims = added.dims;
   }
   for (OperandRule &operand : rule.operands)
     if (!readsOperand(op, operand.use) &&
-        (coversResults || op.isDpsInput(operand.use)))
+        (coversResults || !isInit(*operand.use)))
       operand.role = OperandRole::Ignored;
 }
 
@@ -262,7 +265,7 @@ void RuleBuilder::addIndexedFactors() {
       dim = DimRule(rule.addFactor(extent, FactorKind::Indexed));
 }
 
-ShardingRule RuleBuilder::build() {
+void RuleBuilder::build() {
   addLoopFactors();
   addOperandsAndResults();
   classifyLoops();
@@ -275,7 +278,6 @@ ShardingRule RuleBuilder::build() {
   });
   if (hasCombiners && onlySums && !rule.isContraction)
     addLinearFactorIfAny(rule, op);
-  return std::move(rule);
 }
 
 /// An assertion is the one effect that may as well happen on another device.
@@ -289,11 +291,11 @@ static bool hasOnlyAssertions(Operation *op) {
 }
 
 FailureOr<ShardingRule> mw::getStructuredRule(linalg::LinalgOp op) {
-  if (op->getNumResults() == 0 || !op.hasPureTensorSemantics() ||
-      !llvm::all_of(llvm::make_pointer_range(*op.getBlock()),
-                    hasOnlyAssertions))
-    return failure();
-  return RuleBuilder(op).build();
+  FailureOr<ShardingRule> rule;
+  if (op->getNumResults() != 0 && op.hasPureTensorSemantics() &&
+      llvm::all_of(llvm::make_pointer_range(*op.getBlock()), hasOnlyAssertions))
+    RuleBuilder(op, rule.emplace()).build();
+  return rule;
 }
 
 namespace {

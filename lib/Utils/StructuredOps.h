@@ -27,6 +27,13 @@ struct Reduction {
 /// Matches result `index` of `op` if nothing else reads its running value.
 std::optional<Reduction> matchReduction(linalg::LinalgOp op, unsigned index);
 
+/// For an op on tensors. Upstream's `isDpsInit` builds an attribute each time.
+inline bool isInit(OpOperand &operand) {
+  Operation *op = operand.getOwner();
+  return operand.getOperandNumber() + op->getNumResults() >=
+         op->getNumOperands();
+}
+
 /// Whether the body reads `operand`. Upstream's `payloadUsesValueFromOperand`
 /// denies this for the init of any `linalg.map`.
 inline bool readsOperand(linalg::LinalgOp op, OpOperand *operand) {

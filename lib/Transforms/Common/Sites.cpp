@@ -42,7 +42,7 @@ bool mw::isScratch(Value value) {
     return false;
   OpOperand *use = &*value.use_begin();
   auto user = dyn_cast<linalg::LinalgOp>(use->getOwner());
-  return user && user.isDpsInit(use) && !readsOperand(user, use);
+  return user && isInit(*use) && !readsOperand(user, use);
 }
 
 namespace {
@@ -58,6 +58,7 @@ struct SiteWalker {
   FunctionOpInterface function;
   function_ref<void(Computation &&)> visitComputation;
   function_ref<void(Transfer &&)> visitTransfer;
+  function_ref<bool(Operation *)> skip;
 };
 } // namespace
 
@@ -104,6 +105,8 @@ void SiteWalker::visit(Operation *op) {
   if (!makesTensor && op->getNumRegions() == 0 &&
       llvm::none_of(op->getOperandTypes(), isTensor))
     return;
+  if (skip && skip(op))
+    return;
   auto described = dyn_cast<ShardingRuleOpInterface>(op);
   FailureOr<ShardingRule> rule =
       described ? described.getShardingRule() : FailureOr<ShardingRule>();
@@ -120,7 +123,8 @@ void SiteWalker::visit(Operation *op) {
 
 void mw::forEachSite(FunctionOpInterface function,
                      function_ref<void(Computation &&)> visitComputation,
-                     function_ref<void(Transfer &&)> visitTransfer) {
-  SiteWalker{function, visitComputation, visitTransfer}.walk(
+                     function_ref<void(Transfer &&)> visitTransfer,
+                     function_ref<bool(Operation *)> skip) {
+  SiteWalker{function, visitComputation, visitTransfer, skip}.walk(
       function.getFunctionBody());
 }

@@ -44,9 +44,12 @@ bool isScratch(Value value);
 /// Visits the sites of `function` in program order, so that a value's
 /// definition comes before its uses within a block. Ops nested in a computation
 /// are part of it, and comm actions are no sites. The IR must not change.
+/// Computations for which `skip` holds are passed over before their rule is
+/// made.
 void forEachSite(FunctionOpInterface function,
                  function_ref<void(Computation &&)> visitComputation,
-                 function_ref<void(Transfer &&)> visitTransfer);
+                 function_ref<void(Transfer &&)> visitTransfer,
+                 function_ref<bool(Operation *)> skip = nullptr);
 
 } // namespace mlir::mw
 

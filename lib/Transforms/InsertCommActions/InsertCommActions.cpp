@@ -16,6 +16,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_INSERTCOMMACTIONS
@@ -36,6 +37,7 @@ public:
 
 private:
   void findActiveValues();
+  bool losesNoAxes(Operation *op) const;
   bool isParameterOrView(Value value);
   Value getHooked(Value value, AxisSpan axes);
   void insertManualActions(ManualOp region);
@@ -103,6 +105,23 @@ void ActionInserter::findActiveValues() {
           activate(region.getArguments());
     }
   }
+}
+
+/// A quick test that holds for most ops: all that may have a gradient is
+/// sharded as the result is, and so varies along every axis that splits the op.
+bool ActionInserter::losesNoAxes(Operation *op) const {
+  if (op->getNumResults() != 1)
+    return false;
+  ShardingAttr sharding = getSharding(op->getResult(0));
+  auto isAlike = [&](Value value) {
+    return !active.contains(value) || getSharding(value) == sharding;
+  };
+  bool allAlike = llvm::all_of(op->getOperands(), isAlike);
+  if (allAlike)
+    visitUsedValuesDefinedAbove(op->getRegions(), [&](OpOperand *use) {
+      allAlike &= isAlike(use->get());
+    });
+  return allAlike;
 }
 
 bool ActionInserter::isParameterOrView(Value value) {
@@ -215,7 +234,9 @@ LogicalResult ActionInserter::run() {
         crossings.push_back({site.op, operand.use, std::move(removed)});
     }
   };
-  forEachSite(function, findCrossings, [](Transfer &&) {});
+  forEachSite(
+      function, findCrossings, [](Transfer &&) {},
+      [&](Operation *op) { return losesNoAxes(op); });
   if (!allAgree)
     return failure();
 
