@@ -42,10 +42,6 @@ static void lowerTopK(TopKOp op) {
   EinsumBuilder einsum(builder);
   TableBuilder tables(builder);
   Type i32 = builder.getI32Type();
-  auto toEntry = [&](Int number) -> Value {
-    return arith::IndexCastOp::create(builder, i32,
-                                      number.materialize(builder));
-  };
   Indexed scores{op.getScores(), {Token, Expert}};
   Indexed places = einsum.reduce(
       Combiner::Sum, {scores, {scores.tensor, {Token, Rival}}}, scores.loops,
@@ -53,7 +49,8 @@ static void lowerTopK(TopKOp op) {
         Int expert = tables.getPosition(1), rival = tables.getPosition(2);
         Int tie = (rival < expert).select(1, 0);
         Int unlessAhead = outranks(builder, in[0], in[1]).select(0, tie);
-        return toEntry(outranks(builder, in[1], in[0]).select(1, unlessAhead));
+        return tables.toEntry(
+            outranks(builder, in[1], in[0]).select(1, unlessAhead));
       });
 
   auto choose = [&](Value result, function_ref<Value(Value)> describe) {
@@ -62,7 +59,7 @@ static void lowerTopK(TopKOp op) {
     auto addIfChosen = [&](ValueRange in) {
       Value isChosen =
           arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, in[0],
-                                toEntry(tables.getPosition(1)));
+                                tables.toEntry(tables.getPosition(1)));
       Value zero = buildZero(builder, op.getLoc(), type.getElementType());
       return buildCombine(
           builder, op.getLoc(), Combiner::Sum, in[2],
@@ -73,7 +70,8 @@ static void lowerTopK(TopKOp op) {
             .tensor);
   };
   choose(op.getWeights(), [](Value score) { return score; });
-  choose(op.getIds(), [&](Value) { return toEntry(tables.getPosition(2)); });
+  choose(op.getIds(),
+         [&](Value) { return tables.toEntry(tables.getPosition(2)); });
 }
 
 /// `matrix` with rows of `fill` added, up to `length`.

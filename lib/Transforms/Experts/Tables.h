@@ -91,6 +91,9 @@ public:
   /// In the body of a Linalg op, the position along `loop`.
   Int getPosition(unsigned loop);
 
+  /// `number` as the i32 that a table holds.
+  Value toEntry(Int number);
+
   /// Ends the run unless `condition` holds.
   void require(Int condition, const Twine &message);
 
@@ -102,7 +105,6 @@ public:
 private:
   template <typename CombineOpT>
   Value reduce(int64_t length, int64_t terms, int32_t start, TermFn term);
-  Value toEntry(Int number);
   Value clamp(Int position, Value tensor);
 };
 

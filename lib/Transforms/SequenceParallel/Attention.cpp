@@ -10,6 +10,12 @@
 using namespace mlir;
 using namespace mlir::mw;
 
+Value mw::skipCasts(Value value) {
+  while (isa_and_nonnull<arith::ExtFOp, arith::TruncFOp>(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
 TypedAttr mw::getLowestLogit(Type type) {
   return FloatAttr::get(
       type, APFloat::getLargest(cast<FloatType>(type).getFloatSemantics(),

@@ -46,6 +46,9 @@ struct Attention {
   }
 };
 
+/// The float that `value` extends or rounds, or else itself.
+Value skipCasts(Value value);
+
 /// Where a row's maximum starts. It is finite, or logits that are all hidden
 /// would give inf - inf.
 TypedAttr getLowestLogit(Type type);

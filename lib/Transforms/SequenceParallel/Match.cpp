@@ -291,12 +291,6 @@ Value Matcher::fuseScalar(Value scalar, NamedOp &named, IRMapping &mapping) {
   return mapping.lookup(scalar);
 }
 
-static Value skipCasts(Value value) {
-  while (isa_and_nonnull<arith::ExtFOp, arith::TruncFOp>(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  return value;
-}
-
 /// Whether `op` divides `numerator` by `denominator`.
 static bool isQuotient(Operation &op, Value numerator, Value denominator) {
   if (isa<arith::DivFOp>(op))

@@ -52,11 +52,7 @@ static bool mayHaveGradient(SmallVector<Value> worklist) {
 
 std::optional<StringRef> mw::findRingObstacle(ImplicitLocOpBuilder &builder,
                                               Attention &attention) {
-  Value weight = attention.weight;
-  while (
-      isa_and_nonnull<arith::ExtFOp, arith::TruncFOp>(weight.getDefiningOp()))
-    weight = weight.getDefiningOp()->getOperand(0);
-  if (weight != attention.probability)
+  if (skipCasts(attention.weight) != attention.probability)
     return "its weights change after the softmax";
   ScoreCode &code = attention.code;
   if (!code.differentiate(builder, attention.logit, attention.score))
