@@ -4,6 +4,7 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   AutoShard/Candidates.cpp
   AutoShard/LimitMemory.cpp
   AutoShard/Objective.cpp
+  AutoShard/Outline.cpp
   AutoShard/Program.cpp
   AutoShard/ReshardTimes.cpp
   AutoShard/Runs.cpp

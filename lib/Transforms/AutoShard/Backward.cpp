@@ -12,6 +12,7 @@
 #include "Utils/Tensors.h"
 #include "meshwright/Dialect/Ops.h"
 #include "meshwright/Transforms/Grad.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Pass/PassManager.h"
 
@@ -118,21 +119,14 @@ static void replaceBoundary(Operation *op) {
   rewriter.replaceOp(op, value);
 }
 
-static DenseSet<const Tensor *>
-findTensorsWithGradients(const Graph &graph, FunctionOpInterface function) {
+static DenseSet<Value> findActiveValues(FunctionOpInterface function) {
   SmallVector<Value> parameters;
   for (BlockArgument argument : function.getArguments())
     if (function.getArgAttr(argument.getArgNumber(), MWDialect::paramAttrName))
       parameters.push_back(argument);
   Block &body = function.front();
-  DenseSet<Value> active = Dependencies(body).findActive(
-      parameters, body.getTerminator()->getOperand(0));
-
-  DenseSet<const Tensor *> tensors;
-  for (const Tensor &tensor : graph.tensors)
-    if (!tensor.value || active.contains(tensor.value))
-      tensors.insert(&tensor);
-  return tensors;
+  return Dependencies(body).findActive(parameters,
+                                       body.getTerminator()->getOperand(0));
 }
 
 LogicalResult Backward::analyze(const Graph &graph,
@@ -146,7 +140,10 @@ LogicalResult Backward::analyze(const Graph &graph,
   pm.addPass(createGrad({.functionName = function.getName().str()}));
   if (failed(pm.run(*module)))
     return failure();
-  withGradient = findTensorsWithGradients(graph, function);
+  active = findActiveValues(function);
+  for (const Tensor &tensor : graph.tensors)
+    if (!tensor.value || active.contains(tensor.value))
+      withGradient.insert(&tensor);
 
   // The backward pass is all that follows the loss.
   Block &body =
@@ -163,10 +160,14 @@ LogicalResult Backward::analyze(const Graph &graph,
     OfStep &backward = steps[step->index];
     addWork(backward, op, mesh);
     // An elementwise op on tensors has moved into a generic by now.
-    op->walk([&](Operation *nested) {
-      if (nested->hasAttr(forwardMark))
-        backward.remadeSlots.set();
-    });
+    if (op->hasAttr(forwardMark) ||
+        (isa<linalg::GenericOp>(op) &&
+         llvm::any_of(op->getRegion(0).getOps(), [](Operation &nested) {
+           return nested.hasAttr(forwardMark);
+         }))) {
+      backward.remadeSlots.set();
+      ++backward.numCopies;
+    }
     for (Value operand : op->getOperands()) {
       if (auto barrier = operand.getDefiningOp<BarrierOp>())
         operand =

@@ -29,6 +29,9 @@ struct Backward {
     llvm::SmallBitVector savedSlots;
     /// The slots that it makes again instead, with their reshards.
     llvm::SmallBitVector remadeSlots;
+    /// How many copies of the step it holds. Each loop or branch around the
+    /// step may add one.
+    unsigned numCopies = 0;
   };
 
   /// No backward pass at all.
@@ -41,6 +44,8 @@ struct Backward {
 
   std::vector<OfStep> steps;
   DenseSet<const Tensor *> withGradient;
+  /// The values that have a gradient, scalars among them.
+  DenseSet<Value> active;
 };
 
 } // namespace mlir::mw::search

@@ -42,7 +42,8 @@ private:
   void addSource(const Tensor &tensor);
   void addFlow(const Flow &flow);
   void addReshard(const Flow &flow, Port from, Port to, Time sourceEnd,
-                  const Use &use);
+                  const Use &use, unsigned numRepeats);
+  unsigned countRepeats(const Flow &flow, const Use &use) const;
 
   Term getBytes(RankedTensorType type, Port port);
   /// The bytes of `to` wherever it differs from `from`.
@@ -51,8 +52,6 @@ private:
   /// What the reshard holds for a moment, beyond the tensors that outlast it.
   Term getScratchBytes(RankedTensorType type, Port from, Port to,
                        bool isBackward);
-  ReshardTimes::Price getPrice(ReshardTimes::ForType &times, Holding source,
-                               Holding target, bool isBackward);
   /// Adds `scale` times `term` for each run of `block`.
   void addCost(Term term, double scale, Block *block);
   void addUsage(Term term, Time begin, Time end, double scale = 1);
@@ -69,6 +68,12 @@ private:
   Term getTerm(Quantity quantity, RankedTensorType type, Port first,
                std::optional<Port> second,
                function_ref<double(size_t row, size_t column)> getEntry);
+  /// The same for entries that derive from the price of a reshard.
+  Term getPricedTerm(
+      Quantity quantity, RankedTensorType type, Port from, Port to,
+      bool isBackward,
+      function_ref<double(ReshardTimes::Price, size_t row, size_t column)>
+          getEntry);
 
   Space &space;
   const Program &program;
@@ -132,44 +137,45 @@ Term ProblemBuilder::getCopyBytes(RankedTensorType type, Port from, Port to) {
       });
 }
 
-ReshardTimes::Price ProblemBuilder::getPrice(ReshardTimes::ForType &times,
-                                             Holding source, Holding target,
-                                             bool isBackward) {
-  if (!isBackward)
-    return times.getPrice(source.layout, target.layout);
-  if (source.gradient == target.gradient)
-    return {};
-  // The gradient of a pending sum is the same for each of its terms.
-  return times.getPrice(target.gradient, space.times.getReduced(source.layout));
+Term ProblemBuilder::getPricedTerm(
+    Quantity quantity, RankedTensorType type, Port from, Port to,
+    bool isBackward,
+    function_ref<double(ReshardTimes::Price, size_t, size_t)> getEntry) {
+  ReshardTimes::ForType &times = space.times.getFor(type);
+  SmallVector<unsigned> sources, targets;
+  return getTerm(quantity, type, from, to, [&](size_t row, size_t column) {
+    if (sources.empty()) {
+      sources = times.getKeys(*from.column, isBackward);
+      targets = times.getKeys(*to.column, isBackward);
+    }
+    return getEntry(times.getPrice(sources[row], targets[column], isBackward),
+                    row, column);
+  });
 }
 
 Term ProblemBuilder::getSeconds(RankedTensorType type, Port from, Port to,
                                 bool isBackward) {
-  ReshardTimes::ForType &times = space.times.getFor(type);
-  return getTerm(
+  return getPricedTerm(
       isBackward ? Quantity::BackwardSeconds : Quantity::ForwardSeconds, type,
-      from, to, [&](size_t row, size_t column) {
-        return getPrice(times, from[row], to[column], isBackward).seconds;
-      });
+      from, to, isBackward,
+      [](ReshardTimes::Price price, size_t, size_t) { return price.seconds; });
 }
 
 Term ProblemBuilder::getScratchBytes(RankedTensorType type, Port from, Port to,
                                      bool isBackward) {
-  ReshardTimes::ForType &times = space.times.getFor(type);
   Table fromBytes = getBytes(type, from).table,
         toBytes = getBytes(type, to).table;
-  auto getEntry = [&](size_t row, size_t column) {
-    auto [seconds, packs] = getPrice(times, from[row], to[column], isBackward);
+  auto getEntry = [&](ReshardTimes::Price price, size_t row, size_t column) {
     double source = (*fromBytes)[row], target = (*toBytes)[column];
     // Packing holds the larger shard twice. Forward, both shards are counted
     // already; backward, only the target's gradient is.
-    if (packs)
+    if (price.packs)
       return 2 * std::max(source, target) - target - (isBackward ? 0 : source);
-    return isBackward && seconds > 0 ? source : 0;
+    return isBackward && price.seconds > 0 ? source : 0;
   };
-  return getTerm(isBackward ? Quantity::BackwardScratch
-                            : Quantity::ForwardScratch,
-                 type, from, to, getEntry);
+  return getPricedTerm(isBackward ? Quantity::BackwardScratch
+                                  : Quantity::ForwardScratch,
+                       type, from, to, isBackward, getEntry);
 }
 
 void ProblemBuilder::addCost(Term term, double scale, Block *block) {
@@ -205,7 +211,7 @@ void ProblemBuilder::addUsage(Term term, Time begin, Time end, double scale) {
 //===----------------------------------------------------------------------===//
 
 /// What a step takes apart from reshards: its flops, the collectives of a
-/// manual region, halos and counts of ties.
+/// manual region, the sums of its scalars' gradients, and halos.
 void ProblemBuilder::addWork(const Step &step) {
   const ShardingRule &rule = step.rule;
 
@@ -238,10 +244,24 @@ void ProblemBuilder::addWork(const Step &step) {
       return seconds;
     });
 
+  for (auto [tensor, operand, key] :
+       llvm::zip_equal(step.operands, rule.operands, original->rule.operands)) {
+    Value scalar = operand.use->get();
+    if (tensor || !hasGradient || !program.backward.active.contains(scalar))
+      continue;
+    // Uses that lose the same axes share one sum, so each pays its part.
+    add(&key, 1.0 / scalar.getNumUses(), [&](const FactorAxes &axes) {
+      constexpr auto kind = meshwright::CollectiveKind::AllReduce;
+      AxisList removed = rule.getRemovedAxes(operand, axes);
+      return space.times.costs.estimateSeconds(
+          kind, removed,
+          getAmountSent(kind, getGroupSize(removed),
+                        getElementBytes(scalar.getType())));
+    });
+  }
+
   auto windows = program.windows.lookup(&step);
-  bool countsTies =
-      hasGradient && rule.results.front().combiner != Combiner::Sum;
-  if (windows.empty() && !countsTies)
+  if (windows.empty())
     return;
   add(nullptr, 1, [&](const FactorAxes &axes) {
     double seconds = 0;
@@ -252,30 +272,34 @@ void ProblemBuilder::addWork(const Step &step) {
                  propagation::getHaloCost(space.times.costs, step, window, axes)
                      .seconds;
     }
-    if (countsTies) {
-      LayoutId pending =
-          space.times.getId(rule.getLayout(rule.results.front(), axes));
-      seconds += space.times.getFor(result->type)
-                     .getPrice(pending, space.times.getReduced(pending))
-                     .seconds;
-    }
     return seconds;
   });
 }
 
+/// How often the backward pass repeats a reshard of `flow` for `use`. It makes
+/// the block that holds the reshard again once for each op around it, at most.
+unsigned ProblemBuilder::countRepeats(const Flow &flow, const Use &use) const {
+  const Backward::OfStep &step = program.backward.steps[use.step->index];
+  if (!step.remadeSlots[use.getSlot()])
+    return 0;
+  unsigned depth = 0;
+  for (Operation *op = Value(flow.value).getParentBlock()->getParentOp();
+       op != program.function; op = op->getParentOp())
+    ++depth;
+  return std::min(depth, std::max(step.numCopies, 1U));
+}
+
 /// Until `sourceEnd`, the tensor of `from` is there for `to` to share.
 void ProblemBuilder::addReshard(const Flow &flow, Port from, Port to,
-                                Time sourceEnd, const Use &use) {
+                                Time sourceEnd, const Use &use,
+                                unsigned numRepeats) {
   RankedTensorType type = flow.tensor->type;
   Time begin = Program::getReshardTime(*use.step);
   bool isRegathered = options.regather && use.end > program.getEnd() / 2 &&
                       program.weights.contains(flow.tensor);
   Block *block = Value(flow.value).getParentBlock();
-  bool isRepeated =
-      program.backward.steps[use.step->index].remadeSlots[use.getSlot()] &&
-      block != &FunctionOpInterface(program.function).front();
   addCost(getSeconds(type, from, to, /*isBackward=*/false),
-          isRegathered || isRepeated ? 2 : 1, block);
+          1 + std::max<unsigned>(numRepeats, isRegathered), block);
   addUsage(getScratchBytes(type, from, to, /*isBackward=*/false), begin,
            begin + 1);
   if (use.hasGradient) {
@@ -311,11 +335,13 @@ void ProblemBuilder::addFlow(const Flow &flow) {
   Time sourceEnd = sourceEnds.at(&tensor);
   if (std::optional<Port> hub = space.getHub(flow)) {
     Use all = flow.uses.front();
+    unsigned numRepeats = 0;
     for (const Use &use : flow.uses) {
+      numRepeats = std::max(numRepeats, countRepeats(flow, use));
       all.hasGradient |= use.hasGradient;
       all.end = std::max(all.end, use.end);
     }
-    addReshard(flow, from, *hub, sourceEnd, all);
+    addReshard(flow, from, *hub, sourceEnd, all, numRepeats);
     // The uses' gradients add up in the layout of the hub.
     if (all.hasGradient) {
       Time summed = program.getBackwardTime(*all.step) + 2;
@@ -326,7 +352,7 @@ void ProblemBuilder::addFlow(const Flow &flow) {
   }
   for (const Use &use : flow.uses) {
     Port to = space.getPort(use);
-    addReshard(flow, from, to, sourceEnd, use);
+    addReshard(flow, from, to, sourceEnd, use, countRepeats(flow, use));
     Time backward = program.getBackwardTime(*use.step);
     if (use.hasGradient && !Program::isView(*use.step))
       addUsage(getBytes(tensor.type, to), backward, backward + 2);

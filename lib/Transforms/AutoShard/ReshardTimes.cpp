@@ -6,7 +6,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/AutoShard/ReshardTimes.h"
-#include "Analysis/OpCosts.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -27,22 +26,43 @@ LayoutId ReshardTimes::getId(const Layout &layout) {
   return id;
 }
 
-ReshardTimes::Price ReshardTimes::ForType::getPrice(LayoutId source,
-                                                    LayoutId target) {
+SmallVector<unsigned> ReshardTimes::ForType::getKeys(ArrayRef<Holding> holdings,
+                                                     bool isBackward) {
+  return llvm::map_to_vector(holdings, [&](Holding holding) {
+    if (!isBackward)
+      holding.gradient = holding.layout;
+    return directions[isBackward].keys.get(holding);
+  });
+}
+
+ReshardTimes::Price ReshardTimes::ForType::getPrice(unsigned source,
+                                                    unsigned target,
+                                                    bool isBackward) {
   if (source == target)
     return {};
+  auto &[keys, known] = directions[isBackward];
   if (source >= known.size())
     known.resize(source + 1);
   std::vector<Price> &row = known[source];
   if (target >= row.size())
     row.resize(target + 1, {.seconds = -1});
   if (row[target].seconds < 0)
-    row[target] = times.findPrice(type, source, target);
+    row[target] = times.findPrice(type, keys[source], keys[target], isBackward);
   return row[target];
 }
 
-ReshardTimes::Time ReshardTimes::plan(ArrayRef<DimPattern> dims,
-                                      LayoutId source, LayoutId target) {
+const Outline &ReshardTimes::getOutline(ArrayRef<DimPattern> dims,
+                                        LayoutId source, LayoutId target) {
+  SmallVector<DimPattern, 8> words(dims);
+  words.push_back(
+      {summaries[source].unreduced, summaries[target].unreduced, 0});
+  words.push_back({llvm::to_underlying(layouts[source].combiner),
+                   llvm::to_underlying(layouts[target].combiner), 0});
+  StringRef key(reinterpret_cast<const char *>(words.data()),
+                words.size_in_bytes());
+  if (auto known = plans.byPattern.find(key); known != plans.byPattern.end())
+    return known->second;
+
   Layout start{{}, layouts[source].unreduced, layouts[source].combiner};
   Layout goal{{}, layouts[target].unreduced, layouts[target].combiner};
   meshwright::Shape shape;
@@ -55,27 +75,17 @@ ReshardTimes::Time ReshardTimes::plan(ArrayRef<DimPattern> dims,
   size_t numAxes =
       before.size() + subtractAxes(goal.getVaryingAxes(), before).size();
   planningWork += std::pow(4.0, static_cast<double>(numAxes) - 3);
-
-  Time time{.exchanged = llvm::SmallBitVector(dims.size())};
-  for (const auto &step : meshwright::planReshard(shape, start, goal)) {
-    if (step.elementsSent == 0)
-      continue;
-    time.latency += costs.estimateSeconds(step.kind, step.axes, 0);
-    time.perByte += step.elementsSent / costs.getLink(step.axes).bandwidth;
-    for (const auto *changes : {&step.concatAxes, &step.splitAxes})
-      for (auto [dim, axes] : llvm::enumerate(*changes))
-        if (!axes.empty())
-          time.exchanged.set(dim);
-  }
-  return time;
+  return plans.byPattern.try_emplace(key, shape, start, goal).first->second;
 }
 
 ReshardTimes::Price ReshardTimes::findPrice(RankedTensorType type,
-                                            LayoutId source, LayoutId target) {
-  const Summary &from = summaries[source], &to = summaries[target];
+                                            Holding source, Holding target,
+                                            bool isBackward) {
+  const Summary &from = summaries[source.layout],
+                &to = summaries[target.layout];
   // Each split dimension, and whether a block has several rows before it.
   SmallVector<std::pair<DimPattern, bool>, 8> split;
-  double scale = getElementBytes(type.getElementType());
+  double scale = 1;
   bool isInner = false, needsExtents = isExact;
   for (auto [dim, extent] : llvm::enumerate(type.getShape()))
     needsExtents |=
@@ -93,16 +103,22 @@ ReshardTimes::Price ReshardTimes::findPrice(RankedTensorType type,
   if (scale == 0)
     return {};
   llvm::sort(split);
-  auto key = llvm::to_vector<8>(llvm::make_first_range(split));
-  key.push_back({from.unreduced, to.unreduced,
-                 layouts[source].combiner == layouts[target].combiner});
+  const Outline &outline =
+      getOutline(llvm::to_vector<8>(llvm::make_first_range(split)),
+                 source.layout, target.layout);
 
-  auto [entry, isNew] = plans.byPattern.try_emplace(StringRef(
-      reinterpret_cast<const char *>(key.data()), key.size_in_bytes()));
-  Time &time = entry->second;
+  Type element = type.getElementType();
+  int64_t pending = isBackward ? summaries[target.gradient].unreduced : -1;
+  int64_t kept = isBackward ? summaries[source.gradient].unreduced : -1;
+  auto [entry, isNew] =
+      plans.durations.try_emplace({&outline, element, pending, kept});
+  Duration &duration = entry->second;
   if (isNew)
-    time = plan(ArrayRef(key).drop_back(), source, target);
-  return {time.latency + time.perByte * scale,
-          llvm::any_of(time.exchanged.set_bits(),
+    duration = isBackward ? outline.timeBackward(costs, element,
+                                                 plans.axisLists[pending],
+                                                 plans.axisLists[kept])
+                          : outline.timeForward(costs, element);
+  return {duration.latency + duration.transfer * scale,
+          llvm::any_of(duration.exchanged.set_bits(),
                        [&](unsigned dim) { return split[dim].second; })};
 }

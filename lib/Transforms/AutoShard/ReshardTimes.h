@@ -8,29 +8,35 @@
 #ifndef MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_RESHARDTIMES_H
 #define MESHWRIGHT_LIB_TRANSFORMS_AUTOSHARD_RESHARDTIMES_H
 
+#include "Transforms/AutoShard/Outline.h"
 #include "Transforms/Propagate/Pricing.h"
-#include "meshwright/Sharding/CostModel.h"
-#include "llvm/ADT/SmallBitVector.h"
 #include "llvm/ADT/StringMap.h"
 
 namespace mlir::mw::search {
 
 using propagation::LayoutId;
 
+/// How a tensor lies, and how its gradient does: as a use yields it, or as a
+/// source takes it for free.
+struct Holding {
+  LayoutId layout, gradient;
+
+  auto operator<=>(const Holding &) const = default;
+};
+
 /// The planner's times, by the numbers of layouts. A plan does not depend on
 /// the order of the dimensions, nor on extents that divide evenly, so a few
 /// thousand plans serve all the tensors of a model.
 class ReshardTimes {
 public:
-  struct Time {
-    double latency = 0, perByte = 0;
-    /// The dimensions of the pattern that some collective cuts or joins.
-    llvm::SmallBitVector exchanged;
-  };
   /// Planning takes most of a search's time, so its rounds share the results.
   struct Plans {
     propagation::Numbering<AxisList> axisLists;
-    llvm::StringMap<Time> byPattern;
+    llvm::StringMap<Outline> byPattern;
+    /// By plan, element type and, for a gradient, its pending axes at both
+    /// ends.
+    DenseMap<std::tuple<const Outline *, Type, int64_t, int64_t>, Duration>
+        durations;
   };
 
   /// A plan may pass through a split that is uneven although both its ends are
@@ -57,13 +63,21 @@ public:
     ForType(ReshardTimes &times, RankedTensorType type)
         : times(times), type(type) {}
 
-    Price getPrice(LayoutId source, LayoutId target);
+    /// Numbers what the prices in one direction depend on.
+    SmallVector<unsigned> getKeys(ArrayRef<Holding> holdings, bool isBackward);
+    /// Backward, the gradient goes from `target` to `source`.
+    Price getPrice(unsigned source, unsigned target, bool isBackward);
 
   private:
+    struct Direction {
+      propagation::Numbering<Holding> keys;
+      /// By source, then target; the time is negative if not known yet.
+      std::vector<std::vector<Price>> known;
+    };
+
     ReshardTimes &times;
     RankedTensorType type;
-    /// By source, then target; the time is negative if not known yet.
-    std::vector<std::vector<Price>> known;
+    std::array<Direction, 2> directions;
   };
   ForType &getFor(RankedTensorType type) {
     return byType.try_emplace(type.getAsOpaquePointer(), *this, type)
@@ -87,8 +101,10 @@ private:
   /// The axes of a split dimension before and after, and a stand-in extent.
   using DimPattern = std::array<int64_t, 3>;
 
-  Price findPrice(RankedTensorType type, LayoutId source, LayoutId target);
-  Time plan(ArrayRef<DimPattern> dims, LayoutId source, LayoutId target);
+  Price findPrice(RankedTensorType type, Holding source, Holding target,
+                  bool isBackward);
+  const Outline &getOutline(ArrayRef<DimPattern> dims, LayoutId source,
+                            LayoutId target);
 
   int64_t numDevices;
   Plans &plans;

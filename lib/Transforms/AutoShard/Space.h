@@ -25,14 +25,6 @@ namespace mlir::mw::search {
 using meshwright::solver::Assignment;
 using meshwright::solver::Variable;
 
-/// How a tensor lies, and how its gradient does: as a use yields it, or as a
-/// source takes it for free.
-struct Holding {
-  LayoutId layout, gradient;
-
-  auto operator<=>(const Holding &) const = default;
-};
-
 /// A holding for each choice of a variable. Equal columns have one address.
 using Column = std::vector<Holding>;
 

@@ -22,6 +22,7 @@ public:
   static std::optional<WireFormat> get(Type type,
                                        std::optional<Combiner> combiner);
 
+  Type getWireType() const { return wireType; }
   /// The combiner to apply to encoded elements.
   std::optional<Combiner> getCombiner() const { return wireCombiner; }
 
