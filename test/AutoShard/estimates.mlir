@@ -15,6 +15,8 @@
 // RUN: %{check}
 // REDEFINE: %{name} = scalar
 // RUN: %{check}
+// REDEFINE: %{name} = loop
+// RUN: %{check}
 
 //--- wide.mlir
 // A maximum of bf16 travels as i32.
@@ -56,5 +58,32 @@ func.func @main(%w: tensor<f32> {mw.param, mw.sharding = #mw.sharding<@mesh, []>
       %next = arith.addf %scaled, %sum : f32
       linalg.yield %next : f32
     }
+  return %loss : tensor<f32>
+}
+
+//--- loop.mlir
+// That sum is sent once, however many trips and scalar ops use the scalar.
+mw.mesh @mesh = <["x"=4]>
+!t = tensor<4096xf32>
+func.func @main(%w: tensor<f32> {mw.param, mw.sharding = #mw.sharding<@mesh, []>},
+                %x: !t {mw.sharding = #mw.sharding<@mesh, [{"x"}]>})
+    -> (tensor<f32> {mw.sharding = #mw.sharding<@mesh, []>}) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c8 = arith.constant 8 : index
+  %scale = tensor.extract %w[] : tensor<f32>
+  %last = scf.for %i = %c0 to %c8 step %c1 iter_args(%h = %x) -> !t {
+    %empty = tensor.empty() : !t
+    %next = linalg.map ins(%h : !t) outs(%empty : !t) (%element: f32, %unused: f32) {
+      %scaled = arith.mulf %element, %scale : f32
+      linalg.yield %scaled : f32
+    }
+    scf.yield %next : !t
+  }
+  %zero = arith.constant dense<0.0> : tensor<f32>
+  %sum = linalg.reduce { arith.addf } ins(%last : !t) outs(%zero : tensor<f32>) dimensions = [0]
+  %square = arith.mulf %scale, %scale : f32
+  %penalty = tensor.from_elements %square : tensor<f32>
+  %loss = arith.addf %sum, %penalty : tensor<f32>
   return %loss : tensor<f32>
 }

@@ -48,9 +48,9 @@ def measure(seed, folder, options):
     grad = seed % 2 == 1
     source = folder / f"{seed}.mlir"
     source.write_text(generate(seed, differentiable=grad, chunks=seed % 5 == 0).text)
-    propagated = compile_for_report(source, ["grad"] * grad, options)
-    limit = [f"memory-limit={math.ceil(propagated['peak_bytes'])}"] * options.tight
     try:
+        propagated = compile_for_report(source, ["grad"] * grad, options)
+        limit = [f"memory-limit={math.ceil(propagated['peak_bytes'])}"] * options.tight
         searched = compile_for_report(source, ["auto", *["grad"] * grad, *limit], options)
     except subprocess.TimeoutExpired:
         return None

@@ -38,7 +38,13 @@ public:
 
 private:
   bool hasGivenUp() const { return space.times.getPlanningWork() > maxPlans; }
+  bool hasGradient(const Step &step) const {
+    return llvm::any_of(step.results, [&](const Tensor *result) {
+      return program.backward.withGradient.contains(result);
+    });
+  }
   void addWork(const Step &step);
+  void addScalarGradients();
   void addSource(const Tensor &tensor);
   void addFlow(const Flow &flow);
   void addReshard(const Flow &flow, Port from, Port to, Time sourceEnd,
@@ -211,15 +217,13 @@ void ProblemBuilder::addUsage(Term term, Time begin, Time end, double scale) {
 //===----------------------------------------------------------------------===//
 
 /// What a step takes apart from reshards: its flops, the collectives of a
-/// manual region, the sums of its scalars' gradients, and halos.
+/// manual region, and halos.
 void ProblemBuilder::addWork(const Step &step) {
   const ShardingRule &rule = step.rule;
 
-  const Tensor *result = step.results.empty() ? nullptr : step.results.front();
-  bool hasGradient = program.backward.withGradient.contains(result);
   const Step *original = program.originals.lookup(&step);
   auto add = [&](const void *what, double scale, auto getEntry) {
-    Table &table = workTables[{original, what, hasGradient}];
+    Table &table = workTables[{original, what, hasGradient(step)}];
     if (!table) {
       auto entries = llvm::map_range(space.getSplits(step), getEntry);
       table = makeTable({entries.begin(), entries.end()});
@@ -244,22 +248,6 @@ void ProblemBuilder::addWork(const Step &step) {
       return seconds;
     });
 
-  for (auto [tensor, operand, key] :
-       llvm::zip_equal(step.operands, rule.operands, original->rule.operands)) {
-    Value scalar = operand.use->get();
-    if (tensor || !hasGradient || !program.backward.active.contains(scalar))
-      continue;
-    // Uses that lose the same axes share one sum, so each pays its part.
-    add(&key, 1.0 / scalar.getNumUses(), [&](const FactorAxes &axes) {
-      constexpr auto kind = meshwright::CollectiveKind::AllReduce;
-      AxisList removed = rule.getRemovedAxes(operand, axes);
-      return space.times.costs.estimateSeconds(
-          kind, removed,
-          getAmountSent(kind, getGroupSize(removed),
-                        getElementBytes(scalar.getType())));
-    });
-  }
-
   auto windows = program.windows.lookup(&step);
   if (windows.empty())
     return;
@@ -274,6 +262,37 @@ void ProblemBuilder::addWork(const Step &step) {
     }
     return seconds;
   });
+}
+
+/// A scalar's gradient is summed where the scalar is made, over the axes that
+/// split its users.
+void ProblemBuilder::addScalarGradients() {
+  using Read = std::pair<const Step *, const OperandRule *>;
+  llvm::MapVector<Value, SmallVector<Read, 1>> readsByScalar;
+  for (const Step *step : program.originals.keys())
+    if (!step->isTransfer && hasGradient(*step))
+      for (auto [tensor, operand] :
+           llvm::zip_equal(step->operands, step->rule.operands))
+        if (!tensor && program.backward.active.contains(operand.use->get()))
+          readsByScalar[operand.use->get()].emplace_back(step, &operand);
+
+  constexpr auto kind = meshwright::CollectiveKind::AllReduce;
+  for (auto &[scalar, reads] : readsByScalar) {
+    for (auto [step, operand] : reads) {
+      std::vector<double> seconds;
+      for (const FactorAxes &axes : space.getSplits(*step)) {
+        AxisList removed = step->rule.getRemovedAxes(*operand, axes);
+        seconds.push_back(space.times.costs.estimateSeconds(
+            kind, removed,
+            getAmountSent(kind, getGroupSize(removed),
+                          getElementBytes(scalar.getType()))));
+      }
+      // Users that are split alike share one sum, so each pays its part.
+      addCost(
+          {space.getVariable(*step), Term::none, makeTable(std::move(seconds))},
+          1 / static_cast<double>(reads.size()), scalar.getParentBlock());
+    }
+  }
 }
 
 /// How often the backward pass repeats a reshard of `flow` for `use`. It makes
@@ -408,6 +427,7 @@ std::optional<Objective> ProblemBuilder::build() && {
   for (const Step *step : program.originals.keys())
     if (!step->isTransfer)
       addWork(*step);
+  addScalarGradients();
   for (const Flow &flow : program.flows)
     addFlow(flow);
   for (const Tensor &tensor : program.graph.tensors)
