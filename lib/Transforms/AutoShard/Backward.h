@@ -42,6 +42,13 @@ struct Backward {
   LogicalResult analyze(const Graph &graph, FunctionOpInterface function,
                         MeshOp mesh);
 
+  /// Whether a gradient reaches any result of `step`.
+  bool hasGradient(const Step &step) const {
+    return llvm::any_of(step.results, [&](const Tensor *result) {
+      return withGradient.contains(result);
+    });
+  }
+
   std::vector<OfStep> steps;
   DenseSet<const Tensor *> withGradient;
   /// The values that have a gradient, scalars among them.

@@ -38,11 +38,6 @@ public:
 
 private:
   bool hasGivenUp() const { return space.times.getPlanningWork() > maxPlans; }
-  bool hasGradient(const Step &step) const {
-    return llvm::any_of(step.results, [&](const Tensor *result) {
-      return program.backward.withGradient.contains(result);
-    });
-  }
   void addWork(const Step &step);
   void addScalarGradients();
   void addSource(const Tensor &tensor);
@@ -223,7 +218,8 @@ void ProblemBuilder::addWork(const Step &step) {
 
   const Step *original = program.originals.lookup(&step);
   auto add = [&](const void *what, double scale, auto getEntry) {
-    Table &table = workTables[{original, what, hasGradient(step)}];
+    Table &table =
+        workTables[{original, what, program.backward.hasGradient(step)}];
     if (!table) {
       auto entries = llvm::map_range(space.getSplits(step), getEntry);
       table = makeTable({entries.begin(), entries.end()});
@@ -270,7 +266,7 @@ void ProblemBuilder::addScalarGradients() {
   using Read = std::pair<const Step *, const OperandRule *>;
   llvm::MapVector<Value, SmallVector<Read, 1>> readsByScalar;
   for (const Step *step : program.originals.keys())
-    if (!step->isTransfer && hasGradient(*step))
+    if (!step->isTransfer && program.backward.hasGradient(*step))
       for (auto [tensor, operand] :
            llvm::zip_equal(step->operands, step->rule.operands))
         if (!tensor && program.backward.active.contains(operand.use->get()))

@@ -100,9 +100,6 @@ void Program::findFlows() {
   auto isWeight = [&](const Tensor *tensor) {
     return weights.contains(tensor);
   };
-  auto hasGradient = [&](const Tensor *tensor) {
-    return backward.withGradient.contains(tensor);
-  };
 
   DenseMap<Value, size_t> flowNumbers;
   for (const Step *step : originals.keys()) {
@@ -127,7 +124,8 @@ void Program::findFlows() {
       uses.push_back(
           {step,
            {static_cast<unsigned>(index)},
-           hasGradient(tensor) && llvm::any_of(step->results, hasGradient) &&
+           backward.withGradient.contains(tensor) &&
+               backward.hasGradient(*step) &&
                operand.role != OperandRole::Ignored &&
                !operand.use->getOwner()->getParentOfType<CustomGradientOp>()});
     }
