@@ -24,7 +24,7 @@ add_custom_target(check-meshwright
   DEPENDS meshwright-test-depends
   USES_TERMINAL)
 
-add_subdirectory(Ranks)
+add_subdirectory(Launcher)
 if(MESHWRIGHT_HAS_CUDA)
   add_subdirectory(Cuda/Mock)
 endif()

@@ -81,7 +81,7 @@ if config.has_mpi and shutil.which("mpirun"):
     variables = " ".join(f"OMPI_{name}={value}" for name, value in settings.items())
     prefix = f"env {variables}"
     if "network-namespaces" in config.available_features:
-        prefix = f"{config.test_source_root}/Ranks/Inputs/on_loopback.sh {prefix}"
+        prefix = f"{config.test_source_root}/Launcher/Inputs/on_loopback.sh {prefix}"
     config.substitutions.append(("%mpi-env", prefix))
 
 if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") > 15e9:

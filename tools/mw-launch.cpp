@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Execution/Run.h"
+#include "Launcher/Run.h"
 
 #include <algorithm>
 #include <filesystem>

@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "CAPI/ShardedTensor.h"
-#include "Execution/Words.h"
+#include "Launcher/Words.h"
 
 #include <algorithm>
 

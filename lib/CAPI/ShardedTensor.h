@@ -8,7 +8,7 @@
 #ifndef MESHWRIGHT_LIB_CAPI_SHARDEDTENSOR_H
 #define MESHWRIGHT_LIB_CAPI_SHARDEDTENSOR_H
 
-#include "Execution/Program.h"
+#include "Launcher/Program.h"
 
 namespace meshwright::execution {
 

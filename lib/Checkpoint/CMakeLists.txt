@@ -13,6 +13,6 @@ add_meshwright_library(MeshwrightCheckpoint
   StagedOutput.cpp
   TorchFiles.cpp
   Writer.cpp
-  LINK MeshwrightRuntime
+  LINK MeshwrightTensorIO
 )
 target_link_libraries(MeshwrightCheckpoint PRIVATE nlohmann_json::nlohmann_json)

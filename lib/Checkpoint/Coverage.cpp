@@ -14,7 +14,7 @@
 #include "Checkpoint/Files.h"
 #include "Checkpoint/Read.h"
 #include "Checkpoint/SliceText.h"
-#include "Runtime/Elements.h"
+#include "TensorIO/Elements.h"
 
 #include <algorithm>
 #include <set>

@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Checkpoint/Files.h"
-#include "Runtime/Streams.h"
+#include "Support/Streams.h"
 
 #include <algorithm>
 #include <fcntl.h>

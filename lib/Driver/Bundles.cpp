@@ -7,7 +7,7 @@
 
 #include "Driver/Bundles.h"
 #include "Driver/Update.h"
-#include "Execution/Manifest.h"
+#include "Launcher/Manifest.h"
 #include "Utils/RuntimeCalls.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"

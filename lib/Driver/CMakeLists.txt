@@ -9,5 +9,5 @@ add_meshwright_library(MeshwrightRun USES_MLIR
   Compile.cpp
   Run.cpp
   Update.cpp
-  LINK MeshwrightDriver MeshwrightExecution MeshwrightJit
+  LINK MeshwrightDriver MeshwrightLauncher MeshwrightJit
 )

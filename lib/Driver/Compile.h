@@ -8,7 +8,7 @@
 #ifndef MESHWRIGHT_LIB_DRIVER_COMPILE_H
 #define MESHWRIGHT_LIB_DRIVER_COMPILE_H
 
-#include "Execution/Program.h"
+#include "Launcher/Program.h"
 #include "Target/Jit.h"
 #include "meshwright/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

@@ -8,7 +8,7 @@
 #include "Driver/Run.h"
 #include "Driver/Bundles.h"
 #include "Driver/Source.h"
-#include "Execution/Manifest.h"
+#include "Launcher/Manifest.h"
 #include "meshwright/Driver/Registration.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/ScopeExit.h"

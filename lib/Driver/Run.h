@@ -8,7 +8,7 @@
 #ifndef MESHWRIGHT_LIB_DRIVER_RUN_H
 #define MESHWRIGHT_LIB_DRIVER_RUN_H
 
-#include "Execution/Run.h"
+#include "Launcher/Run.h"
 #include "meshwright/Transforms/Passes.h"
 
 namespace mlir::mw {

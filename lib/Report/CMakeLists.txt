@@ -23,6 +23,6 @@ add_meshwright_library(MeshwrightReport USES_MLIR
   ReportPass.cpp
   Table.cpp
   Timeline.cpp
-  LINK MeshwrightAnalysis MeshwrightRuntime
+  LINK MeshwrightAnalysis MeshwrightSupport
 )
 target_include_directories(MeshwrightReport PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

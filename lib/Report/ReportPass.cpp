@@ -7,7 +7,7 @@
 
 #include "Analysis/GatherLimit.h"
 #include "Report/Report.h"
-#include "Runtime/OutputFile.h"
+#include "Support/OutputFile.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Report/Passes.h"
 #include "mlir/IR/BuiltinOps.h"

@@ -1,19 +1,10 @@
 add_meshwright_library(MeshwrightRuntime
   Activities.cpp
   Call.cpp
-  Compare.cpp
   Device.cpp
-  Elements.cpp
   EntryPoints.cpp
   HostDevice.cpp
-  HostMemory.cpp
-  HostTensor.cpp
   Library.cpp
-  OutputFile.cpp
-  Safetensors.cpp
-  SafetensorsHeader.cpp
-  Shards.cpp
-  TensorFile.cpp
   Process/Cluster.cpp
   Process/Placement.cpp
   Process/PrivateNetwork.cpp
@@ -22,7 +13,7 @@ add_meshwright_library(MeshwrightRuntime
   Threads/Launch.cpp
   Threads/Transfer.cpp
   Threads/World.cpp
-  LINK MeshwrightSharding Threads::Threads ${CMAKE_DL_LIBS}
+  LINK MeshwrightTensorIO Threads::Threads ${CMAKE_DL_LIBS}
 )
 target_link_libraries(MeshwrightRuntime PRIVATE nlohmann_json::nlohmann_json)
 

@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Runtime/HostDevice.h"
-#include "Runtime/HostMemory.h"
+#include "Support/HostMemory.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,12 +1,9 @@
 add_meshwright_unittest(MeshwrightRuntimeTests
   CollectivesTest.cpp
-  FilesTest.cpp
-  HostTensorTest.cpp
   LaunchTest.cpp
   MisuseTest.cpp
   NcclHeaderTest.cpp
   PlacementTest.cpp
-  ShardsTest.cpp
   LINK MeshwrightRuntime
 )
 

@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Runtime/Mpi/Transport.h"
-#include "Runtime/Elements.h"
+#include "TensorIO/Elements.h"
 
 #include <algorithm>
 #include <cstdlib>

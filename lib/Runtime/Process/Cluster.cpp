@@ -7,7 +7,7 @@
 
 #include "Runtime/Process/Cluster.h"
 #include "Runtime/Activities.h"
-#include "Runtime/HostMemory.h"
+#include "Support/HostMemory.h"
 
 #include <algorithm>
 #include <cstring>

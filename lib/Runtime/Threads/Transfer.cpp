@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Runtime/Threads/Transfer.h"
-#include "Runtime/Elements.h"
+#include "TensorIO/Elements.h"
 
 #include <algorithm>
 

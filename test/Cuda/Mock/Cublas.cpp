@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Gpu.h"
-#include "Runtime/Half.h"
+#include "TensorIO/Half.h"
 
 #include <algorithm>
 #include <cstring>

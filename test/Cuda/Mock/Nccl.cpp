@@ -12,7 +12,7 @@
 
 #include "Gpu.h"
 #include "Runtime/Call.h"
-#include "Runtime/Elements.h"
+#include "TensorIO/Elements.h"
 
 #include <algorithm>
 #include <atomic>

@@ -10,7 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Ptx.h"
-#include "Runtime/Half.h"
+#include "TensorIO/Half.h"
 
 #include <algorithm>
 #include <cfenv>

@@ -1,0 +1,4 @@
+add_meshwright_library(MeshwrightSupport
+  HostMemory.cpp
+  OutputFile.cpp
+)

@@ -1,0 +1,22 @@
+//===- HostMemory.h - How much memory this process can use ------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_SUPPORT_HOSTMEMORY_H
+#define MESHWRIGHT_LIB_SUPPORT_HOSTMEMORY_H
+
+#include <cstdint>
+
+namespace meshwright::runtime {
+
+/// The physical memory in bytes, or the container's limit if that is lower.
+/// Linux grants larger requests and then kills the process that uses them, so
+/// a successful allocation alone proves nothing.
+uint64_t getHostMemorySize();
+
+} // namespace meshwright::runtime
+
+#endif // MESHWRIGHT_LIB_SUPPORT_HOSTMEMORY_H

@@ -1,0 +1,6 @@
+add_meshwright_unittest(MeshwrightTensorIOTests
+  FilesTest.cpp
+  HostTensorTest.cpp
+  ShardsTest.cpp
+  LINK MeshwrightTensorIO
+)
