@@ -1,8 +1,12 @@
 add_meshwright_library(MeshwrightAnalysis USES_MLIR
+  Activity.cpp
   Explanations.cpp
   GatherLimit.cpp
+  NcclForms.cpp
   OpCosts.cpp
   PeakMemory.cpp
+  Sites.cpp
   StepCost.cpp
-  LINK MeshwrightDialect MeshwrightUtils
+  Variance.cpp
+  LINK MeshwrightBuilders
 )

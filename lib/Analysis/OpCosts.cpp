@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/OpCosts.h"
-#include "Utils/StructuredOps.h"
+#include "Builders/StructuredOps.h"
 #include "meshwright/Dialect/RaggedOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 

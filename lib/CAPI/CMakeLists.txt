@@ -5,7 +5,7 @@ add_meshwright_library(MeshwrightCAPI USES_MLIR
   Execution.cpp
   Passes.cpp
   ShardedTensor.cpp
-  LINK MeshwrightRun
+  LINK MeshwrightJit
 )
 
 # For any other: one shared library, with the core of MLIR's C API, which libMLIR

@@ -7,7 +7,7 @@
 
 #include "meshwright-c/Execution.h"
 #include "CAPI/ShardedTensor.h"
-#include "Driver/Compile.h"
+#include "Jit/Compile.h"
 #include "Launcher/Inputs.h"
 #include "Launcher/Reports.h"
 #include "meshwright/Dialect/Annotations.h"

@@ -8,7 +8,7 @@
 #ifndef MESHWRIGHT_LIB_CONVERSION_DEVICESTATE_H
 #define MESHWRIGHT_LIB_CONVERSION_DEVICESTATE_H
 
-#include "Utils/RuntimeCalls.h"
+#include "Builders/RuntimeCalls.h"
 #include "meshwright/Dialect/Ops.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/ADT/SetVector.h"

@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Combiners.h"
-#include "Utils/Padding.h"
-#include "Utils/Scalars.h"
-#include "Utils/Tensors.h"
+#include "Builders/Padding.h"
+#include "Builders/Scalars.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Conversion/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

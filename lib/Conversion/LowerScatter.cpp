@@ -7,8 +7,8 @@
 
 #include "Conversion/LowerScatter.h"
 #include "Dialect/Combiners.h"
-#include "Utils/Padding.h"
-#include "Utils/Tensors.h"
+#include "Builders/Padding.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

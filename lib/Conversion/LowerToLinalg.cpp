@@ -6,11 +6,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/LowerScatter.h"
-#include "Utils/Accumulators.h"
-#include "Utils/Lookups.h"
-#include "Utils/Scalars.h"
-#include "Utils/StructuredOps.h"
-#include "Utils/Tensors.h"
+#include "Builders/Accumulators.h"
+#include "Builders/Lookups.h"
+#include "Builders/Scalars.h"
+#include "Builders/StructuredOps.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/Ops.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

@@ -6,8 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/DeviceState.h"
-#include "Utils/NcclForms.h"
-#include "Utils/Tensors.h"
+#include "Analysis/NcclForms.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/AsyncOps.h"
 #include "meshwright/Dialect/RaggedOps.h"

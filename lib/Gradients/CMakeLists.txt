@@ -14,5 +14,5 @@ add_meshwright_library(MeshwrightGradients USES_MLIR
   Registration.cpp
   SCF.cpp
   Tensor.cpp
-  LINK MeshwrightDialect MeshwrightUtils
+  LINK MeshwrightDialect MeshwrightBuilders
 )

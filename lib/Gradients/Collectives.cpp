@@ -15,7 +15,7 @@
 #include "Gradients/Cotangents.h"
 #include "Gradients/Models.h"
 #include "Gradients/PendingReductions.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/RaggedOps.h"
 

@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Gradients/Cotangents.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

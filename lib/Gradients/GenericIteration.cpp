@@ -8,8 +8,8 @@
 #include "Dialect/Combiners.h"
 #include "Gradients/Cotangents.h"
 #include "Gradients/Iteration.h"
-#include "Utils/StructuredOps.h"
-#include "Utils/Tensors.h"
+#include "Builders/StructuredOps.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 

@@ -7,7 +7,7 @@
 
 #include "Gradients/Cotangents.h"
 #include "Gradients/Models.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"

@@ -7,8 +7,8 @@
 
 #include "Gradients/Iteration.h"
 #include "Gradients/Cotangents.h"
-#include "Utils/StructuredOps.h"
-#include "Utils/Tensors.h"
+#include "Builders/StructuredOps.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"

@@ -14,7 +14,7 @@
 #define MESHWRIGHT_LIB_GRADIENTS_ITERATION_H
 
 #include "Gradients/Formula.h"
-#include "Utils/Padding.h"
+#include "Builders/Padding.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
 namespace mlir::mw {

@@ -13,7 +13,7 @@
 
 #include "Gradients/Linalg.h"
 #include "Gradients/Cotangents.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;

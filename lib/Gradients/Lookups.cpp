@@ -13,7 +13,7 @@
 
 #include "Gradients/Cotangents.h"
 #include "Gradients/Linalg.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -14,7 +14,7 @@
 #include "Gradients/PendingReductions.h"
 #include "Gradients/Cotangents.h"
 #include "Gradients/Reductions.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;

@@ -8,7 +8,7 @@
 #include "Gradients/Reductions.h"
 #include "Dialect/Combiners.h"
 #include "Gradients/Cotangents.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;

@@ -9,7 +9,7 @@
 #define MESHWRIGHT_LIB_GRADIENTS_REDUCTIONS_H
 
 #include "Gradients/Iteration.h"
-#include "Utils/StructuredOps.h"
+#include "Builders/StructuredOps.h"
 
 namespace mlir::mw {
 

@@ -11,5 +11,5 @@ add_meshwright_library(MeshwrightRules USES_MLIR
   Tensor.cpp
   TensorSlices.cpp
   Tosa.cpp
-  LINK MeshwrightDialect MeshwrightUtils
+  LINK MeshwrightDialect MeshwrightBuilders
 )

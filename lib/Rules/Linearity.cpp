@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Rules/Linearity.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/TypeUtilities.h"

@@ -8,7 +8,7 @@
 #ifndef MESHWRIGHT_LIB_RULES_MODELS_H
 #define MESHWRIGHT_LIB_RULES_MODELS_H
 
-#include "Utils/Padding.h"
+#include "Builders/Padding.h"
 #include "meshwright/Dialect/ShardingInterfaces.h"
 
 namespace mlir::mw {

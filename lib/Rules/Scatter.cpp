@@ -7,7 +7,7 @@
 
 #include "Dialect/Combiners.h"
 #include "Rules/Models.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Dialect/ScatterOps.h"
 #include "mlir/IR/TypeUtilities.h"
 

@@ -8,7 +8,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "Rules/Linearity.h"
 #include "Rules/Models.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 
 using namespace mlir;
 using namespace mlir::mw;

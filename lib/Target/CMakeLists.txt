@@ -11,13 +11,5 @@ add_meshwright_library(MeshwrightTarget USES_MLIR
   Cuda/LowerToGemm.cpp
   Cuda/OffloadKernels.cpp
   Cuda/StageHostAccesses.cpp
-  LINK MeshwrightUtils
-)
-
-add_meshwright_library(MeshwrightJit USES_MLIR
-  Jit.cpp
-  Objects.cpp
-  SharedLibrary.cpp
-  Cuda/Ptx.cpp
-  LINK MeshwrightTarget
+  LINK MeshwrightBuilders
 )

@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Target/Kernels.h"
-#include "Utils/RuntimeCalls.h"
+#include "Builders/RuntimeCalls.h"
 #include "meshwright/Target/Passes.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ComplexToLLVM/ComplexToLLVM.h"

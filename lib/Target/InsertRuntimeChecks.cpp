@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Utils/RuntimeCalls.h"
-#include "Utils/Tensors.h"
+#include "Builders/RuntimeCalls.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Target/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"

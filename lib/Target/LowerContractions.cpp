@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Target/Products.h"
-#include "Utils/RuntimeCalls.h"
+#include "Builders/RuntimeCalls.h"
 #include "meshwright/Target/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"

@@ -7,7 +7,7 @@
 
 #include "Target/Products.h"
 
-#include "Utils/StructuredOps.h"
+#include "Builders/StructuredOps.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"

@@ -21,7 +21,6 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   Common/FactorAxes.cpp
   Common/Functions.cpp
   Common/Halo.cpp
-  Common/Sites.cpp
   Experts/Exchange.cpp
   Experts/GroupedMatmul.cpp
   Experts/LowerExperts.cpp
@@ -31,7 +30,6 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   Experts/Rows.cpp
   Experts/Tables.cpp
   ExplainRules.cpp
-  Grad/Activity.cpp
   Grad/Grad.cpp
   Grad/Normalize.cpp
   Grad/Regather.cpp
@@ -55,7 +53,6 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   LimitGathers.cpp
   Manual/Emulate.cpp
   Manual/Regions.cpp
-  Manual/Variance.cpp
   OptimizeComm/Chains.cpp
   OptimizeComm/OptimizeComm.cpp
   OptimizeComm/Sink.cpp
@@ -103,5 +100,5 @@ add_meshwright_library(MeshwrightTransforms USES_MLIR
   VerifySpmd/Tensors.cpp
   VerifySpmd/VerifySpmd.cpp
   LINK MeshwrightAnalysis MeshwrightDialect MeshwrightGradients MeshwrightSolver
-    MeshwrightUtils
+    MeshwrightBuilders
 )

@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Common/Sites.h"
+#include "Analysis/Sites.h"
 #include "meshwright/Transforms/Passes.h"
 #include "mlir/IR/BuiltinOps.h"
 

@@ -7,9 +7,9 @@
 
 #include "Program.h"
 #include "Dialect/Chunks.h"
-#include "Driver/Compile.h"
+#include "Jit/Compile.h"
 #include "Driver/Source.h"
-#include "Driver/Update.h"
+#include "Jit/Update.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Driver/Registration.h"
 #include "mlir/Parser/Parser.h"

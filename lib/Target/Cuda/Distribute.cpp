@@ -14,7 +14,7 @@
 #include "Target/Cuda/Distribute.h"
 
 #include "Target/Kernels.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

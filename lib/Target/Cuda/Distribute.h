@@ -8,7 +8,7 @@
 #ifndef MESHWRIGHT_LIB_TARGET_CUDA_DISTRIBUTE_H
 #define MESHWRIGHT_LIB_TARGET_CUDA_DISTRIBUTE_H
 
-#include "Utils/RuntimeCalls.h"
+#include "Builders/RuntimeCalls.h"
 
 namespace mlir::mw {
 

@@ -12,8 +12,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Target/Products.h"
-#include "Utils/RuntimeCalls.h"
-#include "Utils/Tensors.h"
+#include "Builders/RuntimeCalls.h"
+#include "Builders/Tensors.h"
 #include "meshwright-c/Nccl.h"
 #include "meshwright/Target/Passes.h"
 

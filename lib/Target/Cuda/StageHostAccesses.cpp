@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Utils/RuntimeCalls.h"
+#include "Builders/RuntimeCalls.h"
 #include "meshwright/Target/Passes.h"
 
 #include "mlir/Conversion/LLVMCommon/Pattern.h"

@@ -7,9 +7,9 @@
 
 #include "Transforms/AutoShard/Backward.h"
 #include "Transforms/Common/Functions.h"
-#include "Transforms/Grad/Activity.h"
+#include "Analysis/Activity.h"
 #include "Transforms/Manual/Regions.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Dialect/Ops.h"
 #include "meshwright/Transforms/Grad.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Chunks/Signature.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Transforms/Chunks.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -8,7 +8,7 @@
 #include "Transforms/Chunks/Signature.h"
 #include "Transforms/Chunks/Flow.h"
 #include "Transforms/Prepare/Prepare.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 
 using namespace mlir;
 using namespace mlir::mw;

@@ -11,7 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Chunks/Flow.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 

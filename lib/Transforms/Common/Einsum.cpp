@@ -8,7 +8,7 @@
 #include "Transforms/Common/Einsum.h"
 #include "Dialect/Combiners.h"
 #include "Gradients/Cotangents.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
 using namespace mlir;

@@ -8,7 +8,7 @@
 #ifndef MESHWRIGHT_LIB_TRANSFORMS_COMMON_FACTORAXES_H
 #define MESHWRIGHT_LIB_TRANSFORMS_COMMON_FACTORAXES_H
 
-#include "Transforms/Common/Sites.h"
+#include "Analysis/Sites.h"
 #include "meshwright/Sharding/CostModel.h"
 
 namespace mlir::mw {

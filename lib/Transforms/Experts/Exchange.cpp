@@ -7,7 +7,7 @@
 
 #include "Transforms/Common/Einsum.h"
 #include "Transforms/Experts/Dispatch.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Dialect/RaggedOps.h"
 
 using namespace mlir;

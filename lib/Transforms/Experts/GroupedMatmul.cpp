@@ -8,7 +8,7 @@
 #include "Transforms/Common/CustomGradient.h"
 #include "Transforms/Common/Einsum.h"
 #include "Transforms/Experts/Rows.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;

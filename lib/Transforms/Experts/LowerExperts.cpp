@@ -9,7 +9,7 @@
 #include "Transforms/Common/Einsum.h"
 #include "Transforms/Experts/Dispatch.h"
 #include "Transforms/Prepare/Prepare.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Transforms/Layouts.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Experts/Dispatch.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 
 using namespace mlir;
 using namespace mlir::mw;

@@ -7,7 +7,7 @@
 
 #include "Transforms/Common/Einsum.h"
 #include "Transforms/Experts/Dispatch.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 
 using namespace mlir;
 using namespace mlir::mw;

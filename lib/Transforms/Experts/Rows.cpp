@@ -8,7 +8,7 @@
 #include "Transforms/Experts/Rows.h"
 #include "Transforms/Common/CustomGradient.h"
 #include "Transforms/Common/Einsum.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 
 using namespace mlir;
 using namespace mlir::mw;

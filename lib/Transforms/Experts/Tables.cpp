@@ -7,7 +7,7 @@
 
 #include "Transforms/Experts/Tables.h"
 #include "Transforms/Common/Einsum.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 

@@ -8,7 +8,7 @@
 #include "Transforms/Grad/Normalize.h"
 #include "Gradients/Linalg.h"
 #include "Transforms/Prepare/Prepare.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/AsyncOps.h"
 #include "meshwright/Dialect/RaggedOps.h"

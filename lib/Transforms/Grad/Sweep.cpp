@@ -7,7 +7,7 @@
 
 #include "Transforms/Grad/Sweep.h"
 #include "Gradients/Cotangents.h"
-#include "Transforms/Grad/Activity.h"
+#include "Analysis/Activity.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"

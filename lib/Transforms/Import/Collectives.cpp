@@ -10,7 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Import/Importer.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"

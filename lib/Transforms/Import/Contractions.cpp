@@ -6,8 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Import/Importer.h"
-#include "Utils/StructuredOps.h"
-#include "Utils/Tensors.h"
+#include "Builders/StructuredOps.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -7,7 +7,7 @@
 
 #include "Transforms/Import/ForeignOp.h"
 #include "Dialect/Combiners.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"

@@ -11,7 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Import/Importer.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -6,8 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Import/Importer.h"
-#include "Utils/Padding.h"
-#include "Utils/Tensors.h"
+#include "Builders/Padding.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Dialect/ScatterOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -11,7 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Import/Importer.h"
-#include "Utils/Scalars.h"
+#include "Builders/Scalars.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/CallInterfaces.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"

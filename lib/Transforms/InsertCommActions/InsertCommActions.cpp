@@ -9,7 +9,7 @@
 #include "Transforms/Common/FactorAxes.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Manual/Regions.h"
-#include "Transforms/Manual/Variance.h"
+#include "Analysis/Variance.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Transforms/Passes.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

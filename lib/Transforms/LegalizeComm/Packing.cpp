@@ -6,8 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/LegalizeComm/Packing.h"
-#include "Utils/Scalars.h"
-#include "Utils/Tensors.h"
+#include "Builders/Scalars.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"

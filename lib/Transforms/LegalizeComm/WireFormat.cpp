@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/LegalizeComm/WireFormat.h"
-#include "Utils/NcclForms.h"
-#include "Utils/Scalars.h"
-#include "Utils/Tensors.h"
+#include "Analysis/NcclForms.h"
+#include "Builders/Scalars.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;

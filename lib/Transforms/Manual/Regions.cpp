@@ -7,8 +7,8 @@
 
 #include "Transforms/Manual/Regions.h"
 #include "Transforms/Common/Functions.h"
-#include "Transforms/Manual/Variance.h"
-#include "Utils/Tensors.h"
+#include "Analysis/Variance.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/RegionUtils.h"

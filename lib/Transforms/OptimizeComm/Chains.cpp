@@ -6,8 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/OptimizeComm/Rewrites.h"
-#include "Utils/NcclForms.h"
-#include "Utils/Tensors.h"
+#include "Analysis/NcclForms.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Dialect/Provenance.h"
 #include "meshwright/Sharding/CostModel.h"
 

@@ -7,7 +7,7 @@
 
 #include "meshwright/Transforms/OptimizeComm.h"
 #include "Transforms/OptimizeComm/Rewrites.h"
-#include "Utils/NcclForms.h"
+#include "Analysis/NcclForms.h"
 #include "meshwright/Dialect/AsyncOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

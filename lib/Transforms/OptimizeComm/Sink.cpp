@@ -7,7 +7,7 @@
 
 #include "Analysis/OpCosts.h"
 #include "Transforms/OptimizeComm/Rewrites.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Dialect/ShardingInterfaces.h"
 
 using namespace mlir;

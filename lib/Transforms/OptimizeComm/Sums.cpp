@@ -7,8 +7,8 @@
 
 #include "Dialect/Combiners.h"
 #include "Transforms/OptimizeComm/Rewrites.h"
-#include "Utils/NcclForms.h"
-#include "Utils/Tensors.h"
+#include "Analysis/NcclForms.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -12,8 +12,8 @@
 
 #include "Transforms/Partition/Windows.h"
 #include "Transforms/Common/Halo.h"
-#include "Utils/Padding.h"
-#include "Utils/Tensors.h"
+#include "Builders/Padding.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

@@ -12,8 +12,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Prepare/Prepare.h"
-#include "Utils/StructuredOps.h"
-#include "Utils/Tensors.h"
+#include "Builders/StructuredOps.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Dialect/Dialect.h"
 
 using namespace mlir;

@@ -6,8 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Prepare/Prepare.h"
-#include "Utils/Lookups.h"
-#include "Utils/Tensors.h"
+#include "Builders/Lookups.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tosa/IR/TosaOps.h"
 #include "mlir/IR/IRMapping.h"

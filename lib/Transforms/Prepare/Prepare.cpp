@@ -9,7 +9,7 @@
 #include "Transforms/Chunks/Signature.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Manual/Regions.h"
-#include "Utils/StructuredOps.h"
+#include "Builders/StructuredOps.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/ExpertOps.h"
 #include "meshwright/Transforms/Passes.h"

@@ -7,9 +7,9 @@
 
 #include "Dialect/Combiners.h"
 #include "Transforms/Prepare/Prepare.h"
-#include "Utils/Accumulators.h"
-#include "Utils/StructuredOps.h"
-#include "Utils/Tensors.h"
+#include "Builders/Accumulators.h"
+#include "Builders/StructuredOps.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"

@@ -13,8 +13,8 @@
 
 #include "Dialect/Combiners.h"
 #include "Transforms/Prepare/Prepare.h"
-#include "Utils/StructuredOps.h"
-#include "Utils/Tensors.h"
+#include "Builders/StructuredOps.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"

@@ -8,7 +8,7 @@
 #ifndef MESHWRIGHT_LIB_TRANSFORMS_PROPAGATE_GRAPH_H
 #define MESHWRIGHT_LIB_TRANSFORMS_PROPAGATE_GRAPH_H
 
-#include "Transforms/Common/Sites.h"
+#include "Analysis/Sites.h"
 #include "mlir/IR/IRMapping.h"
 
 #include <deque>

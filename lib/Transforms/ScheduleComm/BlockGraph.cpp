@@ -7,8 +7,8 @@
 
 #include "Transforms/ScheduleComm/BlockGraph.h"
 #include "Analysis/OpCosts.h"
-#include "Utils/NcclForms.h"
-#include "Utils/Tensors.h"
+#include "Analysis/NcclForms.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Dialect/RaggedOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -7,7 +7,7 @@
 
 #include "Analysis/PeakMemory.h"
 #include "Transforms/ScheduleComm/Schedule.h"
-#include "Utils/NcclForms.h"
+#include "Analysis/NcclForms.h"
 #include "meshwright/Dialect/AsyncOps.h"
 #include "meshwright/Transforms/OptimizeComm.h"
 #include "mlir/IR/Builders.h"

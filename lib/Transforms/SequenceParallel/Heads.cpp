@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/SequenceParallel/Heads.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 
 #include <numeric>
 

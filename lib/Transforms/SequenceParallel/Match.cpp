@@ -14,8 +14,8 @@
 
 #include "Transforms/SequenceParallel/Attention.h"
 #include "Transforms/SequenceParallel/Views.h"
-#include "Utils/StructuredOps.h"
-#include "Utils/Tensors.h"
+#include "Builders/StructuredOps.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Dialect/Ops.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"

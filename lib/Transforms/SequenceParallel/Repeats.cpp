@@ -6,8 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/SequenceParallel/Attention.h"
-#include "Utils/StructuredOps.h"
-#include "Utils/Tensors.h"
+#include "Builders/StructuredOps.h"
+#include "Builders/Tensors.h"
 
 #include <numeric>
 

@@ -15,7 +15,7 @@
 #include "Transforms/SequenceParallel/Ring.h"
 #include "Transforms/Common/CustomGradient.h"
 #include "Transforms/Manual/Regions.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"

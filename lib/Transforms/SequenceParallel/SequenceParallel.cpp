@@ -8,7 +8,7 @@
 #include "Transforms/Common/Functions.h"
 #include "Transforms/SequenceParallel/Heads.h"
 #include "Transforms/SequenceParallel/Ring.h"
-#include "Utils/Tensors.h"
+#include "Builders/Tensors.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Transforms/Import.h"
 #include "meshwright/Transforms/Layouts.h"

@@ -14,7 +14,7 @@
 
 #include "Dialect/Combiners.h"
 #include "Transforms/VerifySpmd/Checker.h"
-#include "Utils/Scalars.h"
+#include "Builders/Scalars.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"

@@ -11,7 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/VerifySpmd/Checker.h"
-#include "Utils/StructuredOps.h"
+#include "Builders/StructuredOps.h"
 #include "meshwright/Dialect/AsyncOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"

@@ -11,7 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/VerifySpmd/Checker.h"
-#include "Utils/StructuredOps.h"
+#include "Builders/StructuredOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/SaveAndRestore.h"
 

@@ -1,0 +1,10 @@
+add_meshwright_library(MeshwrightBuilders USES_MLIR
+  Accumulators.cpp
+  Lookups.cpp
+  Padding.cpp
+  RuntimeCalls.cpp
+  Scalars.cpp
+  StructuredOps.cpp
+  Tensors.cpp
+  LINK MeshwrightDialect
+)
