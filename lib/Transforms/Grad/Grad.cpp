@@ -14,7 +14,7 @@
 #include "Analysis/Activity.h"
 #include "Transforms/Grad/Normalize.h"
 #include "Transforms/Grad/Sweep.h"
-#include "Transforms/Prepare/Prepare.h"
+#include "Transforms/Import/Prepare/Prepare.h"
 #include "Builders/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

@@ -7,7 +7,7 @@
 
 #include "Transforms/Grad/Normalize.h"
 #include "Gradients/Linalg.h"
-#include "Transforms/Prepare/Prepare.h"
+#include "Transforms/Import/Prepare/Prepare.h"
 #include "Builders/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/AsyncOps.h"

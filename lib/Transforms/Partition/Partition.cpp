@@ -13,7 +13,7 @@
 #include "Transforms/Common/Causes.h"
 #include "Transforms/Common/FactorAxes.h"
 #include "Transforms/Common/Functions.h"
-#include "Transforms/Manual/Regions.h"
+#include "Transforms/Common/ManualRegions.h"
 #include "Transforms/Partition/Reshards.h"
 #include "Transforms/Partition/Windows.h"
 #include "meshwright/Dialect/Annotations.h"

@@ -1,0 +1,116 @@
+//===- BlockGraph.cpp - What may move in a block --------------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/Comm/Schedule/BlockGraph.h"
+#include "Analysis/OpCosts.h"
+#include "Analysis/NcclForms.h"
+#include "Builders/Tensors.h"
+#include "meshwright/Dialect/RaggedOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
+
+using namespace mlir;
+using namespace mlir::mw;
+
+/// Whether `op` is one NCCL call whose memory is known.
+static bool canLaunch(CollectiveOpInterface op) {
+  return getTensorType(op->getResult(0)).hasStaticShape() &&
+         getTraffic(op, MeshOp::lookup(op, op.getMeshAttr())) &&
+         hasNcclForm(op);
+}
+
+/// Whether `op` makes each element from one element of its only input.
+static bool isUnaryMap(linalg::LinalgOp op) {
+  if (op.getNumDpsInputs() != 1 || op->getNumResults() != 1)
+    return false;
+  auto input = dyn_cast<RankedTensorType>(op->getOperand(0).getType());
+  RankedTensorType result = getTensorType(op->getResult(0));
+  auto isScalarOp = [](Operation &nested) {
+    return nested.getNumRegions() == 0 &&
+           llvm::none_of(nested.getOperandTypes(), llvm::IsaPred<ShapedType>);
+  };
+  return input && input.hasStaticShape() && result.hasStaticShape() &&
+         input.getNumElements() == result.getNumElements() &&
+         op->getOperand(1).getDefiningOp<tensor::EmptyOp>() &&
+         llvm::all_of(*op.getBlock(), isScalarOp) && isMemoryEffectFree(op);
+}
+
+static BlockNode::Kind classify(Operation *op) {
+  if (auto structured = dyn_cast<linalg::LinalgOp>(op)) {
+    if (isUnaryMap(structured))
+      return BlockNode::Glue;
+    return getMatmulFlops(op) > 0 ? BlockNode::Heavy : BlockNode::Fixed;
+  }
+  if (isa<LoopLikeOpInterface>(op))
+    return BlockNode::Heavy;
+  if (sendsData(op))
+    return canLaunch(cast<CollectiveOpInterface>(op)) ? BlockNode::Collective
+                                                      : BlockNode::Fixed;
+  if (isa<RaggedAllToAllOp>(op))
+    return BlockNode::Fixed;
+  if (isa<CollectiveOpInterface, tensor::BitcastOp, tensor::CollapseShapeOp,
+          tensor::EmptyOp, tensor::ExpandShapeOp, tensor::ExtractSliceOp,
+          tensor::PadOp>(op))
+    return BlockNode::Glue;
+  // Constants and index arithmetic, which the ops above may need.
+  bool isScalar =
+      op->getNumResults() == 1 && op->getNumRegions() == 0 &&
+      llvm::none_of(op->getOperandTypes(), llvm::IsaPred<ShapedType>) &&
+      !isa<ShapedType>(op->getResult(0).getType());
+  return isScalar && isPure(op) ? BlockNode::Glue : BlockNode::Fixed;
+}
+
+/// Whether only glue lies between a barrier and the input of `gather`.
+static bool isBehindBarrier(AllGatherOp gather) {
+  Operation *op = gather.getInput().getDefiningOp();
+  while (op && op->getNumOperands() > 0 && classify(op) == BlockNode::Glue)
+    op = op->getOperand(0).getDefiningOp();
+  return isa_and_nonnull<BarrierOp>(op);
+}
+
+BlockGraph::BlockGraph(Block &block) {
+  DenseSet<Value> recomputedFrom;
+  for (BarrierOp barrier : block.getOps<BarrierOp>())
+    recomputedFrom.insert_range(barrier.getInputs());
+  for (AllGatherOp gather : block.getOps<AllGatherOp>())
+    if (isBehindBarrier(gather))
+      regatherBytes =
+          std::max(regatherBytes, getTensorBytes(gather.getInput().getType()) +
+                                      getTensorBytes(gather.getType()));
+
+  DenseMap<Operation *, unsigned> indices;
+  for (Operation &op : block) {
+    unsigned index = nodes.size();
+    indices[&op] = index;
+    BlockNode &node = nodes.emplace_back(BlockNode{&op, classify(&op)});
+    op.walk([&](Operation *user) {
+      for (Value operand : user->getOperands()) {
+        node.isPinned |= recomputedFrom.contains(operand);
+        Operation *producer = operand.getDefiningOp();
+        if (!producer || producer->getBlock() != &block)
+          continue;
+        unsigned from = indices.at(producer);
+        SmallVectorImpl<unsigned> &users = nodes[from].users;
+        if (!users.empty() && users.back() == index)
+          continue;
+        users.push_back(index);
+        node.producers.push_back(from);
+      }
+    });
+    node.deadline = numHeavy;
+    numHeavy += node.kind == BlockNode::Heavy;
+  }
+
+  for (BlockNode &node : llvm::reverse(nodes)) {
+    if (node.isFixed())
+      continue;
+    node.deadline = numHeavy;
+    for (unsigned user : node.users)
+      node.deadline = std::min(node.deadline, nodes[user].deadline);
+  }
+}

@@ -1,0 +1,204 @@
+//===- AutoShard.cpp - Chooses shardings, and the mesh --------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/Plan/AutoShard/Search.h"
+#include "Transforms/Common/Functions.h"
+#include "Transforms/Pipeline.h"
+#include "meshwright/Dialect/Provenance.h"
+#include "meshwright/Transforms/Grad.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace mlir::mw {
+#define GEN_PASS_DEF_AUTOSHARD
+#include "meshwright/Transforms/AutoShard.h.inc"
+} // namespace mlir::mw
+
+using namespace mlir;
+using namespace mlir::mw;
+using meshwright::Machine;
+using search::Outcome;
+
+namespace {
+using Outcomes = SmallVector<std::pair<FunctionOpInterface, Outcome>, 1>;
+
+/// A copy of the module, searched on one mesh.
+struct MeshTrial {
+  MeshAttr mesh;
+  OwningOpRef<ModuleOp> module;
+  Outcomes outcomes;
+  bool fits = true;
+  double seconds = 0, peakBytes = 0;
+};
+
+struct AutoShardPass : mw::impl::AutoShardBase<AutoShardPass> {
+  using Base::Base;
+
+  /// The search compiles its plans to see what they hold.
+  void getDependentDialects(DialectRegistry &registry) const override {
+    PipelineOptions options;
+    options.grad = true;
+    OpPassManager pm(ModuleOp::getOperationName());
+    buildPartitioningPipeline(pm, options);
+    pm.getDependentDialects(registry);
+  }
+
+  void runOnOperation() override {
+    if (failed(run(getOperation())))
+      signalPassFailure();
+  }
+
+private:
+  LogicalResult run(ModuleOp module);
+  FailureOr<Outcomes> searchModule(ModuleOp module, const Machine &hardware);
+  FailureOr<Outcomes> chooseMesh(ModuleOp module, const Machine &hardware);
+  LogicalResult checkFit(FunctionOpInterface function, const Outcome &outcome,
+                         const Machine &hardware);
+};
+} // namespace
+
+FailureOr<Outcomes> AutoShardPass::searchModule(ModuleOp module,
+                                                const Machine &hardware) {
+  Outcomes outcomes;
+  auto searchFunction = [&](FunctionOpInterface function, MeshOp mesh) {
+    FailureOr<Outcome> outcome = search::searchShardings(
+        function, mesh, hardware,
+        {.memoryLimit = memoryLimit,
+         .optimizerState = optimizerState,
+         .parameterLimit = parameterLimit,
+         .machine = machine,
+         .grad = grad && function.getName() == GradOptions().functionName,
+         .regather = regather,
+         .effort = effort});
+    if (succeeded(outcome))
+      outcomes.emplace_back(function, *outcome);
+    return LogicalResult(outcome);
+  };
+  if (failed(forEachFunctionToShard(module, searchFunction)))
+    return failure();
+  return outcomes;
+}
+
+/// Every mesh of one or two axes. The inner axis has neighbouring devices.
+static SmallVector<Mesh> listMeshes(int64_t numDevices) {
+  SmallVector<Mesh> meshes = {*Mesh::create({{"all", numDevices}})};
+  auto add = [&](int64_t inner) {
+    meshes.push_back(
+        *Mesh::create({{"outer", numDevices / inner}, {"inner", inner}}));
+  };
+  for (int64_t size = 2; size * size <= numDevices; ++size) {
+    if (numDevices % size != 0)
+      continue;
+    add(size);
+    if (size * size != numDevices)
+      add(numDevices / size);
+  }
+  return meshes;
+}
+
+FailureOr<Outcomes> AutoShardPass::chooseMesh(ModuleOp module,
+                                              const Machine &hardware) {
+  if (auto meshes = module.getOps<MeshOp>(); !meshes.empty())
+    return emitError((*meshes.begin()).getLoc())
+           << "the option 'devices' chooses a mesh, but the module has one; "
+              "remove either";
+
+  constexpr size_t numListed = 5;
+  SmallVector<MeshTrial, numListed + 1> ranking;
+  SmallVector<Mesh> meshes = listMeshes(devices);
+  search::Progress progress(&getContext());
+  for (auto [index, mesh] : llvm::enumerate(meshes)) {
+    if (progress.isDue())
+      progress.remark() << "meshes: " << index << " of " << meshes.size()
+                        << " compared";
+    MeshTrial trial{MeshAttr::get(&getContext(), mesh), module.clone(), {}};
+    OpBuilder builder(&getContext());
+    SymbolTable(*trial.module)
+        .insert(MeshOp::create(builder, module.getLoc(), "mesh", trial.mesh),
+                trial.module->begin());
+    FailureOr<Outcomes> outcomes = searchModule(*trial.module, hardware);
+    if (failed(outcomes))
+      return failure();
+    trial.outcomes = std::move(*outcomes);
+    for (const Outcome &outcome : llvm::make_second_range(trial.outcomes)) {
+      trial.fits &= outcome.fits;
+      trial.seconds += outcome.summary.estimateSeconds;
+      trial.peakBytes = std::max(trial.peakBytes, outcome.footprint.peakBytes);
+    }
+    auto getRank = [&](const MeshTrial &ranked) {
+      bool isRefused = !ranked.fits && memoryLimit != noMemoryLimit;
+      return std::pair(!ranked.fits,
+                       isRefused ? ranked.peakBytes : ranked.seconds);
+    };
+    auto *place = llvm::find_if(ranking, [&](const MeshTrial &other) {
+      return getRank(trial) < getRank(other);
+    });
+    ranking.insert(place, std::move(trial));
+    ranking.truncate(std::min(ranking.size(), numListed));
+  }
+
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  for (const MeshTrial &trial : ranking) {
+    os << "\n  ";
+    llvm::interleaveComma(
+        trial.mesh.getValue().getAxes(), os,
+        [&](const auto &axis) { os << axis.name << "=" << axis.size; });
+    os << llvm::formatv(": {0:e3} s a step, {1:f0} bytes a device{2}",
+                        trial.seconds, trial.peakBytes,
+                        trial.fits ? "" : ", which does not fit");
+  }
+  emitRemark(UnknownLoc::get(&getContext()))
+      << "the best meshes of " << devices.getValue() << " devices:" << text;
+  module.getBodyRegion().takeBody(ranking.front().module->getBodyRegion());
+  return std::move(ranking.front().outcomes);
+}
+
+LogicalResult AutoShardPass::checkFit(FunctionOpInterface function,
+                                      const Outcome &outcome,
+                                      const Machine &hardware) {
+  auto refuse = [&](StringRef what, uint64_t limit, double least) {
+    return emitError(function.getLoc()) << llvm::formatv(
+               "no plan for @{0} meets the {1} limit of {2} bytes; the least "
+               "found is {3:f0}",
+               function.getName(), what, limit, least);
+  };
+  auto [peakBytes, parameterBytes, seconds] = outcome.footprint;
+  if (parameterBytes > static_cast<double>(parameterLimit))
+    return refuse("parameter", parameterLimit, parameterBytes);
+  if (peakBytes > static_cast<double>(memoryLimit))
+    return refuse("memory", memoryLimit, peakBytes);
+  if (!outcome.fits)
+    emitWarning(function.getLoc())
+        << llvm::formatv("no plan for @{0} fits the machine's {1:f0} bytes; "
+                         "the one chosen needs {2:f0}",
+                         function.getName(), hardware.memory, peakBytes);
+  return success();
+}
+
+LogicalResult AutoShardPass::run(ModuleOp module) {
+  Location nowhere = UnknownLoc::get(&getContext());
+  meshwright::Result<Machine> hardware = Machine::load(machine);
+  if (!hardware)
+    return emitError(nowhere, hardware.getError().message);
+  if (devices < 0 || devices > Mesh::maxDevices)
+    return emitError(nowhere, "'devices' must be from 1 to ")
+           << Mesh::maxDevices;
+  if (!(effort > 0 && std::isfinite(effort)))
+    return emitError(nowhere, "'effort' must be a positive number");
+  if (!(optimizerState >= 0 && std::isfinite(optimizerState)))
+    return emitError(nowhere, "'optimizer-state' must not be negative");
+  setMachineName(module, machine);
+
+  FailureOr<Outcomes> outcomes = devices > 0 ? chooseMesh(module, *hardware)
+                                             : searchModule(module, *hardware);
+  if (failed(outcomes))
+    return failure();
+  return success(llvm::all_of(*outcomes, [&](const auto &entry) {
+    return succeeded(checkFit(entry.first, entry.second, *hardware));
+  }));
+}

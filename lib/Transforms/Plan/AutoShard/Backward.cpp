@@ -1,0 +1,186 @@
+//===- Backward.cpp - What the backward pass will need --------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/Plan/AutoShard/Backward.h"
+#include "Transforms/Common/Functions.h"
+#include "Analysis/Activity.h"
+#include "Transforms/Common/ManualRegions.h"
+#include "Builders/Tensors.h"
+#include "meshwright/Dialect/Ops.h"
+#include "meshwright/Transforms/Grad.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Pass/PassManager.h"
+
+using namespace mlir;
+using namespace mlir::mw;
+using namespace mlir::mw::search;
+
+/// Marks the ops of the forward pass, and the copies that repeat them.
+static constexpr StringLiteral forwardMark = "forward";
+
+static bool isInCustomBackward(Operation *op) {
+  while (auto custom = op->getParentOfType<CustomGradientOp>()) {
+    if (custom.getBackward().isAncestor(op->getParentRegion()))
+      return true;
+    op = custom;
+  }
+  return false;
+}
+
+static void addWork(Backward::OfStep &step, Operation *op, MeshOp mesh) {
+  step.flops += getMatmulFlops(op);
+  if (std::optional<Traffic> traffic = getTraffic(op, mesh))
+    step.traffic.push_back(std::move(*traffic));
+}
+
+Backward::Backward(const Graph &graph, MeshOp mesh) {
+  for (const Step &step : graph.steps) {
+    llvm::SmallBitVector none(step.results.size() + step.operands.size());
+    steps.push_back({.savedSlots = none, .remadeSlots = none});
+    // Such an op counts only if differentiation turns out to keep it.
+    if (!isInCustomBackward(step.op))
+      addWork(steps.back(), step.op, mesh);
+  }
+}
+
+/// The step that `loc` was tagged with. Rules give what they build the location
+/// of their op.
+static const Step *getStep(Location loc) {
+  auto tag = loc->findInstanceOf<OpaqueLoc>();
+  return tag ? OpaqueLoc::getUnderlyingLocationOrNull<const Step *>(tag)
+             : nullptr;
+}
+
+/// Names a value in a way that outlasts the rewriting of its op.
+using ValueName = std::pair<const Step *, unsigned>;
+
+static std::optional<ValueName> getName(Value value) {
+  if (auto argument = dyn_cast<BlockArgument>(value)) {
+    if (isa<FunctionOpInterface>(argument.getOwner()->getParentOp()))
+      return ValueName(nullptr, argument.getArgNumber());
+    return std::nullopt;
+  }
+  if (const Step *step = getStep(value.getLoc()))
+    return ValueName(step, cast<OpResult>(value).getResultNumber());
+  return std::nullopt;
+}
+
+/// Tags the copy of each step's op, and returns the names of each step's slots.
+static std::vector<SmallVector<std::optional<ValueName>>>
+tagSteps(const Graph &graph, Operation *root, const IRMapping &copies) {
+  SmallVector<Operation *> forwarders;
+  for (const Step &step : graph.steps) {
+    Operation *copy = copies.lookup(step.op);
+    if (isa<ShardingConstraintOp, ReshardOp>(copy)) {
+      forwarders.push_back(copy);
+    } else if (!step.isTransfer) {
+      copy->setLoc(OpaqueLoc::get<const Step *>(&step, copy->getLoc()));
+      copy->setDiscardableAttr(forwardMark, UnitAttr::get(copy->getContext()));
+    }
+  }
+  for (Operation *op : forwarders)
+    op->replaceAllUsesWith(op->getOperands());
+  root->walk(inlineManualRegion);
+
+  std::vector<SmallVector<std::optional<ValueName>>> names(graph.steps.size());
+  for (const Step &step : graph.steps) {
+    if (step.isTransfer)
+      continue;
+    for (Value result : copies.lookup(step.op)->getResults())
+      names[step.index].push_back(getName(result));
+    for (const OperandRule &operand : step.rule.operands)
+      names[step.index].push_back(
+          getName(copies.lookup(operand.use->getOwner())
+                      ->getOperand(operand.use->getOperandNumber())));
+  }
+  for (Operation *op : forwarders)
+    op->erase();
+  return names;
+}
+
+/// Where a manual region was, only shapes and dependencies matter here.
+static void replaceBoundary(Operation *op) {
+  if (!isa<ToLocalOp, ToGlobalOp>(op))
+    return;
+  IRRewriter rewriter(op);
+  Value value = op->getOperand(0);
+  for (auto [dim, from, to] :
+       llvm::enumerate(getTensorType(value).getShape(),
+                       getTensorType(op->getResult(0)).getShape()))
+    value = to > from ? buildPadAlong(rewriter, op->getLoc(), value, dim, 0,
+                                      to - from)
+                      : buildSliceAlong(rewriter, op->getLoc(), value, dim,
+                                        rewriter.getIndexAttr(0), to);
+  rewriter.replaceOp(op, value);
+}
+
+static DenseSet<Value> findActiveValues(FunctionOpInterface function) {
+  SmallVector<Value> parameters;
+  for (BlockArgument argument : function.getArguments())
+    if (function.getArgAttr(argument.getArgNumber(), MWDialect::paramAttrName))
+      parameters.push_back(argument);
+  Block &body = function.front();
+  return Dependencies(body).findActive(parameters,
+                                       body.getTerminator()->getOperand(0));
+}
+
+LogicalResult Backward::analyze(const Graph &graph,
+                                FunctionOpInterface function, MeshOp mesh) {
+  IRMapping copies;
+  OwningOpRef<Operation *> module = function->getParentOp()->clone(copies);
+  auto names = tagSteps(graph, *module, copies);
+  module->walk(replaceBoundary);
+  auto pm = PassManager::on<ModuleOp>(function.getContext());
+  pm.enableVerifier(false);
+  pm.addPass(createGrad({.functionName = function.getName().str()}));
+  if (failed(pm.run(*module)))
+    return failure();
+  active = findActiveValues(function);
+  for (const Tensor &tensor : graph.tensors)
+    if (!tensor.value || active.contains(tensor.value))
+      withGradient.insert(&tensor);
+
+  // The backward pass is all that follows the loss.
+  Block &body =
+      cast<FunctionOpInterface>(copies.lookup(function.getOperation())).front();
+  Operation *loss = body.getTerminator()->getOperand(0).getDefiningOp();
+  auto isBackward = [&](Operation *op) {
+    return op &&
+           (!loss || loss->isBeforeInBlock(body.findAncestorOpInBlock(*op)));
+  };
+  walkTensorOps(body.getParentOp(), [&](Operation *op) {
+    const Step *step = getStep(op->getLoc());
+    if (!step || !isBackward(op))
+      return;
+    OfStep &backward = steps[step->index];
+    addWork(backward, op, mesh);
+    // An elementwise op on tensors has moved into a generic by now.
+    if (op->hasAttr(forwardMark) ||
+        (isa<linalg::GenericOp>(op) &&
+         llvm::any_of(op->getRegion(0).getOps(), [](Operation &nested) {
+           return nested.hasAttr(forwardMark);
+         }))) {
+      backward.remadeSlots.set();
+      ++backward.numCopies;
+    }
+    for (Value operand : op->getOperands()) {
+      if (auto barrier = operand.getDefiningOp<BarrierOp>())
+        operand =
+            barrier->getOperand(cast<OpResult>(operand).getResultNumber());
+      std::optional<ValueName> name = getName(operand);
+      if (!name)
+        continue;
+      auto &slots = isBackward(operand.getDefiningOp()) ? backward.remadeSlots
+                                                        : backward.savedSlots;
+      for (auto [slot, slotName] : llvm::enumerate(names[step->index]))
+        if (slotName == name)
+          slots.set(slot);
+    }
+  });
+  return success();
+}

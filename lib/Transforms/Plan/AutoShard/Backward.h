@@ -1,0 +1,60 @@
+//===- Backward.h - What the backward pass will need ------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_BACKWARD_H
+#define MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_BACKWARD_H
+
+#include "Analysis/OpCosts.h"
+#include "Transforms/Plan/Propagate/Graph.h"
+#include "llvm/ADT/SmallBitVector.h"
+
+namespace mlir::mw::search {
+
+using propagation::Graph;
+using propagation::Step;
+using propagation::Tensor;
+
+/// The backward pass of a graph, before it exists.
+struct Backward {
+  struct OfStep {
+    /// The work of one run of the step on whole tensors, its forward pass
+    /// included. The collectives are those of a manual region.
+    double flops = 0;
+    SmallVector<Traffic, 0> traffic = {};
+    /// The results, then the operands, that it reads from the forward pass.
+    llvm::SmallBitVector savedSlots;
+    /// The slots that it makes again instead, with their reshards.
+    llvm::SmallBitVector remadeSlots;
+    /// How many copies of the step it holds. Each loop or branch around the
+    /// step may add one.
+    unsigned numCopies = 0;
+  };
+
+  /// No backward pass at all.
+  Backward(const Graph &graph, MeshOp mesh);
+
+  /// Differentiates a copy of `function`, so that the gradient rules themselves
+  /// tell what they save and multiply. Reports ops that have no gradient.
+  LogicalResult analyze(const Graph &graph, FunctionOpInterface function,
+                        MeshOp mesh);
+
+  /// Whether a gradient reaches any result of `step`.
+  bool hasGradient(const Step &step) const {
+    return llvm::any_of(step.results, [&](const Tensor *result) {
+      return withGradient.contains(result);
+    });
+  }
+
+  std::vector<OfStep> steps;
+  DenseSet<const Tensor *> withGradient;
+  /// The values that have a gradient, scalars among them.
+  DenseSet<Value> active;
+};
+
+} // namespace mlir::mw::search
+
+#endif // MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_BACKWARD_H

@@ -1,0 +1,449 @@
+//===- Objective.cpp - The time and memory of each choice -----------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+// Time is what `mw-report` counts: contractions and collectives. Memory follows
+// the lives of the tensors, their resharded copies and their gradients. It
+// leaves out some temporaries of collectives and gradient rules, so a plan is
+// compiled before it is taken to fit.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/Plan/AutoShard/Objective.h"
+#include "Analysis/OpCosts.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
+
+using namespace mlir;
+using namespace mlir::mw;
+using namespace mlir::mw::search;
+using namespace meshwright::solver;
+using propagation::getRunCount;
+
+/// Too little to outweigh anything, but of equally fast plans it picks the one
+/// that splits more.
+static constexpr double secondsPerByteHeld = 1e-18;
+
+namespace {
+class ProblemBuilder {
+public:
+  ProblemBuilder(Space &space, const meshwright::Machine &machine,
+                 const AutoShardOptions &options, double maxPlans)
+      : space(space), program(space.program), machine(machine),
+        options(options), maxPlans(maxPlans) {}
+
+  std::optional<Objective> build() &&;
+
+private:
+  bool hasGivenUp() const { return space.times.getPlanningWork() > maxPlans; }
+  void addWork(const Step &step);
+  void addScalarGradients();
+  void addSource(const Tensor &tensor);
+  void addFlow(const Flow &flow);
+  void addReshard(const Flow &flow, Port from, Port to, Time sourceEnd,
+                  const Use &use, unsigned numRepeats);
+  unsigned countRepeats(const Flow &flow, const Use &use) const;
+
+  Term getBytes(RankedTensorType type, Port port);
+  /// The bytes of `to` wherever it differs from `from`.
+  Term getCopyBytes(RankedTensorType type, Port from, Port to);
+  Term getSeconds(RankedTensorType type, Port from, Port to, bool isBackward);
+  /// What the reshard holds for a moment, beyond the tensors that outlast it.
+  Term getScratchBytes(RankedTensorType type, Port from, Port to,
+                       bool isBackward);
+  /// Adds `scale` times `term` for each run of `block`.
+  void addCost(Term term, double scale, Block *block);
+  void addUsage(Term term, Time begin, Time end, double scale = 1);
+
+  enum class Quantity : uint8_t {
+    Bytes,
+    CopyBytes,
+    ForwardSeconds,
+    BackwardSeconds,
+    ForwardScratch,
+    BackwardScratch
+  };
+  /// Calls `getEntry` on each choice, or pair, unless the table is known.
+  Term getTerm(Quantity quantity, RankedTensorType type, Port first,
+               std::optional<Port> second,
+               function_ref<double(size_t row, size_t column)> getEntry);
+  /// The same for entries that derive from the price of a reshard.
+  Term getPricedTerm(
+      Quantity quantity, RankedTensorType type, Port from, Port to,
+      bool isBackward,
+      function_ref<double(ReshardTimes::Price, size_t row, size_t column)>
+          getEntry);
+
+  Space &space;
+  const Program &program;
+  const meshwright::Machine &machine;
+  const AutoShardOptions &options;
+  double maxPlans;
+  Problem problem;
+  std::vector<Runs::OfBlock> places;
+  DenseMap<std::tuple<Quantity, Type, const Column *, const Column *>, Table>
+      tables;
+  DenseMap<std::tuple<const void *, const void *, int>, Table> workTables;
+  /// Tied layers add to the same terms.
+  DenseMap<std::tuple<Variable, Variable, const void *, Region *>, size_t>
+      costNumbers;
+  DenseMap<std::tuple<Variable, Variable, const void *, uint64_t>, size_t>
+      usageNumbers;
+  /// Until when each tensor lives in the layout in which it was made.
+  DenseMap<const Tensor *, Time> sourceEnds;
+  /// When each tensor's gradient first exists in that layout.
+  DenseMap<const Tensor *, Time> gradientBegins;
+};
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// Terms
+//===----------------------------------------------------------------------===//
+
+Term ProblemBuilder::getTerm(Quantity quantity, RankedTensorType type,
+                             Port first, std::optional<Port> second,
+                             function_ref<double(size_t, size_t)> getEntry) {
+  std::tuple key(quantity, type, first.column,
+                 second ? second->column : nullptr);
+  Table table = tables.lookup(key);
+  if (!table) {
+    size_t numRows = first.column->size(),
+           numColumns = second ? second->column->size() : 1;
+    std::vector<double> values;
+    values.reserve(numRows * numColumns);
+    for (size_t row = 0; row < numRows && !(second && hasGivenUp()); ++row)
+      for (size_t column = 0; column < numColumns; ++column)
+        values.push_back(getEntry(row, column));
+    tables[key] = table = makeTable(std::move(values));
+  }
+  return {first.variable, second ? second->variable : Term::none, table};
+}
+
+Term ProblemBuilder::getBytes(RankedTensorType type, Port port) {
+  return getTerm(
+      Quantity::Bytes, type, port, std::nullopt, [&](size_t row, size_t) {
+        const Layout &layout = space.times.getLayout(port[row].layout);
+        return getTensorBytes(
+            type.clone(layout.getLocalShape(type.getShape())));
+      });
+}
+
+Term ProblemBuilder::getCopyBytes(RankedTensorType type, Port from, Port to) {
+  Table bytes = getBytes(type, to).table;
+  return getTerm(
+      Quantity::CopyBytes, type, from, to, [&](size_t row, size_t column) {
+        return from[row].layout == to[column].layout ? 0 : (*bytes)[column];
+      });
+}
+
+Term ProblemBuilder::getPricedTerm(
+    Quantity quantity, RankedTensorType type, Port from, Port to,
+    bool isBackward,
+    function_ref<double(ReshardTimes::Price, size_t, size_t)> getEntry) {
+  ReshardTimes::ForType &times = space.times.getFor(type);
+  SmallVector<unsigned> sources, targets;
+  return getTerm(quantity, type, from, to, [&](size_t row, size_t column) {
+    if (sources.empty()) {
+      sources = times.getKeys(*from.column, isBackward);
+      targets = times.getKeys(*to.column, isBackward);
+    }
+    return getEntry(times.getPrice(sources[row], targets[column], isBackward),
+                    row, column);
+  });
+}
+
+Term ProblemBuilder::getSeconds(RankedTensorType type, Port from, Port to,
+                                bool isBackward) {
+  return getPricedTerm(
+      isBackward ? Quantity::BackwardSeconds : Quantity::ForwardSeconds, type,
+      from, to, isBackward,
+      [](ReshardTimes::Price price, size_t, size_t) { return price.seconds; });
+}
+
+Term ProblemBuilder::getScratchBytes(RankedTensorType type, Port from, Port to,
+                                     bool isBackward) {
+  Table fromBytes = getBytes(type, from).table,
+        toBytes = getBytes(type, to).table;
+  auto getEntry = [&](ReshardTimes::Price price, size_t row, size_t column) {
+    double source = (*fromBytes)[row], target = (*toBytes)[column];
+    // Packing holds the larger shard twice. Forward, both shards are counted
+    // already; backward, only the target's gradient is.
+    if (price.packs)
+      return 2 * std::max(source, target) - target - (isBackward ? 0 : source);
+    return isBackward && price.seconds > 0 ? source : 0;
+  };
+  return getPricedTerm(isBackward ? Quantity::BackwardScratch
+                                  : Quantity::ForwardScratch,
+                       type, from, to, isBackward, getEntry);
+}
+
+void ProblemBuilder::addCost(Term term, double scale, Block *block) {
+  Runs::OfBlock place = program.runs.get(block);
+  scale *= place.count * place.weight;
+  if (scale == 0)
+    return;
+  auto [number, isNew] = costNumbers.try_emplace(
+      {term.first, term.second, term.table.get(), place.branch},
+      problem.costs.size());
+  if (isNew) {
+    problem.costs.emplace_back(std::move(term)).scale = 0;
+    places.push_back(place);
+  }
+  problem.costs[number->second].scale += scale;
+}
+
+void ProblemBuilder::addUsage(Term term, Time begin, Time end, double scale) {
+  if (begin >= end || scale == 0)
+    return;
+  term.scale = scale;
+  auto [number, isNew] =
+      usageNumbers.try_emplace({term.first, term.second, term.table.get(),
+                                llvm::bit_cast<uint64_t>(scale)},
+                               problem.usages.size());
+  if (isNew)
+    problem.usages.push_back({std::move(term), {}});
+  problem.usages[number->second].intervals.push_back({begin, end});
+}
+
+//===----------------------------------------------------------------------===//
+// The program
+//===----------------------------------------------------------------------===//
+
+/// What a step takes apart from reshards: its flops, the collectives of a
+/// manual region, and halos.
+void ProblemBuilder::addWork(const Step &step) {
+  const ShardingRule &rule = step.rule;
+
+  const Step *original = program.originals.lookup(&step);
+  auto add = [&](const void *what, double scale, auto getEntry) {
+    Table &table =
+        workTables[{original, what, program.backward.hasGradient(step)}];
+    if (!table) {
+      auto entries = llvm::map_range(space.getSplits(step), getEntry);
+      table = makeTable({entries.begin(), entries.end()});
+    }
+    addCost({space.getVariable(step), Term::none, table}, scale,
+            step.op->getBlock());
+  };
+
+  auto getShare = [&](const FactorAxes &axes) {
+    return propagation::getLocalWork(rule, axes) /
+           propagation::getLocalWork(rule, FactorAxes(rule.factors.size()));
+  };
+  const Backward::OfStep &work = program.backward.steps[step.index];
+  if (work.flops > 0)
+    add(&machine, work.flops / machine.flops, getShare);
+  if (!work.traffic.empty())
+    add(&step, 1, [&](const FactorAxes &axes) {
+      double seconds = 0;
+      for (const Traffic &each : work.traffic)
+        seconds += space.times.costs.estimateSeconds(
+            each.kind, each.axes, each.bytesSent * getShare(axes));
+      return seconds;
+    });
+
+  auto windows = program.windows.lookup(&step);
+  if (windows.empty())
+    return;
+  add(nullptr, 1, [&](const FactorAxes &axes) {
+    double seconds = 0;
+    for (const propagation::PricedWindow &window : windows) {
+      bool returns =
+          program.backward.withGradient.contains(step.operands[window.operand]);
+      seconds += (returns ? 2 : 1) *
+                 propagation::getHaloCost(space.times.costs, step, window, axes)
+                     .seconds;
+    }
+    return seconds;
+  });
+}
+
+/// A scalar's gradient is summed where the scalar is made, over the axes that
+/// split its users.
+void ProblemBuilder::addScalarGradients() {
+  using Read = std::pair<const Step *, const OperandRule *>;
+  llvm::MapVector<Value, SmallVector<Read, 1>> readsByScalar;
+  for (const Step *step : program.originals.keys())
+    if (!step->isTransfer && program.backward.hasGradient(*step))
+      for (auto [tensor, operand] :
+           llvm::zip_equal(step->operands, step->rule.operands))
+        if (!tensor && program.backward.active.contains(operand.use->get()))
+          readsByScalar[operand.use->get()].emplace_back(step, &operand);
+
+  constexpr auto kind = meshwright::CollectiveKind::AllReduce;
+  for (auto &[scalar, reads] : readsByScalar) {
+    for (auto [step, operand] : reads) {
+      std::vector<double> seconds;
+      for (const FactorAxes &axes : space.getSplits(*step)) {
+        AxisList removed = step->rule.getRemovedAxes(*operand, axes);
+        seconds.push_back(space.times.costs.estimateSeconds(
+            kind, removed,
+            getAmountSent(kind, getGroupSize(removed),
+                          getElementBytes(scalar.getType()))));
+      }
+      // Users that are split alike share one sum, so each pays its part.
+      addCost(
+          {space.getVariable(*step), Term::none, makeTable(std::move(seconds))},
+          1 / static_cast<double>(reads.size()), scalar.getParentBlock());
+    }
+  }
+}
+
+/// How often the backward pass repeats a reshard of `flow` for `use`. It makes
+/// the block that holds the reshard again once for each op around it, at most.
+unsigned ProblemBuilder::countRepeats(const Flow &flow, const Use &use) const {
+  const Backward::OfStep &step = program.backward.steps[use.step->index];
+  if (!step.remadeSlots[use.getSlot()])
+    return 0;
+  unsigned depth = 0;
+  for (Operation *op = Value(flow.value).getParentBlock()->getParentOp();
+       op != program.function; op = op->getParentOp())
+    ++depth;
+  return std::min(depth, std::max(step.numCopies, 1U));
+}
+
+/// Until `sourceEnd`, the tensor of `from` is there for `to` to share.
+void ProblemBuilder::addReshard(const Flow &flow, Port from, Port to,
+                                Time sourceEnd, const Use &use,
+                                unsigned numRepeats) {
+  RankedTensorType type = flow.tensor->type;
+  Time begin = Program::getReshardTime(*use.step);
+  bool isRegathered = options.regather && use.end > program.getEnd() / 2 &&
+                      program.weights.contains(flow.tensor);
+  Block *block = Value(flow.value).getParentBlock();
+  addCost(getSeconds(type, from, to, /*isBackward=*/false),
+          1 + std::max<unsigned>(numRepeats, isRegathered), block);
+  addUsage(getScratchBytes(type, from, to, /*isBackward=*/false), begin,
+           begin + 1);
+  if (use.hasGradient) {
+    addCost(getSeconds(type, from, to, /*isBackward=*/true), 1, block);
+    Time backward = program.getBackwardTime(*use.step) + 1;
+    addUsage(getScratchBytes(type, from, to, /*isBackward=*/true), backward,
+             backward + 1);
+  }
+
+  Term copy = getCopyBytes(type, from, to);
+  if (isRegathered) {
+    addUsage(copy, begin, begin + 2);
+    addUsage(copy, use.end - 1, use.end);
+    return;
+  }
+  addUsage(copy, begin, std::min(use.end, sourceEnd));
+  addUsage(getBytes(type, to), std::max(begin, sourceEnd), use.end);
+}
+
+void ProblemBuilder::addFlow(const Flow &flow) {
+  const Tensor &tensor = *flow.tensor;
+  if (tensor.origin == Tensor::Origin::Constant) {
+    // Any other operand of this kind becomes the result.
+    for (const Use &use : flow.uses)
+      if (OperandRole role = use.step->rule.operands[use.operands.front()].role;
+          role == OperandRole::Read || role == OperandRole::Linear)
+        addUsage(getBytes(tensor.type, space.getPort(use)),
+                 Program::getReshardTime(*use.step), use.end);
+    return;
+  }
+
+  Port from = space.getSource(tensor);
+  Time sourceEnd = sourceEnds.at(&tensor);
+  if (std::optional<Port> hub = space.getHub(flow)) {
+    Use all = flow.uses.front();
+    unsigned numRepeats = 0;
+    for (const Use &use : flow.uses) {
+      numRepeats = std::max(numRepeats, countRepeats(flow, use));
+      all.hasGradient |= use.hasGradient;
+      all.end = std::max(all.end, use.end);
+    }
+    addReshard(flow, from, *hub, sourceEnd, all, numRepeats);
+    // The uses' gradients add up in the layout of the hub.
+    if (all.hasGradient) {
+      Time summed = program.getBackwardTime(*all.step) + 2;
+      addUsage(getBytes(tensor.type, *hub),
+               std::exchange(gradientBegins[&tensor], summed), summed);
+    }
+    std::tie(from, sourceEnd) = std::pair(*hub, all.end);
+  }
+  for (const Use &use : flow.uses) {
+    Port to = space.getPort(use);
+    addReshard(flow, from, to, sourceEnd, use, countRepeats(flow, use));
+    Time backward = program.getBackwardTime(*use.step);
+    if (use.hasGradient && !Program::isView(*use.step))
+      addUsage(getBytes(tensor.type, to), backward, backward + 2);
+  }
+}
+
+void ProblemBuilder::addSource(const Tensor &tensor) {
+  Term bytes = getBytes(tensor.type, space.getSource(tensor));
+  addCost(bytes, secondsPerByteHeld,
+          &FunctionOpInterface(program.function).front());
+  Time end = program.getEnd();
+  const Step *maker = program.makers.lookup(&tensor).first;
+  Time gradientEnd = maker ? program.getBackwardTime(*maker) + 1 : end;
+  addUsage(bytes, gradientBegins.lookup_or(&tensor, end), gradientEnd);
+
+  if (!maker) {
+    bool isParameter = program.isParameter(tensor);
+    addUsage(bytes, 0, end, 1 + (isParameter ? options.optimizerState : 0));
+    addUsage(bytes, end, end + 1, isParameter);
+    return;
+  }
+  Time begin = Program::getReshardTime(*maker) + 1;
+  if (!Program::isView(*maker))
+    addUsage(bytes, begin, sourceEnds.at(&tensor));
+  // The backward pass of a loop starts each trip from what was carried into it.
+  if (maker->isTransfer && isa<LoopLikeOpInterface>(maker->op) &&
+      program.backward.withGradient.contains(&tensor))
+    addUsage(bytes, begin, gradientEnd,
+             getRunCount(&maker->op->getRegion(0).front()) /
+                 getRunCount(maker->op->getBlock()));
+}
+
+std::optional<Objective> ProblemBuilder::build() && {
+  problem.sizes = space.getSizes();
+  problem.capacities.assign(program.getEnd() + 1, forbidden);
+
+  for (const Tensor &tensor : program.graph.tensors) {
+    auto [maker, result] = program.makers.lookup(&tensor);
+    Time &end = sourceEnds[&tensor] = program.getEnd();
+    if (maker && !Program::isView(*maker))
+      end = program.backward.steps[maker->index].savedSlots[result]
+                ? program.getBackwardTime(*maker) + 1
+                : Program::getReshardTime(*maker) + 2;
+  }
+  for (const Flow &flow : program.flows) {
+    Time &end = sourceEnds[flow.tensor];
+    end = std::max(end, Program::getReshardTime(*flow.uses.front().step) + 1);
+    for (const Use &use : flow.uses)
+      if (use.hasGradient)
+        gradientBegins[flow.tensor] = program.getBackwardTime(*use.step) + 2;
+  }
+
+  for (const Step *step : program.originals.keys())
+    if (!step->isTransfer)
+      addWork(*step);
+  addScalarGradients();
+  for (const Flow &flow : program.flows)
+    addFlow(flow);
+  for (const Tensor &tensor : program.graph.tensors)
+    if (tensor.origin != Tensor::Origin::Constant)
+      addSource(tensor);
+  if (hasGivenUp())
+    return std::nullopt;
+  return Objective{std::move(problem), std::move(places)};
+}
+
+double Objective::getSeconds(const Assignment &choices,
+                             const Runs &runs) const {
+  DenseMap<Region *, double> seconds;
+  for (auto [term, place] : llvm::zip_equal(problem.costs, places))
+    seconds[place.branch] += problem.getValue(term, choices) / place.weight;
+  return runs.getTotal(std::move(seconds));
+}
+
+std::optional<Objective>
+search::buildObjective(Space &space, const meshwright::Machine &machine,
+                       const AutoShardOptions &options, double maxPlans) {
+  return ProblemBuilder(space, machine, options, maxPlans).build();
+}

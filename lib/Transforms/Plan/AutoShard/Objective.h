@@ -1,0 +1,35 @@
+//===- Objective.h - The time and memory of each choice ---------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_OBJECTIVE_H
+#define MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_OBJECTIVE_H
+
+#include "Transforms/Plan/AutoShard/Space.h"
+#include "meshwright/Transforms/AutoShard.h"
+
+namespace mlir::mw::search {
+
+struct Objective {
+  /// In seconds and bytes, with unlimited capacities. Its last time is not one
+  /// of the program's, but holds the stored parameters.
+  meshwright::solver::Problem problem;
+  /// For each of its costs, where that is spent.
+  std::vector<Runs::OfBlock> places;
+
+  /// Unlike the problem's cost, this counts the slowest of several branches.
+  double getSeconds(const Assignment &choices, const Runs &runs) const;
+};
+
+/// Gives up if that takes more planning work than `maxPlans`.
+std::optional<Objective> buildObjective(Space &space,
+                                        const meshwright::Machine &machine,
+                                        const AutoShardOptions &options,
+                                        double maxPlans);
+
+} // namespace mlir::mw::search
+
+#endif // MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_OBJECTIVE_H

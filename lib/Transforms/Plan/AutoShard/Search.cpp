@@ -1,0 +1,391 @@
+//===- Search.cpp - Finds the shardings of one function -------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/Plan/AutoShard/Search.h"
+#include "Solver/Solver.h"
+#include "Transforms/Plan/AutoShard/Objective.h"
+#include "Transforms/Common/Signature.h"
+#include "Transforms/Common/Functions.h"
+#include "Transforms/Import/Prepare/Prepare.h"
+#include "meshwright/Dialect/Annotations.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::mw;
+using namespace mlir::mw::search;
+namespace solver = meshwright::solver;
+
+/// In table entries: the size up to which layers stay apart and reshapes may
+/// cut axes, and the size from which axes are searched a few at a time.
+static constexpr double smallSearch = 4e6, largeSearch = 6e7;
+/// They also are if their reshards need more plans than this.
+static constexpr double manyPlans = 2e4;
+/// And one at a time, once a turn of two needs more than this.
+static constexpr double manyPlansInTurn = 1e6;
+
+namespace {
+
+/// The problem of where to put some of the atoms.
+struct Round {
+  std::shared_ptr<Space> space;
+  Objective objective;
+};
+
+/// A solution, with what came of compiling it.
+struct Plan {
+  std::shared_ptr<Space> space;
+  Assignment choices;
+  double seconds;
+  /// As the solver's problem counts it.
+  double modelledPeak;
+  Footprint footprint;
+};
+
+class Searcher {
+public:
+  Searcher(Program &program, const meshwright::Machine &machine,
+           const AutoShardOptions &options)
+      : program(program), machine(machine), options(options),
+        memoryLimit(options.memoryLimit == noMemoryLimit
+                        ? machine.memory
+                        : toCapacity(options.memoryLimit)),
+        parameterLimit(toCapacity(options.parameterLimit)) {}
+
+  FailureOr<Outcome> run();
+  bool tryPropagation(FunctionOpInterface copy, Outcome &outcome) const;
+
+private:
+  /// A capacity must be positive, and half a byte holds as little as none.
+  static double toCapacity(auto bytes) {
+    return std::max(static_cast<double>(bytes), 0.5);
+  }
+  bool isWithin(size_t numAtoms, double entries) const {
+    return estimateTableEntries(program, numAtoms) <= entries * options.effort;
+  }
+  std::optional<Round> buildRound(AxisSpan free, double maxPlans,
+                                  bool isThorough = false);
+  // These return a lower bound.
+  FailureOr<double> searchRound(Round &round);
+  FailureOr<double> searchWithinLimits(Round &round);
+  FailureOr<double> searchByTurns(AxisList atoms);
+  double getFlopsBound() const;
+  solver::Solution solve(const solver::Problem &problem, Assignment start,
+                         double effort);
+  FailureOr<Plan> compile(const Round &round, Assignment choices);
+
+  /// The larger of the shares of the two limits that a plan takes.
+  double getLoad(const Footprint &footprint) const {
+    return std::max(footprint.peakBytes / memoryLimit,
+                    footprint.parameterBytes / parameterLimit);
+  }
+  double getLoad(const Plan &plan) const { return getLoad(plan.footprint); }
+  bool hasOwnLimit() const {
+    return std::min(options.memoryLimit, options.parameterLimit) !=
+           noMemoryLimit;
+  }
+  /// The plan that would be taken if the search ended now.
+  const std::optional<Plan> &getBase() const {
+    return hasOwnLimit() || (best && getLoad(*best) <= 1) ? best : fastest;
+  }
+
+  Program &program;
+  const meshwright::Machine &machine;
+  const AutoShardOptions &options;
+  double memoryLimit, parameterLimit;
+  ReshardTimes::Plans plans;
+  /// The fastest that fits, or else the closest; and the fastest of all.
+  std::optional<Plan> best, fastest;
+  double fastestBound = 0;
+  bool takesTurns = false;
+  Progress progress{program.function.getContext()};
+};
+
+} // namespace
+
+solver::Solution Searcher::solve(const solver::Problem &problem,
+                                 Assignment start, double effort) {
+  constexpr double workPerSolve = 6e9;
+  solver::Options settings;
+  auto scale = [&](double work) {
+    return static_cast<solver::Work>(std::min(work * effort, 1e18));
+  };
+  settings.maxWork = scale(workPerSolve);
+  settings.minWork = scale(static_cast<double>(settings.minWork));
+  settings.start = std::move(start);
+  settings.onProgress = [&](const solver::Solution &solution) {
+    if (!progress.isDue())
+      return;
+    InFlightDiagnostic remark = progress.remark()
+                                << "@" << program.function.getName() << ": ";
+    if (!solution.fits())
+      remark << "no plan fits yet";
+    else if (takesTurns)
+      remark << llvm::formatv("{0:e2} s a step", solution.cost);
+    else
+      remark << llvm::formatv("{0:e2} s a step, within {1:p1} of the best",
+                              solution.cost, solution.getGap());
+  };
+  return solver::solve(problem, settings);
+}
+
+/// Also keeps the plan if it is the best so far.
+FailureOr<Plan> Searcher::compile(const Round &round, Assignment choices) {
+  const auto &[space, objective] = round;
+  IRMapping copies;
+  OwningOpRef<Operation *> module =
+      program.function->getParentOp()->clone(copies);
+  space->annotate(choices, copies);
+  FailureOr<Footprint> footprint = compileTrial(
+      cast<FunctionOpInterface>(copies.lookup(program.function.getOperation())),
+      machine, options);
+  if (failed(footprint))
+    return failure();
+
+  std::vector<double> profile = objective.problem.getProfile(choices);
+  profile.back() = 0;
+  Plan plan{space, choices, objective.getSeconds(choices, program.runs),
+            *llvm::max_element(profile), *footprint};
+  auto getRank = [&](const Plan &ranked) {
+    return std::pair(std::max(getLoad(ranked), 1.0), ranked.seconds);
+  };
+  if (!best || getRank(plan) < getRank(*best))
+    best = plan;
+  return plan;
+}
+
+/// The problem's memory is a little off from the compiled program's, so this
+/// looks for the capacity at which the two meet. If nothing fits the limit, it
+/// looks for the least capacity that something does fit.
+FailureOr<double> Searcher::searchWithinLimits(Round &round) {
+  solver::Problem &problem = round.objective.problem;
+  constexpr unsigned maxAttempts = 7;
+  constexpr double closeEnough = 0.99, hopelessEffort = 0.1;
+  problem.capacities.back() = parameterLimit;
+  bool isHopeless = false;
+  double capacity = memoryLimit, low = 0, high = solver::forbidden;
+  double bound = solver::forbidden;
+  Assignment start;
+  for (unsigned attempt = 0; attempt < maxAttempts; ++attempt) {
+    std::fill(problem.capacities.begin(), problem.capacities.end() - 1,
+              toCapacity(capacity));
+    solver::Solution solution = solve(
+        problem, start, options.effort * (isHopeless ? hopelessEffort : 1));
+    bound = std::min(bound, solution.bound);
+    FailureOr<Plan> plan = compile(round, solution.choices);
+    if (failed(plan))
+      return failure();
+
+    double fitted =
+        plan->modelledPeak * memoryLimit / plan->footprint.peakBytes;
+    if (getLoad(*plan) <= 1) {
+      low = std::max(capacity, plan->modelledPeak);
+      start = plan->choices;
+      isHopeless = false;
+    } else {
+      high = std::min(high, plan->modelledPeak);
+      if (!solution.fits())
+        low = capacity;
+      isHopeless |= attempt == 0 && !solution.fits();
+      // Only an error has any use for the least.
+      if (isHopeless && options.memoryLimit == noMemoryLimit)
+        break;
+    }
+    capacity = !isHopeless && low < fitted && fitted < high ? fitted
+                                                            : (low + high) / 2;
+    if (low >= closeEnough * std::min(capacity, high) ||
+        capacity == solver::forbidden)
+      break;
+  }
+  return bound;
+}
+
+std::optional<Round> Searcher::buildRound(AxisSpan free, double maxPlans,
+                                          bool isThorough) {
+  const std::optional<Plan> &base = getBase();
+  auto space = std::make_shared<Space>(
+      program, machine, plans,
+      base ? base->space->getArrangements(base->choices) : Arrangements(), free,
+      isThorough);
+  std::optional<Objective> objective =
+      buildObjective(*space, machine, options, maxPlans);
+  if (!objective)
+    return std::nullopt;
+  return Round{std::move(space), std::move(*objective)};
+}
+
+FailureOr<double> Searcher::searchRound(Round &round) {
+  const solver::Problem &problem = round.objective.problem;
+  solver::Solution unlimited = solve(problem, {}, options.effort);
+  fastestBound = unlimited.bound;
+  FailureOr<Plan> plan = compile(round, std::move(unlimited.choices));
+  if (failed(plan))
+    return failure();
+  if (!fastest || plan->seconds < fastest->seconds)
+    fastest = *plan;
+  // With no limit but the machine's, a hopeless search would go unused.
+  if (getLoad(*plan) <= 1 ||
+      (!hasOwnLimit() &&
+       *llvm::max_element(problem.getProfile(
+           problem.getLeastUsages(problem.getDomains()))) > memoryLimit))
+    return unlimited.bound;
+  FailureOr<double> bound = searchWithinLimits(round);
+  if (failed(bound))
+    return failure();
+  return *bound < solver::forbidden ? std::max(*bound, unlimited.bound)
+                                    : unlimited.bound;
+}
+
+FailureOr<double> Searcher::searchByTurns(AxisList atoms) {
+  takesTurns = true;
+  // Innermost first, and round the mesh until each atom has had its turns, or
+  // no turn gains anything.
+  bool takesPairs = atoms.size() > 2 && isWithin(2, largeSearch);
+  std::reverse(atoms.begin(), atoms.end());
+  size_t lastGain = 0;
+  for (size_t turn = 0;
+       turn < 2 * atoms.size() && turn < lastGain + atoms.size(); ++turn) {
+    const Space *before = getBase() ? getBase()->space.get() : nullptr;
+    std::optional<Round> round;
+    if (takesPairs)
+      round = buildRound(AxisSpan(atoms).first(2),
+                         manyPlansInTurn * options.effort);
+    takesPairs = round.has_value();
+    if (!round)
+      round = buildRound(AxisSpan(atoms).first(1), solver::forbidden);
+    if (failed(searchRound(*round)))
+      return failure();
+    if (getBase()->space.get() != before)
+      lastGain = turn;
+    std::rotate(atoms.begin(), atoms.begin() + 1, atoms.end());
+  }
+  // No round has seen all plans.
+  return fastestBound = getFlopsBound();
+}
+
+double Searcher::getFlopsBound() const {
+  double flops = 0;
+  for (const Step *step : program.originals.keys()) {
+    Runs::OfBlock runs = program.runs.get(step->op->getBlock());
+    flops +=
+        runs.count * runs.weight * program.backward.steps[step->index].flops;
+  }
+  return flops / machine.flops /
+         static_cast<double>(MeshOp(program.mesh).getMesh().getNumDevices());
+}
+
+/// Turns end in a local optimum, and the problem's figures are not exact, so
+/// propagation sometimes does better. Returns whether it has replaced
+/// `outcome`.
+bool Searcher::tryPropagation(FunctionOpInterface copy,
+                              Outcome &outcome) const {
+  // A large model's search is not worth slowing for that, unless it has failed.
+  if (outcome.summary.tiesLayers && !takesTurns &&
+      (outcome.fits || !hasOwnLimit()))
+    return false;
+  FailureOr<Footprint> footprint = propagateTrial(copy, machine, options);
+  if (failed(footprint))
+    return false;
+  constexpr double worthTaking = 0.99;
+  double load = std::max(getLoad(*footprint), 1.0);
+  if ((load > 1 && !hasOwnLimit()) ||
+      std::pair(load, footprint->seconds) >=
+          std::pair(std::max(getLoad(outcome.footprint), 1.0),
+                    worthTaking * outcome.footprint.seconds))
+    return false;
+
+  SearchSummary &summary = outcome.summary;
+  summary.estimateSeconds = footprint->seconds;
+  if (!outcome.fits || summary.boundSeconds > footprint->seconds)
+    summary.boundSeconds = std::min(getFlopsBound(), footprint->seconds);
+  outcome.footprint = *footprint;
+  outcome.fits = load <= 1;
+  return true;
+}
+
+FailureOr<Outcome> Searcher::run() {
+  AxisList atoms = findAtoms(program, /*followShapes=*/false);
+  AxisList finer = findAtoms(program, /*followShapes=*/true);
+  Outcome outcome;
+  bool isSmall = isWithin(finer.size(), smallSearch);
+  outcome.summary.tiesLayers = !isSmall && program.tieLayers();
+
+  std::optional<Round> round;
+  double maxPlans = manyPlans * options.effort;
+  if (isSmall)
+    round = buildRound(finer, maxPlans / 2, /*isThorough=*/true);
+  if (!round && finer != atoms && isWithin(finer.size(), smallSearch))
+    round = buildRound(finer, maxPlans);
+  // Turns are slow too, and prove nothing, so the last attempt gets more.
+  maxPlans *= atoms.size() <= 1 ? solver::forbidden : 3;
+  if (!round && (atoms.size() <= 1 || isWithin(atoms.size(), largeSearch)))
+    round = buildRound(atoms, maxPlans);
+  FailureOr<double> bound = round ? searchRound(*round) : searchByTurns(atoms);
+  if (failed(bound))
+    return failure();
+
+  outcome.fits = getLoad(*best) <= 1;
+  bool takesBest = outcome.fits || hasOwnLimit();
+  const Plan &plan = takesBest ? *best : *fastest;
+  outcome.footprint = plan.footprint;
+  outcome.summary.estimateSeconds = plan.seconds;
+  outcome.summary.boundSeconds =
+      std::min(takesBest ? *bound : fastestBound, plan.seconds);
+  plan.space->annotate(plan.choices, IRMapping());
+  return outcome;
+}
+
+FailureOr<Outcome> search::searchShardings(FunctionOpInterface function,
+                                           MeshOp mesh,
+                                           const meshwright::Machine &machine,
+                                           const AutoShardOptions &options) {
+  IRMapping copies;
+  OwningOpRef<Operation *> original = function->getParentOp()->clone(copies);
+  auto copy = cast<FunctionOpInterface>(copies.lookup(function.getOperation()));
+  copies.clear();
+
+  // An op may have to make its result in one layout and reshard it to the one
+  // that its annotation asks for, so the annotation becomes a step of its own.
+  IRRewriter rewriter(function.getContext());
+  DenseMap<Value, ShardingAttr> wishes;
+  SmallVector<Operation *> annotated;
+  forEachSite(
+      function,
+      [&](Computation &&site) {
+        if (site.op->hasAttr(MWDialect::shardingAttrName))
+          annotated.push_back(site.op);
+      },
+      [](Transfer &&) {});
+  for (Operation *op : annotated) {
+    for (Value result : op->getResults())
+      if (ShardingAttr wish = getSharding(result))
+        wishes[result] = wish;
+    detachAnnotations(rewriter, op);
+  }
+
+  Program program(function, mesh, wishes);
+  if (failed(program.analyze(options.grad)))
+    return failure();
+  Searcher searcher(program, machine, options);
+  FailureOr<Outcome> outcome = searcher.run();
+  if (failed(outcome))
+    return failure();
+
+  if (searcher.tryPropagation(copy, *outcome)) {
+    function.getFunctionBody().takeBody(copy.getFunctionBody());
+    setSignature(function, Boundary::getArguments(copy),
+                 Boundary::getResults(copy));
+  } else {
+    for (Value result : wishes.keys()) {
+      auto constraint = cast<ShardingConstraintOp>(*result.user_begin());
+      if (constraint.getSharding() == getSharding(result))
+        rewriter.replaceOp(constraint, result);
+    }
+  }
+  function->setAttr(SearchSummary::attrName,
+                    outcome->summary.toAttribute(rewriter));
+  return outcome;
+}

@@ -1,0 +1,53 @@
+//===- Search.h - Finds the shardings of one function -----------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_SEARCH_H
+#define MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_SEARCH_H
+
+#include "Dialect/SearchSummary.h"
+#include "Transforms/Plan/AutoShard/Trial.h"
+#include "meshwright/Dialect/Ops.h"
+
+#include <chrono>
+
+namespace mlir::mw::search {
+
+/// Spaces out the remarks of a long run. Nothing else may depend on the clock.
+class Progress {
+public:
+  explicit Progress(MLIRContext *context) : context(context) {}
+
+  bool isDue() const { return Clock::now() - last >= std::chrono::seconds(10); }
+  /// The Python package knows progress by its first word.
+  InFlightDiagnostic remark() {
+    last = Clock::now();
+    return emitRemark(UnknownLoc::get(context), "searching ");
+  }
+
+private:
+  using Clock = std::chrono::steady_clock;
+  MLIRContext *context;
+  Clock::time_point last = Clock::now();
+};
+
+struct Outcome {
+  SearchSummary summary;
+  Footprint footprint;
+  /// If not, and the options set a limit, the plan is the one that comes
+  /// closest. With only the machine's memory to go by, it is the fastest.
+  bool fits = false;
+};
+
+/// Annotates `function` with the best plan found. Fails, with an error, only if
+/// the later passes would.
+FailureOr<Outcome> searchShardings(FunctionOpInterface function, MeshOp mesh,
+                                   const meshwright::Machine &machine,
+                                   const AutoShardOptions &options);
+
+} // namespace mlir::mw::search
+
+#endif // MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_SEARCH_H

@@ -1,0 +1,111 @@
+//===- Space.h - The variables of a search ----------------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_SPACE_H
+#define MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_SPACE_H
+
+// Each step has a variable, whose choices are its splits, and each argument has
+// one for its layout. A value with several uses also has a *hub*: the layout
+// that it takes first, and from which each use reshards further. A reshard that
+// the uses share is thus charged once, by terms of only two variables.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Solver/Problem.h"
+#include "Transforms/Plan/AutoShard/Candidates.h"
+#include "Transforms/Plan/AutoShard/ReshardTimes.h"
+#include "mlir/IR/IRMapping.h"
+
+namespace mlir::mw::search {
+
+using meshwright::solver::Assignment;
+using meshwright::solver::Variable;
+
+/// A holding for each choice of a variable. Equal columns have one address.
+using Column = std::vector<Holding>;
+
+/// One of the tensors that a variable decides.
+struct Port {
+  Variable variable;
+  const Column *column;
+
+  Holding operator[](size_t choice) const { return (*column)[choice]; }
+  LayoutId getLayout(const Assignment &choices) const {
+    return (*this)[choices[variable]].layout;
+  }
+};
+
+/// Where earlier rounds of a search put the atoms, by step or tensor.
+using Arrangements = DenseMap<const void *, Arrangement>;
+
+class Space {
+public:
+  /// Only the `free` atoms may move from where `base` has them. A small
+  /// program can afford `isThorough`: more candidates, and exact prices.
+  Space(const Program &program, const meshwright::Machine &machine,
+        ReshardTimes::Plans &plans, const Arrangements &base, AxisSpan free,
+        bool isThorough);
+
+  Port getSource(const Tensor &tensor) const { return sources.at(&tensor); }
+  Port getPort(const Use &use);
+  /// Empty for a value with one use.
+  std::optional<Port> getHub(const Flow &flow) const;
+
+  Variable getVariable(const Step &step) const {
+    return variablesByStep.at(&step);
+  }
+  /// For a computation, the split that each choice stands for.
+  ArrayRef<FactorAxes> getSplits(const Step &step) const {
+    return variables[getVariable(step)]->splits;
+  }
+  std::vector<meshwright::solver::Choice> getSizes() const;
+
+  Arrangements getArrangements(const Assignment &choices) const;
+
+  /// Writes `choices` as annotations and reshards: into the program, or into
+  /// its copy in `copies`.
+  void annotate(const Assignment &choices, const IRMapping &copies);
+
+  const Program &program;
+  ReshardTimes times;
+
+private:
+  /// Variables of one kind share these.
+  struct Choices {
+    std::vector<Arrangement> arrangements;
+    std::vector<FactorAxes> splits;
+    /// Results, then operands.
+    SmallVector<const Column *> columns;
+  };
+
+  const Choices *getChoices(const Step &step, const Arrangement &base,
+                            AxisSpan free);
+  const Choices *getChoices(const Tensor &tensor, bool mayBePending,
+                            const Arrangement &base, AxisSpan free);
+  Variable addVariable(const Choices *choices, const void *subject);
+  void addSources(const Arrangements &base, AxisSpan free);
+  void addHubs();
+  const Column *intern(Column column) {
+    return &*columns.insert(std::move(column)).first;
+  }
+
+  BlockLimits blocks;
+  std::set<Column> columns;
+  std::map<std::pair<SmallVector<int64_t, 64>, Arrangement>, Choices> kinds;
+  std::deque<Choices> hubChoices;
+  std::vector<const Choices *> variables;
+  /// The step or tensor that each variable was made for; null for a hub.
+  std::vector<const void *> subjects;
+  DenseMap<const Step *, Variable> variablesByStep;
+  DenseMap<const Tensor *, Port> sources;
+  DenseMap<const Flow *, Port> hubs;
+  DenseMap<const Column *, const Column *> withoutGradients;
+};
+
+} // namespace mlir::mw::search
+
+#endif // MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_SPACE_H

@@ -1,0 +1,64 @@
+//===- Trial.cpp - Compiles a plan to measure it --------------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/Plan/AutoShard/Trial.h"
+#include "Analysis/PeakMemory.h"
+#include "Analysis/StepCost.h"
+#include "Transforms/Pipeline.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Pass/PassManager.h"
+
+using namespace mlir;
+using namespace mlir::mw;
+using namespace mlir::mw::search;
+
+FailureOr<Footprint> search::compileTrial(FunctionOpInterface function,
+                                          const meshwright::Machine &machine,
+                                          const AutoShardOptions &options) {
+  Operation *module = function->getParentOp();
+  StringAttr name = function.getNameAttr();
+  PipelineOptions pipeline;
+  pipeline.grad = options.grad;
+  pipeline.regather = options.regather;
+  pipeline.machine = options.machine;
+  pipeline.verify = false;
+  auto pm = PassManager::on<ModuleOp>(module->getContext());
+  pm.enableVerifier(false);
+  buildPartitioningPipeline(pm, pipeline);
+  // The real compilation will make the same remarks.
+  ScopedDiagnosticHandler quiet(
+      module->getContext(), [](Diagnostic &diagnostic) {
+        return success(diagnostic.getSeverity() != DiagnosticSeverity::Error);
+      });
+  if (failed(pm.run(module)))
+    return failure();
+
+  auto compiled =
+      cast<FunctionOpInterface>(SymbolTable::lookupSymbolIn(module, name));
+  MemoryUse use = estimateMemory(compiled);
+  return Footprint{use.getBytesWithOptimizer(options.optimizerState),
+                   use.parameterBytes,
+                   estimateStep(compiled, machine).getSeconds()};
+}
+
+FailureOr<Footprint> search::propagateTrial(FunctionOpInterface function,
+                                            const meshwright::Machine &machine,
+                                            const AutoShardOptions &options) {
+  Operation *module = function->getParentOp();
+  ScopedDiagnosticHandler quiet(module->getContext(),
+                                [](Diagnostic &) { return success(); });
+  auto pm = PassManager::on<ModuleOp>(module->getContext());
+  pm.enableVerifier(false);
+  pm.addPass(createPropagate({options.machine, options.grad}));
+  if (failed(pm.run(module)))
+    return failure();
+  IRMapping copies;
+  OwningOpRef<Operation *> copy = module->clone(copies);
+  return compileTrial(
+      cast<FunctionOpInterface>(copies.lookup(function.getOperation())),
+      machine, options);
+}

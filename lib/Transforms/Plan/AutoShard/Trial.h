@@ -1,0 +1,38 @@
+//===- Trial.h - Compiles a plan to measure it ------------------*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_TRIAL_H
+#define MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_TRIAL_H
+
+#include "meshwright/Sharding/Machine.h"
+#include "meshwright/Transforms/AutoShard.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+namespace mlir::mw::search {
+
+/// What a step takes on one device, as the report counts it.
+struct Footprint {
+  /// The optimizer's state included.
+  double peakBytes = 0;
+  double parameterBytes = 0;
+  double seconds = 0;
+};
+
+/// Partitions the module of `function`, which must be a copy.
+FailureOr<Footprint> compileTrial(FunctionOpInterface function,
+                                  const meshwright::Machine &machine,
+                                  const AutoShardOptions &options);
+
+/// Leaves the module of `function`, also a copy, as `mw-propagate` shards it.
+/// Fails silently.
+FailureOr<Footprint> propagateTrial(FunctionOpInterface function,
+                                    const meshwright::Machine &machine,
+                                    const AutoShardOptions &options);
+
+} // namespace mlir::mw::search
+
+#endif // MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_TRIAL_H

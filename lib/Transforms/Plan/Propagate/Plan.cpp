@@ -1,0 +1,151 @@
+//===- Plan.cpp - A function's splits, and what they cost -----------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/Plan/Propagate/Plan.h"
+
+using namespace mlir;
+using namespace mlir::mw;
+using namespace mlir::mw::propagation;
+
+/// The float tensors that depend on a parameter.
+static DenseSet<const Tensor *> findTensorsWithGradients(const Graph &graph) {
+  DenseSet<const Tensor *> found;
+  SmallVector<const Tensor *> worklist;
+  auto add = [&](const Tensor *tensor) {
+    if (tensor && tensor->type.getElementType().isFloat() &&
+        found.insert(tensor).second)
+      worklist.push_back(tensor);
+  };
+  for (const Tensor &tensor : graph.tensors) {
+    if (tensor.origin != Tensor::Origin::Argument)
+      continue;
+    auto argument = cast<BlockArgument>(tensor.value);
+    auto function =
+        cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
+    if (function.getArgAttr(argument.getArgNumber(), MWDialect::paramAttrName))
+      add(&tensor);
+  }
+  while (!worklist.empty())
+    for (const Step *step : worklist.pop_back_val()->steps)
+      llvm::for_each(step->results, add);
+  return found;
+}
+
+static bool isFixed(const Step &step) {
+  // An open result of the function keeps the layout that propagation implies.
+  // Scattering it further would only pass the cost on to the caller.
+  return llvm::any_of(step.results, [](const Tensor *result) {
+    return result && (result->annotation || !result->value);
+  });
+}
+
+Plan::Plan(Graph &graph, meshwright::CostModel &costs, bool withGradients)
+    : table(costs, withGradients) {
+  DenseMap<const Tensor *, Edge *> edgeOf;
+  for (Tensor &tensor : graph.tensors) {
+    if (tensor.origin == Tensor::Origin::Constant)
+      continue;
+    Edge *edge = edgeOf[&tensor] = &edges.emplace_back(Edge{&tensor});
+    edge->fixedLayout =
+        table.layouts.get(tensor.layout.value_or(tensor.annotated));
+  }
+
+  DenseSet<const Tensor *> withGradient;
+  if (withGradients)
+    withGradient = findTensorsWithGradients(graph);
+  WindowsByStep windows = findWindows(graph);
+  for (Step &step : graph.steps) {
+    if (step.makesConstants())
+      continue;
+    Node &node = nodes.emplace_back(
+        Node{&step, table.getSplit(step, windows.lookup(&step))});
+    node.isFixed = isFixed(step);
+    node.weight = getRunCount(step.op->getBlock());
+    for (const Tensor *result : step.results) {
+      Edge *edge = edgeOf.lookup(result);
+      if (edge && !node.isFixed)
+        std::tie(edge->maker, edge->slot) = std::pair(&node, node.edges.size());
+      node.edges.push_back(edge);
+    }
+    bool passesGradient = llvm::any_of(step.results, [&](const Tensor *result) {
+      return withGradient.contains(result);
+    });
+    for (auto [tensor, operand] :
+         llvm::zip_equal(step.operands, step.rule.operands)) {
+      Edge *edge = edgeOf.lookup(tensor);
+      // Of a reshard before a loop and as many bytes in pieces inside it, the
+      // pieces hold less.
+      double weight = getRunCount(operand.use->get().getParentBlock());
+      if (weight < node.weight)
+        weight *= 1.001;
+      if (edge)
+        edge->uses.push_back({&node, static_cast<unsigned>(node.edges.size()),
+                              weight,
+                              passesGradient && withGradient.contains(tensor) &&
+                                  operand.role != OperandRole::Ignored});
+      node.edges.push_back(edge);
+    }
+  }
+}
+
+SmallVector<Demand, 2> Plan::getDemands(const Edge::Use &use,
+                                        const Split *split) {
+  SmallVector<Demand, 2> demands = {
+      {split->layouts[use.slot], use.weight, false}};
+  if (use.hasGradient)
+    demands.push_back({split->gradientLayouts[use.slot], use.weight, true});
+  return demands;
+}
+
+double Plan::getCost(const Edge &edge, const Split *split,
+                     const Demand &demand) {
+  LayoutId source = edge.getLayout(split);
+  // The gradient of a pending sum is the same for each of its terms.
+  return demand.weight *
+         (demand.isGradient
+              ? table.getCost(edge.tensor->type, demand.layout,
+                              table.getReduced(source))
+              : table.getCost(edge.tensor->type, source, demand.layout));
+}
+
+double Plan::getCost(const Edge &edge) {
+  SmallVector<Demand, 4> demands;
+  for (const Edge::Use &use : edge.uses)
+    for (const Demand &demand : getDemands(use, use.node->split))
+      if (!llvm::is_contained(demands, demand))
+        demands.push_back(demand);
+
+  // As in mw-insert-reshards, one demand may be met from a coarser one.
+  auto getOrder = [&](const Demand &demand) {
+    return std::pair(
+        getGroupSize(table.layouts[demand.layout].getVaryingAxes()),
+        demand.layout);
+  };
+  double total = 0;
+  for (const Demand &demand : demands) {
+    double cost =
+        getCost(edge, edge.maker ? edge.maker->split : nullptr, demand);
+    for (const Demand &other : demands)
+      if (cost > 0 && &other != &demand && !demand.isGradient &&
+          !other.isGradient && other.weight == demand.weight &&
+          getOrder(other) < getOrder(demand))
+        cost = std::min(cost, demand.weight * table.getCost(edge.tensor->type,
+                                                            other.layout,
+                                                            demand.layout));
+    total += cost;
+  }
+  return total;
+}
+
+void Plan::commit() {
+  for (Node &node : nodes)
+    node.step->split = *node.split->axes;
+  for (Edge &edge : edges)
+    if (edge.maker)
+      edge.tensor->layout =
+          table.layouts[edge.maker->split->layouts[edge.slot]];
+}

@@ -1,0 +1,211 @@
+//===- Propagate.cpp - Gives every tensor a sharding ----------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Hints are spread first, so that each op can look ahead. Then ops are decided
+// in program order, each against the layouts that its operands really have.
+// Open arguments take what their users need. The local choices are then
+// improved a region at a time, and constants come last.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/Common/Functions.h"
+#include "Transforms/Plan/Propagate/Hints.h"
+#include "Transforms/Plan/Propagate/Origins.h"
+#include "Transforms/Plan/Propagate/Refine.h"
+#include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/Provenance.h"
+#include "meshwright/Transforms/Passes.h"
+
+namespace mlir::mw {
+#define GEN_PASS_DEF_PROPAGATE
+#include "meshwright/Transforms/Passes.h.inc"
+} // namespace mlir::mw
+
+using namespace mlir;
+using namespace mlir::mw;
+using namespace mlir::mw::propagation;
+
+namespace {
+
+class Propagator {
+public:
+  Propagator(FunctionOpInterface function, MeshOp mesh,
+             const meshwright::Machine &machine)
+      : function(function), mesh(mesh), graph(function, mesh),
+        costs(mesh.getMesh(), machine), chooser(costs) {}
+
+  void run(bool withGradients);
+
+private:
+  void decide(Step &step);
+  void setResultLayouts(const Step &step);
+  void collectNeeds(Tensor::Origin origin);
+  void writeShardings();
+  ShardingAttr getAttr(const Layout &layout);
+
+  FunctionOpInterface function;
+  MeshOp mesh;
+  Graph graph;
+  meshwright::CostModel costs;
+  Chooser chooser;
+  /// Annotated results that their op makes in another layout.
+  DenseMap<const Tensor *, Layout> madeOtherwise;
+  std::map<Layout, ShardingAttr> attrs;
+};
+
+} // namespace
+
+/// The finest layout from which every user of `tensor` can slice its own.
+static std::optional<Layout> getCommonNeed(const Tensor &tensor) {
+  if (tensor.needs.empty())
+    return std::nullopt;
+  Layout common = tensor.needs.front();
+  for (const Layout &need : tensor.needs)
+    for (auto [axes, needed] : llvm::zip_equal(common.dims, need.dims))
+      axes = getCommonPrefix(axes, needed);
+  return common;
+}
+
+static FactorAxes splitForUsers(const Step &step) {
+  std::optional<FactorAxes> common;
+  for (auto [tensor, result] :
+       llvm::zip_equal(step.results, step.rule.results)) {
+    std::optional<Layout> need = getCommonNeed(*tensor);
+    if (!need)
+      continue;
+    FactorAxes wanted = step.rule.project(result.dims, *need);
+    if (!common)
+      common = wanted;
+    for (auto [axes, needed] : llvm::zip_equal(*common, wanted))
+      axes = getCommonPrefix(axes, needed);
+  }
+  FactorAxes axes = common.value_or(FactorAxes(step.rule.factors.size()));
+  step.rule.legalize(axes);
+  return axes;
+}
+
+void Propagator::decide(Step &step) {
+  if (!step.isTransfer) {
+    step.split = chooser.chooseSplit(step);
+    return setResultLayouts(step);
+  }
+  // Several returns share a function's result; the first decides.
+  Tensor &target = *step.results.front();
+  if (!target.layout)
+    target.layout = chooser.chooseTarget(step);
+  step.split =
+      step.operands.empty()
+          ? step.rule.project(step.rule.results.front().dims, *target.layout)
+          : step.rule.project(step.rule.operands.front(), *target.layout);
+}
+
+void Propagator::setResultLayouts(const Step &step) {
+  for (auto [tensor, result] :
+       llvm::zip_equal(step.results, step.rule.results)) {
+    if (!tensor)
+      continue;
+    Layout made = step.rule.getLayout(result, step.split);
+    tensor->layout = made;
+    if (!tensor->annotation || made == tensor->extend(tensor->annotated, made))
+      continue;
+    tensor->layout = tensor->extend(tensor->hint, made);
+    madeOtherwise[tensor] = std::move(made);
+  }
+}
+
+static void addNeeds(const Step &step, Tensor::Origin origin) {
+  if (step.isBarrier())
+    return;
+  for (auto [tensor, operand] :
+       llvm::zip_equal(step.operands, step.rule.operands))
+    if (tensor && tensor->origin == origin)
+      tensor->needs.push_back(step.rule.getLayout(operand, step.split));
+}
+
+void Propagator::collectNeeds(Tensor::Origin origin) {
+  for (const Step &step : graph.steps)
+    if (!step.makesConstants())
+      addNeeds(step, origin);
+}
+
+ShardingAttr Propagator::getAttr(const Layout &layout) {
+  ShardingAttr &attr = attrs[layout];
+  if (!attr)
+    attr = mesh.getShardingAttr(layout);
+  return attr;
+}
+
+void Propagator::writeShardings() {
+  graph.annotate(
+      [&](const Tensor &tensor) {
+        auto made = madeOtherwise.find(&tensor);
+        return getAttr(made == madeOtherwise.end() ? *tensor.layout
+                                                   : made->second);
+      },
+      IRMapping());
+  for (const Tensor &tensor : graph.tensors) {
+    if (!madeOtherwise.contains(&tensor))
+      continue;
+    Value value = tensor.value;
+    OpBuilder builder(function.getContext());
+    builder.setInsertionPointAfterValue(value);
+    auto reshard = ReshardOp::create(builder, value.getLoc(), value,
+                                     getAttr(*tensor.layout));
+    value.replaceAllUsesExcept(reshard, reshard);
+  }
+}
+
+void Propagator::run(bool withGradients) {
+  spreadHints(graph, chooser);
+
+  for (Step &step : graph.steps)
+    if (!step.makesConstants())
+      decide(step);
+
+  // The signature is settled before the refinement, which counts only traffic
+  // and would replicate open weights to save a little of it.
+  collectNeeds(Tensor::Origin::Argument);
+  for (Tensor &tensor : graph.tensors)
+    if (tensor.origin == Tensor::Origin::Argument)
+      tensor.layout = tensor.extend(
+          tensor.annotated, getCommonNeed(tensor).value_or(tensor.annotated));
+  if (graph.getPriorities().size() == 1)
+    refineSplits(graph, costs, withGradients);
+
+  collectNeeds(Tensor::Origin::Constant);
+  for (Step &step : llvm::reverse(graph.steps)) {
+    if (!step.makesConstants())
+      continue;
+    step.split = splitForUsers(step);
+    setResultLayouts(step);
+    addNeeds(step, Tensor::Origin::Constant);
+  }
+  recordDecisions(graph, function, mesh);
+  writeShardings();
+}
+
+namespace {
+struct PropagatePass : mw::impl::PropagateBase<PropagatePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    meshwright::Result<meshwright::Machine> loaded =
+        meshwright::Machine::load(machine);
+    if (!loaded) {
+      emitError(UnknownLoc::get(&getContext()), loaded.getError().message);
+      return signalPassFailure();
+    }
+    setMachineName(getOperation(), machine);
+    auto propagate = [&](FunctionOpInterface function, MeshOp mesh) {
+      Propagator(function, mesh, *loaded).run(grad);
+      return success();
+    };
+    if (failed(forEachFunctionToShard(getOperation(), propagate)))
+      signalPassFailure();
+  }
+};
+} // namespace
