@@ -35,7 +35,7 @@ config.substitutions.append(
     ("%check-gradients", f"env PYTHONPATH={run_inputs} {config.python} {checker}")
 )
 
-dispatcher = f"{config.test_source_root}/Experts/Inputs/check_dispatch.py"
+dispatcher = f"{config.test_source_root}/Transforms/Import/Experts/Inputs/check_dispatch.py"
 config.substitutions.append(
     ("%check-dispatch", f"env PYTHONPATH={run_inputs} {config.python} {dispatcher}")
 )

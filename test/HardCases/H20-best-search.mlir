@@ -1,6 +1,6 @@
 // The search equals enumeration, with whole weights allowed and with quarters only.
-// DEFINE: %{slow} = %S/../AutoShard/Inputs/slow.json
-// DEFINE: %{enumerate} = %python %S/../AutoShard/Inputs/enumerate.py %s %t
+// DEFINE: %{slow} = %root/test/Transforms/Plan/AutoShard/Inputs/slow.json
+// DEFINE: %{enumerate} = %python %root/test/Transforms/Plan/AutoShard/Inputs/enumerate.py %s %t
 // RUN: %{enumerate} %{slow} 1 | FileCheck %s --check-prefix=PLANS
 // RUN: %{enumerate} %{slow} 4 | FileCheck %s --check-prefix=PLANS
 // RUN: %{enumerate} h100 4 | FileCheck %s --check-prefix=PLANS

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from generator import generate
 
-MACHINE = Path(__file__).parent.parent / "AutoShard/Inputs/slow.json"
+MACHINE = Path(__file__).parent.parent / "Transforms/Plan/AutoShard/Inputs/slow.json"
 TOLERANCE = 0.05
 
 
