@@ -66,7 +66,7 @@ FileIdentity File::getIdentity() const {
 }
 
 Status File::append(std::span<const std::byte> bytes) {
-  if (std::error_code error = runtime::writeAll(fd, {&bytes, 1}))
+  if (std::error_code error = writeAll(fd, {&bytes, 1}))
     return getFileError(path, "write", error);
   constexpr size_t minWorthStarting = 1 << 16;
   if (bytes.size() >= minWorthStarting)

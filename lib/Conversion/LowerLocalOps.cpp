@@ -5,10 +5,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Dialect/Combiners.h"
 #include "Builders/Padding.h"
 #include "Builders/Scalars.h"
 #include "Builders/Tensors.h"
+#include "Dialect/Combiners.h"
 #include "meshwright/Conversion/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/LowerScatter.h"
-#include "Dialect/Combiners.h"
 #include "Builders/Padding.h"
 #include "Builders/Tensors.h"
+#include "Dialect/Combiners.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

@@ -5,12 +5,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/LowerScatter.h"
 #include "Builders/Accumulators.h"
 #include "Builders/Lookups.h"
 #include "Builders/Scalars.h"
 #include "Builders/StructuredOps.h"
 #include "Builders/Tensors.h"
+#include "Conversion/LowerScatter.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/Ops.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

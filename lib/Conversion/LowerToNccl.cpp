@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/DeviceState.h"
 #include "Analysis/NcclForms.h"
 #include "Builders/Tensors.h"
+#include "Conversion/DeviceState.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/AsyncOps.h"
 #include "meshwright/Dialect/RaggedOps.h"

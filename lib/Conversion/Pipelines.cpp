@@ -6,8 +6,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Conversion/Passes.h"
-#include "meshwright/Transforms/Grad.h"
-#include "meshwright/Transforms/LegalizeComm.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/BufferizationToMemRef/BufferizationToMemRef.h"
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"

@@ -12,15 +12,7 @@
 #include "meshwright/Report/Passes.h"
 #include "meshwright/Rules/Rules.h"
 #include "meshwright/Target/Passes.h"
-#include "meshwright/Transforms/AutoShard.h"
-#include "meshwright/Transforms/Chunks.h"
-#include "meshwright/Transforms/Grad.h"
-#include "meshwright/Transforms/Import.h"
-#include "meshwright/Transforms/Layouts.h"
-#include "meshwright/Transforms/LegalizeComm.h"
-#include "meshwright/Transforms/OptimizeComm.h"
 #include "meshwright/Transforms/Passes.h"
-#include "meshwright/Transforms/VerifySpmd.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
 
@@ -34,17 +26,9 @@ void mw::registerMeshwright(DialectRegistry &registry) {
 }
 
 void mw::registerMeshwrightPasses() {
-  registerAutoShardingPasses();
-  registerChunkPasses();
-  registerGradientPasses();
-  registerLayoutPasses();
-  registerImportingPasses();
   registerReportingPasses();
   registerShardingPasses();
-  registerVerifySpmdPasses();
   registerShardingPipeline();
-  registerCommOptimizationPasses();
-  registerCommLegalizationPasses();
   registerNcclLoweringPasses();
   registerNcclPipelines();
   registerTargetPasses();

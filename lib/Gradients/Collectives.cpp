@@ -11,11 +11,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/Tensors.h"
 #include "Dialect/Chunks.h"
 #include "Gradients/Cotangents.h"
 #include "Gradients/Models.h"
 #include "Gradients/PendingReductions.h"
-#include "Builders/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/RaggedOps.h"
 

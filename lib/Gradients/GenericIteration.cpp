@@ -5,11 +5,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/StructuredOps.h"
+#include "Builders/Tensors.h"
 #include "Dialect/Combiners.h"
 #include "Gradients/Cotangents.h"
 #include "Gradients/Iteration.h"
-#include "Builders/StructuredOps.h"
-#include "Builders/Tensors.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 

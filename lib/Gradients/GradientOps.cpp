@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/Tensors.h"
 #include "Gradients/Cotangents.h"
 #include "Gradients/Models.h"
-#include "Builders/Tensors.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"

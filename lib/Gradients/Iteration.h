@@ -13,8 +13,8 @@
 #ifndef MESHWRIGHT_LIB_GRADIENTS_ITERATION_H
 #define MESHWRIGHT_LIB_GRADIENTS_ITERATION_H
 
-#include "Gradients/Formula.h"
 #include "Builders/Padding.h"
+#include "Gradients/Formula.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
 namespace mlir::mw {

@@ -12,8 +12,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Gradients/Linalg.h"
-#include "Gradients/Cotangents.h"
 #include "Builders/Tensors.h"
+#include "Gradients/Cotangents.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;

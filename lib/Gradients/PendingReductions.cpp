@@ -12,9 +12,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Gradients/PendingReductions.h"
+#include "Builders/Tensors.h"
 #include "Gradients/Cotangents.h"
 #include "Gradients/Reductions.h"
-#include "Builders/Tensors.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;

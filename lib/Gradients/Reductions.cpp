@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Gradients/Reductions.h"
+#include "Builders/Tensors.h"
 #include "Dialect/Combiners.h"
 #include "Gradients/Cotangents.h"
-#include "Builders/Tensors.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;

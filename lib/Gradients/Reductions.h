@@ -8,8 +8,8 @@
 #ifndef MESHWRIGHT_LIB_GRADIENTS_REDUCTIONS_H
 #define MESHWRIGHT_LIB_GRADIENTS_REDUCTIONS_H
 
-#include "Gradients/Iteration.h"
 #include "Builders/StructuredOps.h"
+#include "Gradients/Iteration.h"
 
 namespace mlir::mw {
 

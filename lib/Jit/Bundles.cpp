@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Jit/Bundles.h"
+#include "Builders/RuntimeCalls.h"
 #include "Jit/Update.h"
 #include "Launcher/Manifest.h"
-#include "Builders/RuntimeCalls.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "llvm/ADT/StringExtras.h"

@@ -7,17 +7,14 @@
 
 #include "Jit/Compile.h"
 #include "Dialect/Chunks.h"
+#include "Jit/SharedLibrary.h"
 #include "Launcher/CpuSupport.h"
 #include "Launcher/Manifest.h"
-#include "TensorIO/Compare.h"
 #include "Support/HostMemory.h"
-#include "Jit/SharedLibrary.h"
+#include "TensorIO/Compare.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Target/Passes.h"
-#include "meshwright/Transforms/Chunks.h"
-#include "meshwright/Transforms/Import.h"
-#include "meshwright/Transforms/Layouts.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
@@ -190,7 +187,7 @@ static double estimateBytes(Type type) {
 /// Every device holds each of its values at some time, and all arguments
 /// throughout. What else does not fit is found during the run.
 static LogicalResult verifyFitsInMemory(func::FuncOp main, int64_t numDevices) {
-  auto memory = static_cast<double>(meshwright::runtime::getHostMemorySize());
+  auto memory = static_cast<double>(meshwright::getHostMemorySize());
   auto verify = [&](Value value, double deviceBytes) -> LogicalResult {
     double bytes = deviceBytes * static_cast<double>(numDevices);
     if (bytes <= memory)

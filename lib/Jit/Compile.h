@@ -8,8 +8,8 @@
 #ifndef MESHWRIGHT_LIB_JIT_COMPILE_H
 #define MESHWRIGHT_LIB_JIT_COMPILE_H
 
-#include "Launcher/Program.h"
 #include "Jit/Jit.h"
+#include "Launcher/Program.h"
 #include "meshwright/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 

@@ -6,8 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Jit/Run.h"
-#include "Jit/Bundles.h"
 #include "Driver/Source.h"
+#include "Jit/Bundles.h"
 #include "Launcher/Manifest.h"
 #include "meshwright/Driver/Registration.h"
 #include "mlir/Parser/Parser.h"

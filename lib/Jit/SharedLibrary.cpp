@@ -13,9 +13,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Jit/SharedLibrary.h"
+#include "Jit/Objects.h"
 #include "Jit/Ptx.h"
 #include "Target/Kernels.h"
-#include "Jit/Objects.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"

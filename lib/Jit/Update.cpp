@@ -16,7 +16,6 @@
 #include "Jit/Compile.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Target/Passes.h"
-#include "meshwright/Transforms/Chunks.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/FormatVariadic.h"
 

@@ -83,7 +83,7 @@ LogicalResult ReportPass::run(ModuleOp module) {
   } else {
     bool isPage = StringRef(file).ends_with_insensitive(".html");
     (isPage ? printPage : printJson)(report, os);
-    meshwright::Status status = meshwright::runtime::writeFile(file, text);
+    meshwright::Status status = meshwright::writeFile(file, text);
     if (!status)
       return emitError(nowhere, status.getError().message);
   }

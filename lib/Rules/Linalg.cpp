@@ -6,11 +6,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "Rules/Linalg.h"
+#include "Builders/StructuredOps.h"
+#include "Builders/Tensors.h"
 #include "Dialect/Combiners.h"
 #include "Rules/Linearity.h"
 #include "Rules/Models.h"
-#include "Builders/StructuredOps.h"
-#include "Builders/Tensors.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"

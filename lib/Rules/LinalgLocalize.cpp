@@ -12,11 +12,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/StructuredOps.h"
+#include "Builders/Tensors.h"
 #include "Dialect/Combiners.h"
 #include "Rules/Linalg.h"
 #include "Rules/Models.h"
-#include "Builders/StructuredOps.h"
-#include "Builders/Tensors.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"

@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Rules/Rules.h"
+#include "Builders/Tensors.h"
 #include "Rules/Linearity.h"
 #include "Rules/Models.h"
-#include "Builders/Tensors.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

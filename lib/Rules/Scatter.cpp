@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/Tensors.h"
 #include "Dialect/Combiners.h"
 #include "Rules/Models.h"
-#include "Builders/Tensors.h"
 #include "meshwright/Dialect/ScatterOps.h"
 #include "mlir/IR/TypeUtilities.h"
 

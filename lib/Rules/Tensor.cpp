@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "Builders/Tensors.h"
 #include "Rules/Linearity.h"
 #include "Rules/Models.h"
-#include "Builders/Tensors.h"
 
 using namespace mlir;
 using namespace mlir::mw;

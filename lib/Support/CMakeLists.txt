@@ -1,4 +1,5 @@
 add_meshwright_library(MeshwrightSupport
   HostMemory.cpp
   OutputFile.cpp
+  Streams.cpp
 )

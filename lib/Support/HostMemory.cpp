@@ -21,7 +21,7 @@ static uint64_t readHostMemorySize() {
   return size;
 }
 
-uint64_t meshwright::runtime::getHostMemorySize() {
+uint64_t meshwright::getHostMemorySize() {
   static const uint64_t size = readHostMemorySize();
   return size;
 }

@@ -10,13 +10,13 @@
 
 #include <cstdint>
 
-namespace meshwright::runtime {
+namespace meshwright {
 
 /// The physical memory in bytes, or the container's limit if that is lower.
 /// Linux grants larger requests and then kills the process that uses them, so
 /// a successful allocation alone proves nothing.
 uint64_t getHostMemorySize();
 
-} // namespace meshwright::runtime
+} // namespace meshwright
 
 #endif // MESHWRIGHT_LIB_SUPPORT_HOSTMEMORY_H

@@ -10,7 +10,6 @@
 
 #include <atomic>
 #include <charconv>
-#include <csignal>
 #include <fcntl.h>
 #include <filesystem>
 #include <optional>
@@ -18,50 +17,12 @@
 #include <unistd.h>
 
 using namespace meshwright;
-using namespace meshwright::runtime;
 namespace fs = std::filesystem;
 
 using Pieces = std::span<const std::span<const std::byte>>;
 
 static std::error_code getLastError() {
   return {errno, std::generic_category()};
-}
-
-namespace {
-/// While it lives, a closed pipe or a file size limit makes this thread's
-/// writes fail instead of killing the process.
-class WriteSignalGuard {
-public:
-  WriteSignalGuard() {
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGPIPE);
-    sigaddset(&signals, SIGXFSZ);
-    pthread_sigmask(SIG_BLOCK, &signals, &previous);
-  }
-  WriteSignalGuard(const WriteSignalGuard &) = delete;
-  ~WriteSignalGuard() {
-    timespec noWait{};
-    sigtimedwait(&signals, nullptr, &noWait);
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  }
-
-private:
-  sigset_t signals, previous;
-};
-} // namespace
-
-std::error_code runtime::writeAll(int fd, Pieces pieces) {
-  WriteSignalGuard guard;
-  for (std::span<const std::byte> piece : pieces) {
-    while (!piece.empty()) {
-      ssize_t written = write(fd, piece.data(), piece.size());
-      if (written >= 0)
-        piece = piece.subspan(written);
-      else if (errno != EINTR)
-        return getLastError();
-    }
-  }
-  return {};
 }
 
 static std::error_code writeAndClose(int fd, Pieces pieces) {
@@ -131,13 +92,13 @@ static std::error_code writeTo(fs::path path, Pieces pieces) {
   return std::make_error_code(std::errc::too_many_symbolic_link_levels);
 }
 
-Status runtime::writeFile(const std::string &path, Pieces pieces) {
+Status meshwright::writeFile(const std::string &path, Pieces pieces) {
   if (std::error_code error = writeTo(path, pieces))
     return Error{path + ": cannot write: " + error.message()};
   return ok();
 }
 
-Status runtime::writeFile(const std::string &path, std::string_view text) {
+Status meshwright::writeFile(const std::string &path, std::string_view text) {
   std::span<const std::byte> piece = std::as_bytes(std::span(text));
   return writeFile(path, Pieces(&piece, 1));
 }

@@ -15,7 +15,7 @@
 #include <string>
 #include <string_view>
 
-namespace meshwright::runtime {
+namespace meshwright {
 
 /// Writes `pieces` in order. A regular file is replaced only once all is
 /// written, so a failure leaves what was there. Devices, pipes and open
@@ -25,6 +25,6 @@ Status writeFile(const std::string &path,
                  std::span<const std::span<const std::byte>> pieces);
 Status writeFile(const std::string &path, std::string_view text);
 
-} // namespace meshwright::runtime
+} // namespace meshwright
 
 #endif // MESHWRIGHT_LIB_SUPPORT_OUTPUTFILE_H

@@ -14,7 +14,7 @@
 #include <span>
 #include <system_error>
 
-namespace meshwright::runtime {
+namespace meshwright {
 
 /// Reads `size` bytes. If the file ends first, the error says that it does so
 /// in `what`.
@@ -26,6 +26,6 @@ Status readExactly(FILE *file, void *data, size_t size,
 std::error_code writeAll(int fd,
                          std::span<const std::span<const std::byte>> pieces);
 
-} // namespace meshwright::runtime
+} // namespace meshwright
 
 #endif // MESHWRIGHT_LIB_SUPPORT_STREAMS_H

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Target/Products.h"
 #include "Builders/RuntimeCalls.h"
+#include "Target/Products.h"
 #include "meshwright/Target/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"

@@ -188,15 +188,6 @@ static Result<SafetensorsHeader> parseHeader(const std::string &text) {
   return header;
 }
 
-Status runtime::readExactly(FILE *file, void *data, size_t size,
-                            const std::string &what) {
-  if (size == 0 || std::fread(data, 1, size, file) == size)
-    return ok();
-  if (std::ferror(file))
-    return Error{"cannot read: " + std::generic_category().message(errno)};
-  return Error{"the file is truncated in " + what};
-}
-
 Result<SafetensorsHeader> SafetensorsHeader::read(FILE *file) {
   uint64_t size = 0;
   if (Status status = readExactly(file, &size, sizeof(size), "its header");

@@ -6,8 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Runtime/Shards.h"
-#include "TensorIO/Elements.h"
 #include "Support/HostMemory.h"
+#include "TensorIO/Elements.h"
 
 #include <algorithm>
 #include <map>

@@ -1,103 +1,11 @@
+add_subdirectory(Common)
+add_subdirectory(Import)
+add_subdirectory(Plan)
+add_subdirectory(Partition)
+add_subdirectory(Grad)
+add_subdirectory(Comm)
+
 add_meshwright_library(MeshwrightTransforms USES_MLIR
   Pipeline.cpp
-  Comm/Legalize/LegalizeComm.cpp
-  Comm/Legalize/Packing.cpp
-  Comm/LimitGathers.cpp
-  Comm/LimitMemory.cpp
-  Comm/Optimize/Chains.cpp
-  Comm/Optimize/OptimizeComm.cpp
-  Comm/Optimize/Sink.cpp
-  Comm/Optimize/Sums.cpp
-  Comm/OverlapExchanges.cpp
-  Comm/Schedule/BlockGraph.cpp
-  Comm/Schedule/Schedule.cpp
-  Comm/Schedule/ScheduleComm.cpp
-  Common/Calls.cpp
-  Common/Causes.cpp
-  Common/CustomGradient.cpp
-  Common/Einsum.cpp
-  Common/FactorAxes.cpp
-  Common/Functions.cpp
-  Common/Halo.cpp
-  Common/ManualRegions.cpp
-  Common/WireFormat.cpp
-  Grad/FuseChunks.cpp
-  Grad/Grad.cpp
-  Grad/Normalize.cpp
-  Grad/Regather.cpp
-  Grad/StripGradientOps.cpp
-  Grad/Sweep.cpp
-  Import/Chunks/Flow.cpp
-  Import/Chunks/SplitChunks.cpp
-  Import/Chunks/Stacks.cpp
-  Import/EmulateManual.cpp
-  Import/Experts/Exchange.cpp
-  Import/Experts/GroupedMatmul.cpp
-  Import/Experts/LowerExperts.cpp
-  Import/Experts/Metadata.cpp
-  Import/Experts/OneDevice.cpp
-  Import/Experts/Rows.cpp
-  Import/Experts/Tables.cpp
-  Import/Foreign/Collectives.cpp
-  Import/Foreign/Contractions.cpp
-  Import/Foreign/ControlFlow.cpp
-  Import/Foreign/Dialects.cpp
-  Import/Foreign/ForeignOp.cpp
-  Import/Foreign/Import.cpp
-  Import/Foreign/Networks.cpp
-  Import/Foreign/Scatters.cpp
-  Import/Foreign/Shardy.cpp
-  Import/Foreign/Signedness.cpp
-  Import/Prepare/Collapses.cpp
-  Import/Prepare/Concats.cpp
-  Import/Prepare/Copies.cpp
-  Import/Prepare/Idioms.cpp
-  Import/Prepare/Meshes.cpp
-  Import/Prepare/Prepare.cpp
-  Import/Prepare/Reductions.cpp
-  Import/Prepare/Selections.cpp
-  Import/SequenceParallel/Attention.cpp
-  Import/SequenceParallel/Heads.cpp
-  Import/SequenceParallel/Match.cpp
-  Import/SequenceParallel/Repeats.cpp
-  Import/SequenceParallel/Ring.cpp
-  Import/SequenceParallel/ScoreCode.cpp
-  Import/SequenceParallel/SequenceParallel.cpp
-  Import/SequenceParallel/Views.cpp
-  Partition/InsertCommActions.cpp
-  Partition/InsertReshards.cpp
-  Partition/Partition.cpp
-  Partition/Reshards.cpp
-  Partition/VerifySpmd/Arithmetic.cpp
-  Partition/VerifySpmd/AxisSets.cpp
-  Partition/VerifySpmd/Checker.cpp
-  Partition/VerifySpmd/Collectives.cpp
-  Partition/VerifySpmd/ControlFlow.cpp
-  Partition/VerifySpmd/Diagnostics.cpp
-  Partition/VerifySpmd/Structured.cpp
-  Partition/VerifySpmd/Tensors.cpp
-  Partition/VerifySpmd/VerifySpmd.cpp
-  Partition/Windows.cpp
-  Plan/AutoShard/AutoShard.cpp
-  Plan/AutoShard/Backward.cpp
-  Plan/AutoShard/Candidates.cpp
-  Plan/AutoShard/Objective.cpp
-  Plan/AutoShard/Outline.cpp
-  Plan/AutoShard/Program.cpp
-  Plan/AutoShard/ReshardTimes.cpp
-  Plan/AutoShard/Runs.cpp
-  Plan/AutoShard/Search.cpp
-  Plan/AutoShard/Space.cpp
-  Plan/AutoShard/Trial.cpp
-  Plan/ExplainRules.cpp
-  Plan/Propagate/Chooser.cpp
-  Plan/Propagate/Graph.cpp
-  Plan/Propagate/Hints.cpp
-  Plan/Propagate/Origins.cpp
-  Plan/Propagate/Plan.cpp
-  Plan/Propagate/Pricing.cpp
-  Plan/Propagate/Propagate.cpp
-  Plan/Propagate/Refine.cpp
-  Plan/Propagate/SplitTable.cpp
-  LINK MeshwrightAnalysis MeshwrightGradients MeshwrightSolver
+  LINK MeshwrightComm MeshwrightGrad MeshwrightPlan
 )

@@ -7,8 +7,8 @@
 
 #include "Program.h"
 #include "Dialect/Chunks.h"
-#include "Jit/Compile.h"
 #include "Driver/Source.h"
+#include "Jit/Compile.h"
 #include "Jit/Update.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Driver/Registration.h"

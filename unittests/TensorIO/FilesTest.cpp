@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Support.h"
 #include "Support/OutputFile.h"
 #include "TensorIO/Safetensors.h"
-#include "../Runtime/Support.h"
 
 #include <fcntl.h>
 #include <filesystem>

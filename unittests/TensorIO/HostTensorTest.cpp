@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Support.h"
 #include "TensorIO/Compare.h"
 #include "TensorIO/Half.h"
-#include "../Runtime/Support.h"
 
 using namespace meshwright;
 using namespace meshwright::runtime;

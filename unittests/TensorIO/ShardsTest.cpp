@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Runtime/Shards.h"
-#include "../Runtime/Support.h"
+#include "Support.h"
 
 #include <cmath>
 

@@ -12,6 +12,7 @@
 #ifndef MESHWRIGHT_TARGET_PASSES_H
 #define MESHWRIGHT_TARGET_PASSES_H
 
+#include "meshwright/Transforms/PipelineOptions.h"
 #include "mlir/Pass/Pass.h"
 
 namespace mlir::mw {
@@ -21,7 +22,6 @@ namespace mlir::mw {
 #include "meshwright/Target/Passes.h.inc"
 
 /// The function that a program starts in, and its symbol once compiled.
-constexpr StringLiteral mainFunctionName = "main";
 constexpr StringLiteral entryPointName = "mw_entry";
 
 /// From the output of `mw-lower-to-nccl` to the LLVM dialect. `numDevices` says

@@ -1,4 +1,4 @@
-//===- AutoShard.h - Choosing shardings by search ---------------*- C++ -*-===//
+//===- AutoShard.h - The search, ready to use -------------------*- C++ -*-===//
 //
 // Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -8,14 +8,13 @@
 #ifndef MESHWRIGHT_TRANSFORMS_AUTOSHARD_H
 #define MESHWRIGHT_TRANSFORMS_AUTOSHARD_H
 
-#include "meshwright/Transforms/OptimizeComm.h"
-#include "mlir/Pass/Pass.h"
+#include "meshwright/Transforms/Comm.h"
+#include "meshwright/Transforms/Plan.h"
 
 namespace mlir::mw {
 
-#define GEN_PASS_DECL
-#define GEN_PASS_REGISTRATION
-#include "meshwright/Transforms/AutoShard.h.inc"
+/// A search that tries its plans on the later phases of `mw-pipeline`.
+std::unique_ptr<Pass> createAutoShard(AutoShardOptions options = {});
 
 } // namespace mlir::mw
 

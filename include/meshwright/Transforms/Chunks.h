@@ -1,4 +1,4 @@
-//===- Chunks.h - Fused arguments and results -------------------*- C++ -*-===//
+//===- Chunks.h - The pass that fuses chunks --------------------*- C++ -*-===//
 //
 // Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -13,9 +13,8 @@
 
 namespace mlir::mw {
 
-#define GEN_PASS_DECL
-#define GEN_PASS_REGISTRATION
-#include "meshwright/Transforms/Chunks.h.inc"
+#define GEN_PASS_DECL_FUSECHUNKS
+#include "meshwright/Transforms/Grad/Passes.h.inc"
 
 } // namespace mlir::mw
 

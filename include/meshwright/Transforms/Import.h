@@ -1,4 +1,4 @@
-//===- Import.h - Importing frameworks' IR ----------------------*- C++ -*-===//
+//===- Import.h - The import phase ------------------------------*- C++ -*-===//
 //
 // Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -8,13 +8,18 @@
 #ifndef MESHWRIGHT_TRANSFORMS_IMPORT_H
 #define MESHWRIGHT_TRANSFORMS_IMPORT_H
 
-#include "mlir/Pass/Pass.h"
+#include "meshwright/Transforms/Layouts.h"
+#include "meshwright/Transforms/PipelineOptions.h"
 
 namespace mlir::mw {
 
-#define GEN_PASS_DECL
-#define GEN_PASS_REGISTRATION
-#include "meshwright/Transforms/Import.h.inc"
+#define GEN_PASS_DECL_IMPORT
+#define GEN_PASS_DECL_PREPARE
+#include "meshwright/Transforms/Import/Passes.h.inc"
+
+/// From a program as its author or a framework wrote it to global functions
+/// whose ops split well.
+void buildImportPipeline(OpPassManager &pm, const PipelineOptions &options);
 
 /// Adds stand-ins for the dialects that `mw-import` reads, with which their
 /// generic form parses. A host that links the real ones must not call this;

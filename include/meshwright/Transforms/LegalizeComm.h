@@ -8,13 +8,13 @@
 #ifndef MESHWRIGHT_TRANSFORMS_LEGALIZECOMM_H
 #define MESHWRIGHT_TRANSFORMS_LEGALIZECOMM_H
 
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
 namespace mlir::mw {
 
-#define GEN_PASS_DECL
-#define GEN_PASS_REGISTRATION
-#include "meshwright/Transforms/LegalizeComm.h.inc"
+#define GEN_PASS_DECL_LEGALIZECOMM
+#include "meshwright/Transforms/Comm/Passes.h.inc"
 
 } // namespace mlir::mw
 

@@ -1,4 +1,4 @@
-//===- Passes.h - The sharding passes ---------------------------*- C++ -*-===//
+//===- Passes.h - The sharding pipeline -------------------------*- C++ -*-===//
 //
 // Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -8,77 +8,19 @@
 #ifndef MESHWRIGHT_TRANSFORMS_PASSES_H
 #define MESHWRIGHT_TRANSFORMS_PASSES_H
 
-#include "meshwright/Sharding/Machine.h"
-#include "meshwright/Transforms/OptimizeComm.h"
-#include "mlir/Pass/Pass.h"
-#include "mlir/Pass/PassOptions.h"
+#include "meshwright/Transforms/AutoShard.h"
+#include "meshwright/Transforms/Grad.h"
+#include "meshwright/Transforms/Import.h"
+#include "meshwright/Transforms/Partition.h"
 
 namespace mlir::mw {
 
-#define GEN_PASS_DECL
-#include "meshwright/Transforms/Passes.h.inc"
-
-#define GEN_PASS_REGISTRATION
-#include "meshwright/Transforms/Passes.h.inc"
-
-struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
-  Option<bool> grad{*this, "grad",
-                    llvm::cl::desc("Also return the gradients of @main")};
-  Option<bool> regather{
-      *this, "regather",
-      llvm::cl::desc("Gather split weights again in the backward pass")};
-  Option<bool> sequenceParallel{
-      *this, "sequence-parallel",
-      llvm::cl::desc(
-          "Split attention along the mesh's \"ulysses\" and \"cp\"")};
-  Option<bool> verify{
-      *this, "verify",
-      llvm::cl::desc("Check each device's program with mw-verify-spmd"),
-      llvm::cl::init(true)};
-  Option<std::string> machine{
-      *this, "machine", llvm::cl::desc("A machine preset, or a machine file"),
-      llvm::cl::init(std::string(meshwright::Machine::defaultPreset))};
-  Option<bool> autoShard{
-      *this, "auto", llvm::cl::desc("Choose the missing shardings by search")};
-  Option<int64_t> devices{
-      *this, "devices",
-      llvm::cl::desc("Choose a mesh of this many devices too; implies auto")};
-  Option<double> effort{
-      *this, "effort", llvm::cl::desc("Scales the work that the search may do"),
-      llvm::cl::init(1)};
-  Option<uint64_t> memoryLimit{
-      *this, "memory-limit",
-      llvm::cl::desc("The most bytes that a device may hold at once"),
-      llvm::cl::init(noMemoryLimit)};
-  Option<double> optimizerState{
-      *this, "optimizer-state",
-      llvm::cl::desc(
-          "The optimizer's state, as a multiple of the parameters' bytes")};
-  Option<uint64_t> gatherLimit{
-      *this, "gather-limit",
-      llvm::cl::desc("Refuse to gather a whole tensor of more bytes than this"),
-      llvm::cl::init(UINT64_MAX)};
-  Option<bool> schedule{
-      *this, "schedule",
-      llvm::cl::desc("Group collectives, and overlap them with computation"),
-      llvm::cl::init(true)};
-  Option<uint64_t> bucketBytes{
-      *this, "bucket-bytes",
-      llvm::cl::desc("The most that one launch of several collectives holds"),
-      llvm::cl::init(defaultBucketBytes)};
-  Option<uint64_t> overlapBytes{
-      *this, "overlap-bytes",
-      llvm::cl::desc("The memory that grouping and overlapping may take"),
-      llvm::cl::init(defaultOverlapBytes)};
-};
-
-/// From global functions to one device's program, still on tensors. `pm` runs
-/// on a module.
+/// All phases, from global functions to one device's program, still on tensors.
+/// `pm` runs on a module.
 void buildShardingPipeline(OpPassManager &pm, const PipelineOptions &options);
 
-/// The part of it that differentiates and verifies, as `options` ask. It also
-/// suits functions that are already partitioned, or never will be.
-void buildGradientPipeline(OpPassManager &pm, const PipelineOptions &options);
+/// Registers the passes of all phases.
+void registerShardingPasses();
 
 /// Registers the whole pipeline as `mw-pipeline`.
 void registerShardingPipeline();

@@ -8,13 +8,13 @@
 #ifndef MESHWRIGHT_TRANSFORMS_VERIFYSPMD_H
 #define MESHWRIGHT_TRANSFORMS_VERIFYSPMD_H
 
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
 namespace mlir::mw {
 
-#define GEN_PASS_DECL
-#define GEN_PASS_REGISTRATION
-#include "meshwright/Transforms/VerifySpmd.h.inc"
+#define GEN_PASS_DECL_VERIFYSPMDPASS
+#include "meshwright/Transforms/Partition/Passes.h.inc"
 
 } // namespace mlir::mw
 

@@ -13,8 +13,8 @@
 
 #include "Target/Cuda/Distribute.h"
 
-#include "Target/Kernels.h"
 #include "Builders/Tensors.h"
+#include "Target/Kernels.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

@@ -11,9 +11,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Target/Products.h"
 #include "Builders/RuntimeCalls.h"
 #include "Builders/Tensors.h"
+#include "Target/Products.h"
 #include "meshwright-c/Nccl.h"
 #include "meshwright/Target/Passes.h"
 

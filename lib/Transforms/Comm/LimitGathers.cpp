@@ -7,12 +7,12 @@
 
 #include "Analysis/GatherLimit.h"
 #include "meshwright/Dialect/Dialect.h"
-#include "meshwright/Transforms/Passes.h"
+#include "meshwright/Transforms/Comm.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_LIMITGATHERS
-#include "meshwright/Transforms/Passes.h.inc"
+#include "meshwright/Transforms/Comm/Passes.h.inc"
 
 namespace {
 struct LimitGathersPass : impl::LimitGathersBase<LimitGathersPass> {

@@ -7,12 +7,12 @@
 
 #include "Analysis/PeakMemory.h"
 #include "meshwright/Dialect/Annotations.h"
-#include "meshwright/Transforms/AutoShard.h"
+#include "meshwright/Transforms/Comm.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_LIMITMEMORY
-#include "meshwright/Transforms/AutoShard.h.inc"
+#include "meshwright/Transforms/Comm/Passes.h.inc"
 
 namespace {
 struct LimitMemoryPass : impl::LimitMemoryBase<LimitMemoryPass> {

@@ -8,12 +8,12 @@
 #include "Analysis/OpCosts.h"
 #include "Analysis/PeakMemory.h"
 #include "meshwright/Dialect/RaggedOps.h"
-#include "meshwright/Transforms/Layouts.h"
+#include "meshwright/Transforms/OptimizeComm.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_OVERLAPEXCHANGES
-#include "meshwright/Transforms/Layouts.h.inc"
+#include "meshwright/Transforms/Comm/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;

@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Common/Einsum.h"
+#include "Builders/Tensors.h"
 #include "Dialect/Combiners.h"
 #include "Gradients/Cotangents.h"
-#include "Builders/Tensors.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
 using namespace mlir;

@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Common/ManualRegions.h"
-#include "Transforms/Common/Functions.h"
 #include "Analysis/Variance.h"
 #include "Builders/Tensors.h"
+#include "Transforms/Common/Functions.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/RegionUtils.h"

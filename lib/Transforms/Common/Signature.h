@@ -13,10 +13,6 @@
 
 namespace mlir::mw {
 
-/// Gives each chunk of the fused arguments and results of `function` its own,
-/// and splits the ops that compute on them alike.
-void splitChunks(FunctionOpInterface function);
-
 /// Gives all chunks of an argument or result one sharding, if propagation has
 /// not: that of the chunk which is split most.
 void alignChunkShardings(FunctionOpInterface function, MeshOp mesh);

@@ -5,15 +5,15 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Common/Signature.h"
 #include "Builders/Tensors.h"
+#include "Transforms/Common/Signature.h"
 #include "meshwright/Transforms/Chunks.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_FUSECHUNKS
-#include "meshwright/Transforms/Chunks.h.inc"
+#include "meshwright/Transforms/Grad/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;

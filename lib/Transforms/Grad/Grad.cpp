@@ -6,16 +6,16 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Transforms/Grad.h"
+#include "Analysis/Activity.h"
+#include "Builders/Tensors.h"
 #include "Dialect/Chunks.h"
 #include "Dialect/Combiners.h"
 #include "Dialect/Imported.h"
 #include "Gradients/Cotangents.h"
 #include "Transforms/Common/Causes.h"
-#include "Analysis/Activity.h"
+#include "Transforms/Common/Rewrites.h"
 #include "Transforms/Grad/Normalize.h"
 #include "Transforms/Grad/Sweep.h"
-#include "Transforms/Import/Prepare/Prepare.h"
-#include "Builders/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Index/IR/IndexDialect.h"
@@ -26,7 +26,7 @@
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_GRAD
-#include "meshwright/Transforms/Grad.h.inc"
+#include "meshwright/Transforms/Grad/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;

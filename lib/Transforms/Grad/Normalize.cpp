@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Grad/Normalize.h"
+#include "Builders/Tensors.h"
 #include "Gradients/Linalg.h"
 #include "Transforms/Import/Prepare/Prepare.h"
-#include "Builders/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/AsyncOps.h"
 #include "meshwright/Dialect/RaggedOps.h"

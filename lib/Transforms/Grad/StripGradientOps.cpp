@@ -11,7 +11,7 @@
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_STRIPGRADIENTOPS
-#include "meshwright/Transforms/Grad.h.inc"
+#include "meshwright/Transforms/Grad/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;

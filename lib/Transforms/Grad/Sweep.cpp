@@ -6,8 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Grad/Sweep.h"
-#include "Gradients/Cotangents.h"
 #include "Analysis/Activity.h"
+#include "Gradients/Cotangents.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"

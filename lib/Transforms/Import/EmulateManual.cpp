@@ -5,13 +5,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Analysis/Variance.h"
+#include "Builders/Scalars.h"
+#include "Builders/Tensors.h"
 #include "Dialect/Combiners.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Common/ManualRegions.h"
-#include "Analysis/Variance.h"
 #include "Transforms/Import/Prepare/Prepare.h"
-#include "Builders/Scalars.h"
-#include "Builders/Tensors.h"
 #include "meshwright/Dialect/RaggedOps.h"
 #include "meshwright/Transforms/Layouts.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -23,7 +23,7 @@
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_EMULATEMANUAL
-#include "meshwright/Transforms/Layouts.h.inc"
+#include "meshwright/Transforms/Import/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;

@@ -5,13 +5,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Analysis/Variance.h"
 #include "Transforms/Common/Causes.h"
 #include "Transforms/Common/FactorAxes.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Common/ManualRegions.h"
-#include "Analysis/Variance.h"
 #include "meshwright/Dialect/Annotations.h"
-#include "meshwright/Transforms/Passes.h"
+#include "meshwright/Transforms/Partition.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
@@ -20,7 +20,7 @@
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_INSERTCOMMACTIONS
-#include "meshwright/Transforms/Passes.h.inc"
+#include "meshwright/Transforms/Partition/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;

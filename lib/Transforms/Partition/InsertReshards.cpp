@@ -5,17 +5,17 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Common/Signature.h"
 #include "Transforms/Common/Causes.h"
 #include "Transforms/Common/FactorAxes.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Common/ManualRegions.h"
+#include "Transforms/Common/Signature.h"
 #include "meshwright/Dialect/Annotations.h"
-#include "meshwright/Transforms/Passes.h"
+#include "meshwright/Transforms/Partition.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_INSERTRESHARDS
-#include "meshwright/Transforms/Passes.h.inc"
+#include "meshwright/Transforms/Partition/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;

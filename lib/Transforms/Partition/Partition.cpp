@@ -10,6 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "meshwright/Transforms/Partition.h"
 #include "Transforms/Common/Causes.h"
 #include "Transforms/Common/FactorAxes.h"
 #include "Transforms/Common/Functions.h"
@@ -17,7 +18,6 @@
 #include "Transforms/Partition/Reshards.h"
 #include "Transforms/Partition/Windows.h"
 #include "meshwright/Dialect/Annotations.h"
-#include "meshwright/Transforms/Passes.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -27,7 +27,7 @@
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_PARTITION
-#include "meshwright/Transforms/Passes.h.inc"
+#include "meshwright/Transforms/Partition/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;

@@ -11,9 +11,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Partition/Windows.h"
-#include "Transforms/Common/Halo.h"
 #include "Builders/Padding.h"
 #include "Builders/Tensors.h"
+#include "Transforms/Common/Halo.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

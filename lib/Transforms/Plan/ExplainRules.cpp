@@ -6,12 +6,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/Sites.h"
-#include "meshwright/Transforms/Passes.h"
+#include "meshwright/Transforms/Plan.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_EXPLAINRULES
-#include "meshwright/Transforms/Passes.h.inc"
+#include "meshwright/Transforms/Plan/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;

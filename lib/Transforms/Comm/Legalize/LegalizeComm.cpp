@@ -6,12 +6,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Transforms/LegalizeComm.h"
-#include "Dialect/Combiners.h"
-#include "Transforms/Comm/Legalize/Packing.h"
-#include "Transforms/Common/WireFormat.h"
 #include "Analysis/NcclForms.h"
 #include "Builders/Scalars.h"
 #include "Builders/Tensors.h"
+#include "Dialect/Combiners.h"
+#include "Transforms/Comm/Legalize/Packing.h"
+#include "Transforms/Common/WireFormat.h"
 #include "meshwright/Dialect/RaggedOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -20,7 +20,7 @@
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_LEGALIZECOMM
-#include "meshwright/Transforms/LegalizeComm.h.inc"
+#include "meshwright/Transforms/Comm/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;

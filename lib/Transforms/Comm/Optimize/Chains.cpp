@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Comm/Optimize/Rewrites.h"
 #include "Analysis/NcclForms.h"
 #include "Builders/Tensors.h"
+#include "Transforms/Comm/Optimize/Rewrites.h"
 #include "meshwright/Dialect/Provenance.h"
 #include "meshwright/Sharding/CostModel.h"
 

@@ -6,8 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Transforms/OptimizeComm.h"
-#include "Transforms/Comm/Optimize/Rewrites.h"
 #include "Analysis/NcclForms.h"
+#include "Transforms/Comm/Optimize/Rewrites.h"
 #include "meshwright/Dialect/AsyncOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -16,7 +16,7 @@
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_OPTIMIZECOMM
-#include "meshwright/Transforms/OptimizeComm.h.inc"
+#include "meshwright/Transforms/Comm/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;

@@ -6,8 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/OpCosts.h"
-#include "Transforms/Comm/Optimize/Rewrites.h"
 #include "Builders/Tensors.h"
+#include "Transforms/Comm/Optimize/Rewrites.h"
 #include "meshwright/Dialect/ShardingInterfaces.h"
 
 using namespace mlir;

@@ -5,10 +5,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Dialect/Combiners.h"
-#include "Transforms/Comm/Optimize/Rewrites.h"
 #include "Analysis/NcclForms.h"
 #include "Builders/Tensors.h"
+#include "Dialect/Combiners.h"
+#include "Transforms/Comm/Optimize/Rewrites.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -6,8 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Comm/Schedule/BlockGraph.h"
-#include "Analysis/OpCosts.h"
 #include "Analysis/NcclForms.h"
+#include "Analysis/OpCosts.h"
 #include "Builders/Tensors.h"
 #include "meshwright/Dialect/RaggedOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

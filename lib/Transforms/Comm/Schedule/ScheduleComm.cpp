@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Analysis/NcclForms.h"
 #include "Analysis/PeakMemory.h"
 #include "Transforms/Comm/Schedule/Schedule.h"
-#include "Analysis/NcclForms.h"
 #include "meshwright/Dialect/AsyncOps.h"
 #include "meshwright/Transforms/OptimizeComm.h"
 #include "mlir/IR/Builders.h"
@@ -18,7 +18,7 @@
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_SCHEDULECOMM
-#include "meshwright/Transforms/OptimizeComm.h.inc"
+#include "meshwright/Transforms/Comm/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;

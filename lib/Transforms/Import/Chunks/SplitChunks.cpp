@@ -5,49 +5,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/Tensors.h"
 #include "Transforms/Common/Signature.h"
 #include "Transforms/Import/Chunks/Flow.h"
 #include "Transforms/Import/Prepare/Prepare.h"
-#include "Builders/Tensors.h"
 
 using namespace mlir;
 using namespace mlir::mw;
-
-Boundary Boundary::getArguments(FunctionOpInterface function) {
-  Boundary boundary{llvm::to_vector(function.getArgumentTypes()), {}};
-  function.getAllArgAttrs(boundary.attrs);
-  return boundary;
-}
-
-Boundary Boundary::getResults(FunctionOpInterface function) {
-  Boundary boundary{llvm::to_vector(function.getResultTypes()), {}};
-  function.getAllResultAttrs(boundary.attrs);
-  return boundary;
-}
-
-size_t Boundary::getNumChunks(size_t index) const {
-  std::optional<ChunksInfo> info = ChunksInfo::find(attrs[index]);
-  return info && info->index ? info->chunks.sizes.size() : 1;
-}
-
-void mw::setSignature(FunctionOpInterface function, const Boundary &arguments,
-                      const Boundary &results) {
-  function.setType(function.cloneTypeWith(arguments.types, results.types));
-  function.setAllArgAttrs(arguments.attrs);
-  function.setAllResultAttrs(results.attrs);
-}
-
-SmallVector<Operation *> mw::getReturns(FunctionOpInterface function) {
-  SmallVector<Operation *> returns;
-  for (Block &block : function.getFunctionBody())
-    if (block.getTerminator()->hasTrait<OpTrait::ReturnLike>())
-      returns.push_back(block.getTerminator());
-  return returns;
-}
-
-std::string mw::getChunkSuffix(size_t index) {
-  return "[" + std::to_string(index) + "]";
-}
 
 /// Appends entry `index` of `old`, or one entry for each of its `chunks`.
 static void appendSplit(Boundary &boundary, const Boundary &old, size_t index,
@@ -211,40 +175,4 @@ void mw::splitChunks(FunctionOpInterface function) {
     return;
   expandIdioms(function.getFunctionBody());
   SignatureSplitter(function).run();
-}
-
-/// Returns whether anything has changed.
-static bool alignShardings(Boundary &boundary, MeshOp mesh) {
-  bool hasChanged = false;
-  auto getSharding = [](DictionaryAttr attrs) {
-    return attrs.getAs<ShardingAttr>(MWDialect::shardingAttrName);
-  };
-  auto getNumShards = [&](DictionaryAttr attrs) {
-    ShardingAttr sharding = getSharding(attrs);
-    return sharding ? getGroupSize(mesh.resolve(sharding).getSplitAxes()) : 0;
-  };
-  for (size_t index = 0, count; index < boundary.attrs.size(); index += count) {
-    count = boundary.getNumChunks(index);
-    auto group = MutableArrayRef(boundary.attrs).slice(index, count);
-    ShardingAttr common =
-        getSharding(*std::ranges::max_element(group, {}, getNumShards));
-    for (DictionaryAttr &attrs : group) {
-      if (getSharding(attrs) == common)
-        continue;
-      NamedAttrList list(attrs);
-      list.set(MWDialect::shardingAttrName, common);
-      attrs = list.getDictionary(mesh.getContext());
-      hasChanged = true;
-    }
-  }
-  return hasChanged;
-}
-
-void mw::alignChunkShardings(FunctionOpInterface function, MeshOp mesh) {
-  if (Boundary arguments = Boundary::getArguments(function);
-      alignShardings(arguments, mesh))
-    function.setAllArgAttrs(arguments.attrs);
-  if (Boundary results = Boundary::getResults(function);
-      alignShardings(results, mesh))
-    function.setAllResultAttrs(results.attrs);
 }

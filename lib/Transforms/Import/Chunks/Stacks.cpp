@@ -10,8 +10,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Import/Chunks/Flow.h"
 #include "Builders/Tensors.h"
+#include "Transforms/Import/Chunks/Flow.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 

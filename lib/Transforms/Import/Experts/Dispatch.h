@@ -8,8 +8,8 @@
 #ifndef MESHWRIGHT_LIB_TRANSFORMS_IMPORT_EXPERTS_DISPATCH_H
 #define MESHWRIGHT_LIB_TRANSFORMS_IMPORT_EXPERTS_DISPATCH_H
 
-#include "Transforms/Import/Experts/Rows.h"
 #include "Transforms/Common/ManualRegions.h"
+#include "Transforms/Import/Experts/Rows.h"
 
 #include <memory>
 

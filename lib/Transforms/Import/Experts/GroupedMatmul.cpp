@@ -5,10 +5,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/Tensors.h"
 #include "Transforms/Common/CustomGradient.h"
 #include "Transforms/Common/Einsum.h"
 #include "Transforms/Import/Experts/Rows.h"
-#include "Builders/Tensors.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;

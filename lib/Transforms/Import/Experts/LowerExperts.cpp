@@ -5,11 +5,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/Tensors.h"
 #include "Dialect/Combiners.h"
 #include "Transforms/Common/Einsum.h"
+#include "Transforms/Common/Rewrites.h"
 #include "Transforms/Import/Experts/Dispatch.h"
-#include "Transforms/Import/Prepare/Prepare.h"
-#include "Builders/Tensors.h"
 #include "meshwright/Transforms/Layouts.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -20,7 +20,7 @@
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_LOWEREXPERTS
-#include "meshwright/Transforms/Layouts.h.inc"
+#include "meshwright/Transforms/Import/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Import/Experts/Dispatch.h"
 #include "Builders/Tensors.h"
+#include "Transforms/Import/Experts/Dispatch.h"
 
 using namespace mlir;
 using namespace mlir::mw;

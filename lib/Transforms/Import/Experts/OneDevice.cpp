@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/Tensors.h"
 #include "Transforms/Common/Einsum.h"
 #include "Transforms/Import/Experts/Dispatch.h"
-#include "Builders/Tensors.h"
 
 using namespace mlir;
 using namespace mlir::mw;

@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Import/Experts/Rows.h"
+#include "Builders/Tensors.h"
 #include "Transforms/Common/CustomGradient.h"
 #include "Transforms/Common/Einsum.h"
-#include "Builders/Tensors.h"
 
 using namespace mlir;
 using namespace mlir::mw;

@@ -6,8 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Import/Experts/Tables.h"
-#include "Transforms/Common/Einsum.h"
 #include "Builders/Tensors.h"
+#include "Transforms/Common/Einsum.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 

@@ -9,8 +9,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Import/Foreign/Importer.h"
 #include "Builders/Tensors.h"
+#include "Transforms/Import/Foreign/Importer.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"

@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Import/Foreign/Importer.h"
 #include "Builders/StructuredOps.h"
 #include "Builders/Tensors.h"
+#include "Transforms/Import/Foreign/Importer.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Import/Foreign/Importer.h"
 #include "Builders/Tensors.h"
+#include "Transforms/Import/Foreign/Importer.h"
 #include "meshwright/Dialect/Ops.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

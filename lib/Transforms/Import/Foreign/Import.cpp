@@ -7,15 +7,15 @@
 
 #include "meshwright/Transforms/Import.h"
 #include "Dialect/Imported.h"
+#include "Transforms/Common/Rewrites.h"
 #include "Transforms/Import/Foreign/Importer.h"
-#include "Transforms/Import/Prepare/Prepare.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/StringSwitch.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_IMPORT
-#include "meshwright/Transforms/Import.h.inc"
+#include "meshwright/Transforms/Import/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;

@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Import/Foreign/Importer.h"
 #include "Builders/Padding.h"
 #include "Builders/Tensors.h"
+#include "Transforms/Import/Foreign/Importer.h"
 #include "meshwright/Dialect/ScatterOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -11,9 +11,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Import/Prepare/Prepare.h"
 #include "Builders/StructuredOps.h"
 #include "Builders/Tensors.h"
+#include "Transforms/Import/Prepare/Prepare.h"
 #include "meshwright/Dialect/Dialect.h"
 
 using namespace mlir;

@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Import/Prepare/Prepare.h"
 #include "Builders/Lookups.h"
 #include "Builders/Tensors.h"
+#include "Transforms/Import/Prepare/Prepare.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tosa/IR/TosaOps.h"
 #include "mlir/IR/IRMapping.h"

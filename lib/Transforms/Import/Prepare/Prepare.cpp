@@ -6,50 +6,25 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Import/Prepare/Prepare.h"
-#include "Transforms/Common/Signature.h"
+#include "Builders/StructuredOps.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Common/ManualRegions.h"
-#include "Builders/StructuredOps.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/ExpertOps.h"
-#include "meshwright/Transforms/Passes.h"
+#include "meshwright/Transforms/Import.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_PREPARE
-#include "meshwright/Transforms/Passes.h.inc"
+#include "meshwright/Transforms/Import/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;
 using namespace mlir::mw;
-
-void mw::detachAnnotations(RewriterBase &rewriter, Operation *op) {
-  OpBuilder::InsertionGuard guard(rewriter);
-  rewriter.setInsertionPointAfter(op);
-  for (Value result : op->getResults()) {
-    if (ShardingAttr sharding = getSharding(result)) {
-      auto constraint = ShardingConstraintOp::create(rewriter, op->getLoc(),
-                                                     result, sharding);
-      rewriter.replaceAllUsesExcept(result, constraint, constraint);
-    }
-  }
-  op->removeDiscardableAttr(MWDialect::shardingAttrName);
-}
-
-void mw::eraseDeadOps(Region &region) {
-  // Users first. A region's own reverse walk still takes its ops in order.
-  for (Block &block : llvm::reverse(region))
-    for (Operation &top : llvm::make_early_inc_range(llvm::reverse(block)))
-      top.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-        if (!isa<ShardingConstraintOp>(op) && isOpTriviallyDead(op))
-          op->erase();
-      });
-}
 
 /// Folds the ops that make scalars. That unwraps the one-element tensors which
 /// some front ends put around every scalar, and cannot drop an annotation.

@@ -8,34 +8,27 @@
 #ifndef MESHWRIGHT_LIB_TRANSFORMS_IMPORT_PREPARE_PREPARE_H
 #define MESHWRIGHT_LIB_TRANSFORMS_IMPORT_PREPARE_PREPARE_H
 
+#include "Transforms/Common/Rewrites.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
 namespace mlir::mw {
 
-/// Inlines the calls in global functions, except recursive ones, and removes
-/// the private functions that this leaves unused.
-void inlineCalls(ModuleOp module);
-
 /// Spells all axes in `function` with those of one mesh, which is new if none
 /// of the meshes that it uses will do. No names of groups remain.
 LogicalResult unifyMeshes(FunctionOpInterface function);
 
-/// Replaces the annotations on the results of `op` with constraints after it,
-/// so that they outlive a rewrite of the op.
-void detachAnnotations(RewriterBase &rewriter, Operation *op);
+/// Gives each chunk of the fused arguments and results of `function` its own,
+/// and splits the ops that compute on them alike.
+void splitChunks(FunctionOpInterface function);
 
 /// All that `mw-prepare` does to one function, once its meshes are unified.
 void prepareBody(Region &body);
 
 /// The first part of that: folds scalars, and calls `expandIdiom` on every op.
 void expandIdioms(Region &body);
-
-/// A constraint with no uses still says how its input is sharded, so it stays.
-void eraseDeadOps(Region &region);
 
 /// Replaces `op` with ops that have better rules, if there are such.
 void expandIdiom(RewriterBase &rewriter, Operation *op);

@@ -5,11 +5,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Dialect/Combiners.h"
-#include "Transforms/Import/Prepare/Prepare.h"
 #include "Builders/Accumulators.h"
 #include "Builders/StructuredOps.h"
 #include "Builders/Tensors.h"
+#include "Dialect/Combiners.h"
+#include "Transforms/Import/Prepare/Prepare.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"

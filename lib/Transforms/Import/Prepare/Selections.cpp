@@ -11,10 +11,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Dialect/Combiners.h"
-#include "Transforms/Import/Prepare/Prepare.h"
 #include "Builders/StructuredOps.h"
 #include "Builders/Tensors.h"
+#include "Dialect/Combiners.h"
+#include "Transforms/Import/Prepare/Prepare.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"

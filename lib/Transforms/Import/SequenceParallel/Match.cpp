@@ -12,10 +12,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Import/SequenceParallel/Attention.h"
-#include "Transforms/Import/SequenceParallel/Views.h"
 #include "Builders/StructuredOps.h"
 #include "Builders/Tensors.h"
+#include "Transforms/Import/SequenceParallel/Attention.h"
+#include "Transforms/Import/SequenceParallel/Views.h"
 #include "meshwright/Dialect/Ops.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"

@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Import/SequenceParallel/Attention.h"
 #include "Builders/StructuredOps.h"
 #include "Builders/Tensors.h"
+#include "Transforms/Import/SequenceParallel/Attention.h"
 
 #include <numeric>
 

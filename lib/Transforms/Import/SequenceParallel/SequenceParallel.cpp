@@ -5,14 +5,12 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/Tensors.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Import/SequenceParallel/Heads.h"
 #include "Transforms/Import/SequenceParallel/Ring.h"
-#include "Builders/Tensors.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Transforms/Import.h"
-#include "meshwright/Transforms/Layouts.h"
-#include "meshwright/Transforms/Passes.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -20,7 +18,7 @@
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_SEQUENCEPARALLEL
-#include "meshwright/Transforms/Layouts.h.inc"
+#include "meshwright/Transforms/Import/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;

@@ -12,9 +12,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/Scalars.h"
 #include "Dialect/Combiners.h"
 #include "Transforms/Partition/VerifySpmd/Checker.h"
-#include "Builders/Scalars.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"

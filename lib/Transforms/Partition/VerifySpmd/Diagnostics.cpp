@@ -10,8 +10,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Partition/VerifySpmd/Checker.h"
 #include "Builders/StructuredOps.h"
+#include "Transforms/Partition/VerifySpmd/Checker.h"
 #include "meshwright/Dialect/AsyncOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"

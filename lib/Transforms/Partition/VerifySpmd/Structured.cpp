@@ -10,8 +10,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Partition/VerifySpmd/Checker.h"
 #include "Builders/StructuredOps.h"
+#include "Transforms/Partition/VerifySpmd/Checker.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/SaveAndRestore.h"
 

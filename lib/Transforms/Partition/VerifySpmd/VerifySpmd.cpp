@@ -11,7 +11,7 @@
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_VERIFYSPMDPASS
-#include "meshwright/Transforms/VerifySpmd.h.inc"
+#include "meshwright/Transforms/Partition/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;

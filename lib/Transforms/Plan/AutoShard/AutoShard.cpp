@@ -5,17 +5,16 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Plan/AutoShard/Search.h"
 #include "Transforms/Common/Functions.h"
-#include "Transforms/Pipeline.h"
+#include "Transforms/Plan/AutoShard/Search.h"
 #include "meshwright/Dialect/Provenance.h"
-#include "meshwright/Transforms/Grad.h"
+#include "meshwright/Transforms/Plan.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_AUTOSHARD
-#include "meshwright/Transforms/AutoShard.h.inc"
+#include "meshwright/Transforms/Plan/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;
@@ -36,14 +35,13 @@ struct MeshTrial {
 };
 
 struct AutoShardPass : mw::impl::AutoShardBase<AutoShardPass> {
-  using Base::Base;
+  AutoShardPass(AutoShardOptions options, LaterPhases later)
+      : Base(std::move(options)), later(std::move(later)) {}
 
   /// The search compiles its plans to see what they hold.
   void getDependentDialects(DialectRegistry &registry) const override {
-    PipelineOptions options;
-    options.grad = true;
     OpPassManager pm(ModuleOp::getOperationName());
-    buildPartitioningPipeline(pm, options);
+    search::buildTrialPipeline(pm, {{.grad = true}, later});
     pm.getDependentDialects(registry);
   }
 
@@ -58,8 +56,15 @@ private:
   FailureOr<Outcomes> chooseMesh(ModuleOp module, const Machine &hardware);
   LogicalResult checkFit(FunctionOpInterface function, const Outcome &outcome,
                          const Machine &hardware);
+
+  LaterPhases later;
 };
 } // namespace
+
+std::unique_ptr<Pass> mw::createAutoShard(AutoShardOptions options,
+                                          LaterPhases later) {
+  return std::make_unique<AutoShardPass>(std::move(options), std::move(later));
+}
 
 FailureOr<Outcomes> AutoShardPass::searchModule(ModuleOp module,
                                                 const Machine &hardware) {
@@ -67,13 +72,14 @@ FailureOr<Outcomes> AutoShardPass::searchModule(ModuleOp module,
   auto searchFunction = [&](FunctionOpInterface function, MeshOp mesh) {
     FailureOr<Outcome> outcome = search::searchShardings(
         function, mesh, hardware,
-        {.memoryLimit = memoryLimit,
-         .optimizerState = optimizerState,
-         .parameterLimit = parameterLimit,
-         .machine = machine,
-         .grad = grad && function.getName() == GradOptions().functionName,
-         .regather = regather,
-         .effort = effort});
+        {{.memoryLimit = memoryLimit,
+          .optimizerState = optimizerState,
+          .parameterLimit = parameterLimit,
+          .machine = machine,
+          .grad = grad && function.getName() == mainFunctionName,
+          .regather = regather,
+          .effort = effort},
+         later});
     if (succeeded(outcome))
       outcomes.emplace_back(function, *outcome);
     return LogicalResult(outcome);

@@ -6,12 +6,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Plan/AutoShard/Backward.h"
-#include "Transforms/Common/Functions.h"
 #include "Analysis/Activity.h"
-#include "Transforms/Common/ManualRegions.h"
 #include "Builders/Tensors.h"
+#include "Transforms/Common/Functions.h"
+#include "Transforms/Common/ManualRegions.h"
 #include "meshwright/Dialect/Ops.h"
-#include "meshwright/Transforms/Grad.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Pass/PassManager.h"
@@ -130,14 +129,15 @@ static DenseSet<Value> findActiveValues(FunctionOpInterface function) {
 }
 
 LogicalResult Backward::analyze(const Graph &graph,
-                                FunctionOpInterface function, MeshOp mesh) {
+                                FunctionOpInterface function, MeshOp mesh,
+                                std::unique_ptr<Pass> grad) {
   IRMapping copies;
   OwningOpRef<Operation *> module = function->getParentOp()->clone(copies);
   auto names = tagSteps(graph, *module, copies);
   module->walk(replaceBoundary);
   auto pm = PassManager::on<ModuleOp>(function.getContext());
   pm.enableVerifier(false);
-  pm.addPass(createGrad({.functionName = function.getName().str()}));
+  pm.addPass(std::move(grad));
   if (failed(pm.run(*module)))
     return failure();
   active = findActiveValues(function);

@@ -10,6 +10,7 @@
 
 #include "Analysis/OpCosts.h"
 #include "Transforms/Plan/Propagate/Graph.h"
+#include "mlir/Pass/Pass.h"
 #include "llvm/ADT/SmallBitVector.h"
 
 namespace mlir::mw::search {
@@ -35,9 +36,9 @@ struct Backward {
   };
 
   /// No backward pass at all.
-  Backward(const Graph &graph, MeshOp mesh);
+  Backward(const Graph &graph, MeshOp mesh, std::unique_ptr<Pass> grad);
 
-  /// Differentiates a copy of `function`, so that the gradient rules themselves
+  /// Runs `grad` on a copy of `function`, so that the gradient rules themselves
   /// tell what they save and multiply. Reports ops that have no gradient.
   LogicalResult analyze(const Graph &graph, FunctionOpInterface function,
                         MeshOp mesh);

@@ -9,7 +9,7 @@
 #define MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_OBJECTIVE_H
 
 #include "Transforms/Plan/AutoShard/Space.h"
-#include "meshwright/Transforms/AutoShard.h"
+#include "meshwright/Transforms/Plan.h"
 
 namespace mlir::mw::search {
 

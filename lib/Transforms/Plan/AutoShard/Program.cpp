@@ -63,8 +63,8 @@ void Program::tieChunks(ArrayRef<const Tensor *> tensors,
   }
 }
 
-LogicalResult Program::analyze(bool withGradients) {
-  if (withGradients && failed(backward.analyze(graph, function, mesh)))
+LogicalResult Program::analyze(std::unique_ptr<Pass> grad) {
+  if (grad && failed(backward.analyze(graph, function, mesh, std::move(grad))))
     return failure();
   runs = Runs(graph, function, backward);
   findFlows();

@@ -49,8 +49,9 @@ public:
   Program(FunctionOpInterface function, MeshOp mesh,
           const DenseMap<Value, ShardingAttr> &wishes);
 
-  /// With `withGradients`, this can fail as `mw-grad` would.
-  LogicalResult analyze(bool withGradients);
+  /// `grad` differentiates the function, and may fail. It is null for a step
+  /// that has no backward pass.
+  LogicalResult analyze(std::unique_ptr<Pass> grad);
 
   /// Makes repeated layers share their choices. Returns whether there are any.
   bool tieLayers();

@@ -7,10 +7,10 @@
 
 #include "Transforms/Plan/AutoShard/Search.h"
 #include "Solver/Solver.h"
-#include "Transforms/Plan/AutoShard/Objective.h"
-#include "Transforms/Common/Signature.h"
 #include "Transforms/Common/Functions.h"
-#include "Transforms/Import/Prepare/Prepare.h"
+#include "Transforms/Common/Rewrites.h"
+#include "Transforms/Common/Signature.h"
+#include "Transforms/Plan/AutoShard/Objective.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -48,7 +48,7 @@ struct Plan {
 class Searcher {
 public:
   Searcher(Program &program, const meshwright::Machine &machine,
-           const AutoShardOptions &options)
+           const Options &options)
       : program(program), machine(machine), options(options),
         memoryLimit(options.memoryLimit == noMemoryLimit
                         ? machine.memory
@@ -94,7 +94,7 @@ private:
 
   Program &program;
   const meshwright::Machine &machine;
-  const AutoShardOptions &options;
+  const Options &options;
   double memoryLimit, parameterLimit;
   ReshardTimes::Plans plans;
   /// The fastest that fits, or else the closest; and the fastest of all.
@@ -341,7 +341,7 @@ FailureOr<Outcome> Searcher::run() {
 FailureOr<Outcome> search::searchShardings(FunctionOpInterface function,
                                            MeshOp mesh,
                                            const meshwright::Machine &machine,
-                                           const AutoShardOptions &options) {
+                                           const Options &options) {
   IRMapping copies;
   OwningOpRef<Operation *> original = function->getParentOp()->clone(copies);
   auto copy = cast<FunctionOpInterface>(copies.lookup(function.getOperation()));
@@ -367,7 +367,9 @@ FailureOr<Outcome> search::searchShardings(FunctionOpInterface function,
   }
 
   Program program(function, mesh, wishes);
-  if (failed(program.analyze(options.grad)))
+  if (failed(program.analyze(options.grad
+                                 ? options.later.createGrad(function.getName())
+                                 : nullptr)))
     return failure();
   Searcher searcher(program, machine, options);
   FailureOr<Outcome> outcome = searcher.run();

@@ -46,7 +46,7 @@ struct Outcome {
 /// the later passes would.
 FailureOr<Outcome> searchShardings(FunctionOpInterface function, MeshOp mesh,
                                    const meshwright::Machine &machine,
-                                   const AutoShardOptions &options);
+                                   const Options &options);
 
 } // namespace mlir::mw::search
 

@@ -8,7 +8,6 @@
 #include "Transforms/Plan/AutoShard/Trial.h"
 #include "Analysis/PeakMemory.h"
 #include "Analysis/StepCost.h"
-#include "Transforms/Pipeline.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Pass/PassManager.h"
 
@@ -16,19 +15,25 @@ using namespace mlir;
 using namespace mlir::mw;
 using namespace mlir::mw::search;
 
-FailureOr<Footprint> search::compileTrial(FunctionOpInterface function,
-                                          const meshwright::Machine &machine,
-                                          const AutoShardOptions &options) {
-  Operation *module = function->getParentOp();
-  StringAttr name = function.getNameAttr();
+void search::buildTrialPipeline(OpPassManager &pm, const Options &options) {
   PipelineOptions pipeline;
   pipeline.grad = options.grad;
   pipeline.regather = options.regather;
   pipeline.machine = options.machine;
   pipeline.verify = false;
+  pipeline.schedule = false;
+  buildPlanPipeline(pm, pipeline, options.later);
+  options.later.buildPipeline(pm, pipeline);
+}
+
+FailureOr<Footprint> search::compileTrial(FunctionOpInterface function,
+                                          const meshwright::Machine &machine,
+                                          const Options &options) {
+  Operation *module = function->getParentOp();
+  StringAttr name = function.getNameAttr();
   auto pm = PassManager::on<ModuleOp>(module->getContext());
   pm.enableVerifier(false);
-  buildPartitioningPipeline(pm, pipeline);
+  buildTrialPipeline(pm, options);
   // The real compilation will make the same remarks.
   ScopedDiagnosticHandler quiet(
       module->getContext(), [](Diagnostic &diagnostic) {
@@ -47,7 +52,7 @@ FailureOr<Footprint> search::compileTrial(FunctionOpInterface function,
 
 FailureOr<Footprint> search::propagateTrial(FunctionOpInterface function,
                                             const meshwright::Machine &machine,
-                                            const AutoShardOptions &options) {
+                                            const Options &options) {
   Operation *module = function->getParentOp();
   ScopedDiagnosticHandler quiet(module->getContext(),
                                 [](Diagnostic &) { return success(); });

@@ -9,10 +9,18 @@
 #define MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_TRIAL_H
 
 #include "meshwright/Sharding/Machine.h"
-#include "meshwright/Transforms/AutoShard.h"
+#include "meshwright/Transforms/Plan.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
 namespace mlir::mw::search {
+
+/// What the search of one function goes by.
+struct Options : AutoShardOptions {
+  const LaterPhases &later;
+};
+
+/// The passes that a trial runs: all but those that only schedule or check.
+void buildTrialPipeline(OpPassManager &pm, const Options &options);
 
 /// What a step takes on one device, as the report counts it.
 struct Footprint {
@@ -25,13 +33,13 @@ struct Footprint {
 /// Partitions the module of `function`, which must be a copy.
 FailureOr<Footprint> compileTrial(FunctionOpInterface function,
                                   const meshwright::Machine &machine,
-                                  const AutoShardOptions &options);
+                                  const Options &options);
 
 /// Leaves the module of `function`, also a copy, as `mw-propagate` shards it.
 /// Fails silently.
 FailureOr<Footprint> propagateTrial(FunctionOpInterface function,
                                     const meshwright::Machine &machine,
-                                    const AutoShardOptions &options);
+                                    const Options &options);
 
 } // namespace mlir::mw::search
 

@@ -18,11 +18,11 @@
 #include "Transforms/Plan/Propagate/Refine.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/Provenance.h"
-#include "meshwright/Transforms/Passes.h"
+#include "meshwright/Transforms/Plan.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_PROPAGATE
-#include "meshwright/Transforms/Passes.h.inc"
+#include "meshwright/Transforms/Plan/Passes.h.inc"
 } // namespace mlir::mw
 
 using namespace mlir;

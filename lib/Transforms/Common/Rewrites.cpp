@@ -1,25 +1,44 @@
-//===- Calls.cpp - Inlining that keeps annotations ------------------------===//
+//===- Rewrites.cpp - Rewrites that keep annotations ----------------------===//
 //
 // Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
-//
-// Upstream's inliner pass would also canonicalise, and would drop the shardings
-// on a callee's signature.
-//
-//===----------------------------------------------------------------------===//
 
-#include "Transforms/Import/Prepare/Prepare.h"
+#include "Transforms/Common/Rewrites.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "mlir/Analysis/CallGraph.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Iterators.h"
 #include "mlir/Transforms/Inliner.h"
 #include "mlir/Transforms/InliningUtils.h"
 #include "llvm/ADT/SCCIterator.h"
 
 using namespace mlir;
 using namespace mlir::mw;
+
+void mw::detachAnnotations(RewriterBase &rewriter, Operation *op) {
+  OpBuilder::InsertionGuard guard(rewriter);
+  rewriter.setInsertionPointAfter(op);
+  for (Value result : op->getResults()) {
+    if (ShardingAttr sharding = getSharding(result)) {
+      auto constraint = ShardingConstraintOp::create(rewriter, op->getLoc(),
+                                                     result, sharding);
+      rewriter.replaceAllUsesExcept(result, constraint, constraint);
+    }
+  }
+  op->removeDiscardableAttr(MWDialect::shardingAttrName);
+}
+
+void mw::eraseDeadOps(Region &region) {
+  // Users first. A region's own reverse walk still takes its ops in order.
+  for (Block &block : llvm::reverse(region))
+    for (Operation &top : llvm::make_early_inc_range(llvm::reverse(block)))
+      top.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+        if (!isa<ShardingConstraintOp>(op) && isOpTriviallyDead(op))
+          op->erase();
+      });
+}
 
 static bool isGlobalFunction(FunctionOpInterface function) {
   return function && !function.isExternal() &&
@@ -91,6 +110,8 @@ static LogicalResult inlineOneCall(CallOpInterface call,
   return success();
 }
 
+// Upstream's inliner pass would also canonicalise, and would drop the shardings
+// on a callee's signature.
 void mw::inlineCalls(ModuleOp module) {
   CallGraph graph(module);
   SmallVector<FunctionOpInterface> calleesFirst;

@@ -1,16 +1,16 @@
-//===- Grad.td - Differentiation passes --------------------*- tablegen -*-===//
+//===- Passes.td - Passes that add the backward pass -------*- tablegen -*-===//
 //
 // Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef MESHWRIGHT_TRANSFORMS_GRAD_TD
-#define MESHWRIGHT_TRANSFORMS_GRAD_TD
+#ifndef MESHWRIGHT_TRANSFORMS_GRAD_PASSES_TD
+#define MESHWRIGHT_TRANSFORMS_GRAD_PASSES_TD
 
-include "mlir/Pass/PassBase.td"
+include "meshwright/Transforms/PassBase.td"
 
-def Grad : Pass<"mw-grad", "::mlir::ModuleOp"> {
+def Grad : MW_Pass<"mw-grad"> {
   let summary = "Differentiates a function in reverse mode";
   let description = [{
     Expects a function that returns one float, the loss. Makes it also return a
@@ -39,11 +39,8 @@ def Grad : Pass<"mw-grad", "::mlir::ModuleOp"> {
            "Gather split weights again in the backward pass, instead of "
            "keeping them">,
   ];
-  let dependentDialects = [
-    "::mlir::affine::AffineDialect", "::mlir::index::IndexDialect",
-    "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
-    "::mlir::mw::MWDialect", "::mlir::scf::SCFDialect",
-    "::mlir::tensor::TensorDialect"];
+  let dependentDialects = tensorDialects # [
+    "::mlir::affine::AffineDialect", "::mlir::index::IndexDialect"];
 }
 
 def StripGradientOps : Pass<"mw-strip-gradient-ops"> {
@@ -55,4 +52,31 @@ def StripGradientOps : Pass<"mw-strip-gradient-ops"> {
   }];
 }
 
-#endif // MESHWRIGHT_TRANSFORMS_GRAD_TD
+def FuseChunks : MW_Pass<"mw-fuse-chunks"> {
+  let summary = "Joins the chunks of fused arguments and results again";
+  let description = [{
+    `mw-prepare` turns an argument or result that has `mw.chunks` into one for
+    each chunk, so that the other passes see only ordinary tensors. This pass
+    gives the function its own signature back. In one device's program, the
+    argument is then the device's padded block of each chunk, side by side.
+
+    ```mlir
+    func.func @main(
+        %q: tensor<4xf32> {mw.chunks = {dim = 0, index = 0, sizes = [8, 2]}, ...},
+        %k: tensor<1xf32> {mw.chunks = {dim = 0, index = 1, sizes = [8, 2]}, ...})
+    ```
+
+    becomes
+
+    ```mlir
+    func.func @main(%qk: tensor<5xf32> {mw.chunks = {dim = 0, sizes = [8, 2]}, ...})
+      %q = tensor.extract_slice %qk[0] [4] [1]
+      %k = tensor.extract_slice %qk[4] [1] [1]
+    ```
+
+    All chunks must have one sharding, which `mw-insert-reshards` sees to.
+  }];
+  let dependentDialects = tensorDialects;
+}
+
+#endif // MESHWRIGHT_TRANSFORMS_GRAD_PASSES_TD

@@ -1,0 +1,120 @@
+//===- Passes.td - Passes that work on collectives ---------*- tablegen -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_TRANSFORMS_COMM_PASSES_TD
+#define MESHWRIGHT_TRANSFORMS_COMM_PASSES_TD
+
+include "meshwright/Transforms/PassBase.td"
+
+def OptimizeComm : Pass<"mw-optimize-comm"> {
+  let summary = "Rewrites collectives so that they send less";
+  let description = [{
+    Works on one device's program, before `mw-legalize-comm`.
+
+    - Identical collectives are shared.
+    - All-reduces in a row become one, over all their axes. So do all-gathers
+      that use the same link.
+    - An all-reduce that is only sliced becomes a reduce-scatter.
+    - A slice moves before a collective on other axes.
+    - Terms of a sum that go through the same collective are added first.
+    - An all-reduce sinks through linear ops that shrink the tensor, and out of
+      a loop that only accumulates its result.
+
+    ```mlir
+    %0 = mw.all_reduce sum %a @mesh {"x"} : tensor<4xf32>
+    %1 = mw.all_reduce sum %b @mesh {"x"} : tensor<4xf32>
+    %2 = arith.addf %0, %1 : tensor<4xf32>
+    ```
+
+    becomes one all-reduce of `%a + %b`. Like any split reduction, this changes
+    the order in which floats are added.
+  }];
+  let dependentDialects = tensorDialects;
+}
+
+def LegalizeComm : Pass<"mw-legalize-comm"> {
+  let summary = "Leaves only the types, reductions and layouts that NCCL has";
+  let description = [{
+    Rewrites each collective that sends data so that it is one NCCL call on its
+    operand and result, whose sizes then give the bytes that a run sends.
+
+    - The devices' blocks become consecutive in memory. Other layouts are packed
+      and unpacked, and uneven extents are padded and trimmed.
+    - Elements that NCCL cannot move or reduce are converted.
+    - Reductions that NCCL lacks become an exchange and a local reduction.
+    - A collective on one device, or on no elements, vanishes.
+
+    ```mlir
+    %1 = mw.all_gather %0 @mesh [{}, {"x"} ] : tensor<4x3xf32> -> tensor<4x5xf32>
+    ```
+
+    gathers a `tensor<1x4x3xf32>` along its first dimension, transposes the
+    result, and drops the last column. Running the pass again changes nothing.
+  }];
+  let dependentDialects = tensorDialects;
+}
+
+def LimitGathers : MW_Pass<"mw-limit-gathers"> {
+  let summary = "Refuses gathers of large, whole tensors";
+  let description = [{
+    Expects partitioned functions, and leaves them unchanged. Each
+    `mw.all_gather` that leaves a whole tensor of more than `bytes` on a device
+    is an error, with a note that gives its cause. A gather after which the
+    tensor is still split over some axis is allowed.
+  }];
+  let options = [
+    Option<"bytes", "bytes", "uint64_t", /*default=*/"0",
+           "The size of the largest tensor that may be gathered whole">];
+}
+
+def ScheduleComm : Pass<"mw-schedule-comm"> {
+  let summary = "Groups collectives, and overlaps them with computation";
+  let description = [{
+    Works on one device's program, after `mw-legalize-comm`. Puts independent
+    collectives into one `mw.start`, and moves it and its `mw.wait` apart so that
+    contractions and loops run in between. A collective that gains nothing stays
+    an ordinary, blocking op.
+
+    Computation keeps its order, nothing leaves its block, and the same bytes
+    are sent. A tensor that a `mw.barrier` takes is to be computed from again
+    rather than kept, so collectives on it never start early. A block that
+    gathers behind a barrier gets no more memory than its largest such gather.
+
+    A function that meets `memory-limit` beforehand still does afterwards, with
+    as much less overlap as that takes.
+  }];
+  let options = [
+    Option<"bucketBytes", "bucket-bytes", "uint64_t", "defaultBucketBytes",
+           "The most that one launch of several collectives holds, counting "
+           "the larger buffer of each">,
+    Option<"overlapBytes", "overlap-bytes", "uint64_t", "defaultOverlapBytes",
+           "The most memory in buffers of collectives that start early or "
+           "complete late">,
+  ] # memoryOptions;
+}
+
+def OverlapExchanges : MW_Pass<"mw-overlap-exchanges"> {
+  let summary = "Lets a device compute while its ragged exchanges run";
+  let description = [{
+    Puts a `mw.ragged_wait` before the first use of a `mw.ragged_all_to_all`, if
+    a contraction, a loop or another such exchange lies in between. What is sent
+    then lives longer, so a wait that would break the memory limit is left out.
+  }];
+  let options = memoryOptions;
+}
+
+def LimitMemory : MW_Pass<"mw-limit-memory"> {
+  let summary = "Refuses programs that need too much memory";
+  let description = [{
+    Expects partitioned functions, and leaves them unchanged. One whose peak, as
+    `mw-report` gives it, exceeds the limit is an error at the op where the peak
+    is reached.
+  }];
+  let options = memoryOptions;
+}
+
+#endif // MESHWRIGHT_TRANSFORMS_COMM_PASSES_TD

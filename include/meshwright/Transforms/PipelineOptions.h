@@ -1,0 +1,82 @@
+//===- PipelineOptions.h - Options of the sharding pipeline -----*- C++ -*-===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MESHWRIGHT_TRANSFORMS_PIPELINEOPTIONS_H
+#define MESHWRIGHT_TRANSFORMS_PIPELINEOPTIONS_H
+
+#include "meshwright/Sharding/Machine.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassOptions.h"
+
+namespace mlir::mw {
+
+/// The function that the pipelines differentiate, and the tools run.
+constexpr StringLiteral mainFunctionName = "main";
+
+/// About one layer of a large model, and milliseconds on any link.
+constexpr uint64_t defaultBucketBytes = uint64_t(512) << 20;
+/// Room for a few buckets in flight, and 5% of an 80 GiB device.
+constexpr uint64_t defaultOverlapBytes = uint64_t(4) << 30;
+constexpr uint64_t noMemoryLimit = UINT64_MAX;
+
+struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
+  Option<bool> grad{*this, "grad",
+                    llvm::cl::desc("Also return the gradients of @main")};
+  Option<bool> regather{
+      *this, "regather",
+      llvm::cl::desc("Gather split weights again in the backward pass")};
+  Option<bool> sequenceParallel{
+      *this, "sequence-parallel",
+      llvm::cl::desc(
+          "Split attention along the mesh's \"ulysses\" and \"cp\"")};
+  Option<bool> verify{
+      *this, "verify",
+      llvm::cl::desc("Check each device's program with mw-verify-spmd"),
+      llvm::cl::init(true)};
+  Option<std::string> machine{
+      *this, "machine", llvm::cl::desc("A machine preset, or a machine file"),
+      llvm::cl::init(std::string(meshwright::Machine::defaultPreset))};
+  Option<bool> autoShard{
+      *this, "auto", llvm::cl::desc("Choose the missing shardings by search")};
+  Option<int64_t> devices{
+      *this, "devices",
+      llvm::cl::desc("Choose a mesh of this many devices too; implies auto")};
+  Option<double> effort{
+      *this, "effort", llvm::cl::desc("Scales the work that the search may do"),
+      llvm::cl::init(1)};
+  Option<uint64_t> memoryLimit{
+      *this, "memory-limit",
+      llvm::cl::desc("The most bytes that a device may hold at once"),
+      llvm::cl::init(noMemoryLimit)};
+  Option<double> optimizerState{
+      *this, "optimizer-state",
+      llvm::cl::desc(
+          "The optimizer's state, as a multiple of the parameters' bytes")};
+  Option<uint64_t> gatherLimit{
+      *this, "gather-limit",
+      llvm::cl::desc("Refuse to gather a whole tensor of more bytes than this"),
+      llvm::cl::init(UINT64_MAX)};
+  Option<bool> schedule{
+      *this, "schedule",
+      llvm::cl::desc("Group collectives, and overlap them with computation"),
+      llvm::cl::init(true)};
+  Option<uint64_t> bucketBytes{
+      *this, "bucket-bytes",
+      llvm::cl::desc("The most that one launch of several collectives holds"),
+      llvm::cl::init(defaultBucketBytes)};
+  Option<uint64_t> overlapBytes{
+      *this, "overlap-bytes",
+      llvm::cl::desc("The memory that grouping and overlapping may take"),
+      llvm::cl::init(defaultOverlapBytes)};
+
+  bool searches() const { return autoShard || devices != 0; }
+};
+
+} // namespace mlir::mw
+
+#endif // MESHWRIGHT_TRANSFORMS_PIPELINEOPTIONS_H

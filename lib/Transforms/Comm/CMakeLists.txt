@@ -1,0 +1,16 @@
+add_meshwright_library(MeshwrightComm USES_MLIR
+  LimitGathers.cpp
+  LimitMemory.cpp
+  OverlapExchanges.cpp
+  Pipeline.cpp
+  Legalize/LegalizeComm.cpp
+  Legalize/Packing.cpp
+  Optimize/Chains.cpp
+  Optimize/OptimizeComm.cpp
+  Optimize/Sink.cpp
+  Optimize/Sums.cpp
+  Schedule/BlockGraph.cpp
+  Schedule/Schedule.cpp
+  Schedule/ScheduleComm.cpp
+  LINK MeshwrightTransformsCommon
+)

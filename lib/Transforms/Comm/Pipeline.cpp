@@ -1,0 +1,43 @@
+//===- Pipeline.cpp - The phase's passes, in order ------------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "meshwright/Transforms/Comm.h"
+#include "mlir/Pass/PassManager.h"
+
+using namespace mlir;
+using namespace mlir::mw;
+
+/// A search plans for the machine's memory unless it is given a limit, and
+/// overlap should not spoil that.
+static uint64_t getLimitForOverlap(const PipelineOptions &options) {
+  if (!options.searches() || options.memoryLimit != noMemoryLimit)
+    return options.memoryLimit;
+  meshwright::Result<meshwright::Machine> machine =
+      meshwright::Machine::load(options.machine);
+  return machine && machine->memory < 0x1p63
+             ? static_cast<uint64_t>(machine->memory)
+             : noMemoryLimit;
+}
+
+void mw::buildCommPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  pm.addPass(createOptimizeComm());
+  pm.addPass(createLegalizeComm());
+  if (options.gatherLimit != UINT64_MAX)
+    pm.addPass(createLimitGathers({options.gatherLimit}));
+  // Last, so that it sees the buffers that NCCL will, and their packing.
+  if (options.schedule)
+    pm.addPass(createScheduleComm({.bucketBytes = options.bucketBytes,
+                                   .overlapBytes = options.overlapBytes,
+                                   .memoryLimit = getLimitForOverlap(options),
+                                   .optimizerState = options.optimizerState}));
+  if (options.schedule)
+    pm.addPass(createOverlapExchanges(
+        {getLimitForOverlap(options), options.optimizerState}));
+  if (options.memoryLimit != noMemoryLimit)
+    pm.addPass(
+        createLimitMemory({options.memoryLimit, options.optimizerState}));
+}

@@ -1,0 +1,13 @@
+add_meshwright_library(MeshwrightTransformsCommon USES_MLIR
+  Causes.cpp
+  CustomGradient.cpp
+  Einsum.cpp
+  FactorAxes.cpp
+  Functions.cpp
+  Halo.cpp
+  ManualRegions.cpp
+  Rewrites.cpp
+  Signature.cpp
+  WireFormat.cpp
+  LINK MeshwrightAnalysis MeshwrightGradients
+)
