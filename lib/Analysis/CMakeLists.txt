@@ -7,6 +7,7 @@ add_meshwright_library(MeshwrightAnalysis USES_MLIR
   PeakMemory.cpp
   Sites.cpp
   StepCost.cpp
+  Trips.cpp
   Variance.cpp
   LINK MeshwrightBuilders
 )

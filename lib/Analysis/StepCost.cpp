@@ -6,13 +6,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/StepCost.h"
+#include "Analysis/Trips.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/AsyncOps.h"
 #include "meshwright/Dialect/RaggedOps.h"
-#include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/CallInterfaces.h"
-#include "mlir/Interfaces/ControlFlowInterfaces.h"
-#include "mlir/Interfaces/LoopLikeInterface.h"
 
 #include <set>
 
@@ -53,31 +51,22 @@ void ActivityCollector::visit(Region &region, double count) {
 }
 
 void ActivityCollector::visitLoop(LoopLikeOpInterface loop, double count) {
-  std::optional<APInt> trips = loop.getStaticTripCount();
   size_t before = step.activities.size();
   for (Region &region : loop->getRegions())
-    visit(region, trips ? count * trips->roundToDouble() : count);
-  if (!trips && step.activities.size() > before)
+    visit(region, count * getTripCount(loop));
+  if (!loop.getStaticTripCount() && step.activities.size() > before)
     step.assumptions.push_back(
         {loop, "the trip count is unknown, so the body counts once"});
 }
 
 void ActivityCollector::visitBranches(RegionBranchOpInterface op,
                                       double count) {
-  SmallVector<Attribute> constants(op->getNumOperands());
-  for (auto [operand, constant] : llvm::zip_equal(op->getOperands(), constants))
-    matchPattern(operand, m_Constant(&constant));
-  SmallVector<InvocationBounds> bounds;
-  op.getRegionInvocationBounds(constants, bounds);
-
+  SmallVector<Region *> possible = getPossibleBranches(op);
   size_t first = step.activities.size(), begin = first, end = first;
   double longest = 0;
-  unsigned numPossible = 0;
-  for (auto [region, bound] : llvm::zip_equal(op->getRegions(), bounds)) {
-    bool isPossible = bound.getUpperBound() != 0U;
-    numPossible += isPossible;
+  for (Region &region : op->getRegions()) {
     size_t start = step.activities.size();
-    visit(region, isPossible ? count : 0);
+    visit(region, llvm::is_contained(possible, &region) ? count : 0);
     double seconds = 0;
     for (const Activity &activity : llvm::drop_begin(step.activities, start))
       seconds += activity.count * activity.seconds;
@@ -88,7 +77,7 @@ void ActivityCollector::visitBranches(RegionBranchOpInterface op,
   for (size_t index : llvm::seq(first, step.activities.size()))
     if (index < begin || index >= end)
       step.activities[index].count = 0;
-  if (numPossible > 1 && longest > 0)
+  if (possible.size() > 1 && longest > 0)
     step.assumptions.push_back({op, "only the slowest branch counts"});
 }
 

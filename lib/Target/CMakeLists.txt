@@ -11,5 +11,5 @@ add_meshwright_library(MeshwrightTarget USES_MLIR
   Cuda/LowerToGemm.cpp
   Cuda/OffloadKernels.cpp
   Cuda/StageHostAccesses.cpp
-  LINK MeshwrightBuilders
+  LINK MeshwrightAnalysis
 )

@@ -10,6 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Analysis/Trips.h"
 #include "Target/Kernels.h"
 #include "meshwright/Target/Passes.h"
 #include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
@@ -39,15 +40,10 @@ constexpr double guessedCount = 64;
 
 /// How many times the body of `op` runs in one call of its function.
 static double estimateIterations(linalg::LinalgOp op) {
-  double count = 1;
+  double count = getRunCount(op->getBlock(), guessedCount);
   for (int64_t extent : op.getStaticLoopRanges())
     count *= ShapedType::isDynamic(extent) ? guessedCount
                                            : static_cast<double>(extent);
-  for (auto loop = op->getParentOfType<LoopLikeOpInterface>(); loop;
-       loop = loop->getParentOfType<LoopLikeOpInterface>()) {
-    std::optional<APInt> trips = loop.getStaticTripCount();
-    count *= trips ? trips->roundToDouble() : guessedCount;
-  }
   return count;
 }
 

@@ -21,7 +21,7 @@ namespace mlir::mw {
 #define GEN_PASS_REGISTRATION
 #include "meshwright/Target/Passes.h.inc"
 
-/// The function that a program starts in, and its symbol once compiled.
+/// The symbol of the main function once compiled.
 constexpr StringLiteral entryPointName = "mw_entry";
 
 /// From the output of `mw-lower-to-nccl` to the LLVM dialect. `numDevices` says

@@ -14,13 +14,13 @@
 
 #include "Transforms/Plan/AutoShard/Objective.h"
 #include "Analysis/OpCosts.h"
+#include "Analysis/Trips.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
 using namespace mlir;
 using namespace mlir::mw;
 using namespace mlir::mw::search;
 using namespace meshwright::solver;
-using propagation::getRunCount;
 
 /// Too little to outweigh anything, but of equally fast plans it picks the one
 /// that splits more.
@@ -395,9 +395,7 @@ void ProblemBuilder::addSource(const Tensor &tensor) {
   // The backward pass of a loop starts each trip from what was carried into it.
   if (maker->isTransfer && isa<LoopLikeOpInterface>(maker->op) &&
       program.backward.withGradient.contains(&tensor))
-    addUsage(bytes, begin, gradientEnd,
-             getRunCount(&maker->op->getRegion(0).front()) /
-                 getRunCount(maker->op->getBlock()));
+    addUsage(bytes, begin, gradientEnd, getTripCount(maker->op));
 }
 
 std::optional<Objective> ProblemBuilder::build() && {

@@ -6,29 +6,13 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Plan/AutoShard/Runs.h"
+#include "Analysis/Trips.h"
 #include "Transforms/Common/Functions.h"
 #include "meshwright/Dialect/Ops.h"
-#include "mlir/IR/Matchers.h"
-#include "mlir/Interfaces/ControlFlowInterfaces.h"
-#include "mlir/Interfaces/LoopLikeInterface.h"
 
 using namespace mlir;
 using namespace mlir::mw;
 using namespace mlir::mw::search;
-
-/// The regions that a constant condition does not rule out.
-static SmallVector<Region *> getPossibleBranches(RegionBranchOpInterface op) {
-  SmallVector<Attribute> constants(op->getNumOperands());
-  for (auto [operand, constant] : llvm::zip_equal(op->getOperands(), constants))
-    matchPattern(operand, m_Constant(&constant));
-  SmallVector<InvocationBounds> bounds;
-  op.getRegionInvocationBounds(constants, bounds);
-  SmallVector<Region *> possible;
-  for (auto [region, bound] : llvm::zip_equal(op->getRegions(), bounds))
-    if (bound.getUpperBound() != 0U)
-      possible.push_back(&region);
-  return possible;
-}
 
 Runs::Runs(const Graph &graph, FunctionOpInterface function,
            const Backward &backward) {
@@ -48,12 +32,9 @@ Runs::Runs(const Graph &graph, FunctionOpInterface function,
 
   walkTensorOps(function, [&](Operation *op) {
     OfBlock inside = get(op->getBlock());
-    auto loop = dyn_cast<LoopLikeOpInterface>(op);
-    if (std::optional<APInt> trips =
-            loop ? loop.getStaticTripCount() : std::nullopt)
-      inside.count *= trips->roundToDouble();
+    inside.count *= getTripCount(op);
     auto conditional = dyn_cast<RegionBranchOpInterface>(op);
-    if (loop || !conditional) {
+    if (isa<LoopLikeOpInterface>(op) || !conditional) {
       for (Region &region : op->getRegions())
         regions[&region] = inside;
       if (auto custom = dyn_cast<CustomGradientOp>(op);

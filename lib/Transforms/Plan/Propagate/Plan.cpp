@@ -6,10 +6,17 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Plan/Propagate/Plan.h"
+#include "Analysis/Trips.h"
 
 using namespace mlir;
 using namespace mlir::mw;
 using namespace mlir::mw::propagation;
+
+/// Even code that never runs needs a good plan. Two trips are enough to move a
+/// reshard out of a loop, but not to gather all that it reads piecemeal.
+static double getWeight(Block *block) {
+  return std::max(getRunCount(block, /*unknownTrips=*/2), 1.0);
+}
 
 /// The float tensors that depend on a parameter.
 static DenseSet<const Tensor *> findTensorsWithGradients(const Graph &graph) {
@@ -64,7 +71,7 @@ Plan::Plan(Graph &graph, meshwright::CostModel &costs, bool withGradients)
     Node &node = nodes.emplace_back(
         Node{&step, table.getSplit(step, windows.lookup(&step))});
     node.isFixed = isFixed(step);
-    node.weight = getRunCount(step.op->getBlock());
+    node.weight = getWeight(step.op->getBlock());
     for (const Tensor *result : step.results) {
       Edge *edge = edgeOf.lookup(result);
       if (edge && !node.isFixed)
@@ -79,7 +86,7 @@ Plan::Plan(Graph &graph, meshwright::CostModel &costs, bool withGradients)
       Edge *edge = edgeOf.lookup(tensor);
       // Of a reshard before a loop and as many bytes in pieces inside it, the
       // pieces hold less.
-      double weight = getRunCount(operand.use->get().getParentBlock());
+      double weight = getWeight(operand.use->get().getParentBlock());
       if (weight < node.weight)
         weight *= 1.001;
       if (edge)

@@ -8,7 +8,6 @@
 #include "Transforms/Plan/Propagate/Pricing.h"
 #include "Analysis/OpCosts.h"
 #include "Transforms/Common/Halo.h"
-#include "mlir/Interfaces/LoopLikeInterface.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -85,17 +84,6 @@ propagation::describeStep(const Step &step, ArrayRef<PricedWindow> windows) {
       words.append({operand, dim, window.stride, window.offset, window.span,
                     window.dilation, extent});
   return words;
-}
-
-double propagation::getRunCount(Block *block) {
-  double count = 1;
-  for (Operation *op = block->getParentOp(); !isa<FunctionOpInterface>(op);
-       op = op->getParentOp())
-    if (auto loop = dyn_cast<LoopLikeOpInterface>(op)) {
-      std::optional<APInt> trips = loop.getStaticTripCount();
-      count *= trips ? std::max(trips->roundToDouble(), 1.0) : 2;
-    }
-  return count;
 }
 
 double propagation::getLocalWork(const ShardingRule &rule,

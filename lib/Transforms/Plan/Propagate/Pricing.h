@@ -52,10 +52,6 @@ WindowsByStep findWindows(const Graph &graph);
 SmallVector<int64_t, 64> describeStep(const Step &step,
                                       ArrayRef<PricedWindow> windows);
 
-/// How many times `block` runs. A loop of unknown length counts twice: enough
-/// to move a reshard out of it, but not to gather all that it reads piecemeal.
-double getRunCount(Block *block);
-
 /// The iterations of a rule's loops that one device runs, padding included.
 double getLocalWork(const ShardingRule &rule, const FactorAxes &axes);
 
