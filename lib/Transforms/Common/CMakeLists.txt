@@ -6,8 +6,10 @@ add_meshwright_library(MeshwrightTransformsCommon USES_MLIR
   Functions.cpp
   Halo.cpp
   ManualRegions.cpp
+  Regather.cpp
   Rewrites.cpp
   Signature.cpp
+  Sweep.cpp
   WireFormat.cpp
   LINK MeshwrightAnalysis MeshwrightGradients
 )

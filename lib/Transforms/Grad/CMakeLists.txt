@@ -3,8 +3,6 @@ add_meshwright_library(MeshwrightGrad USES_MLIR
   Grad.cpp
   Normalize.cpp
   Pipeline.cpp
-  Regather.cpp
   StripGradientOps.cpp
-  Sweep.cpp
   LINK MeshwrightImport MeshwrightPartition
 )

@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Grad/Sweep.h"
+#include "Transforms/Common/Sweep.h"
 #include "Analysis/Activity.h"
 #include "Gradients/Cotangents.h"
 #include "mlir/IR/BuiltinOps.h"

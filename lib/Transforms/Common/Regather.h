@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef MESHWRIGHT_LIB_TRANSFORMS_GRAD_REGATHER_H
-#define MESHWRIGHT_LIB_TRANSFORMS_GRAD_REGATHER_H
+#ifndef MESHWRIGHT_LIB_TRANSFORMS_COMMON_REGATHER_H
+#define MESHWRIGHT_LIB_TRANSFORMS_COMMON_REGATHER_H
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
@@ -25,4 +25,4 @@ struct GatheredWeights {
 
 } // namespace mlir::mw
 
-#endif // MESHWRIGHT_LIB_TRANSFORMS_GRAD_REGATHER_H
+#endif // MESHWRIGHT_LIB_TRANSFORMS_COMMON_REGATHER_H

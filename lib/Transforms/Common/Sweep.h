@@ -5,10 +5,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef MESHWRIGHT_LIB_TRANSFORMS_GRAD_SWEEP_H
-#define MESHWRIGHT_LIB_TRANSFORMS_GRAD_SWEEP_H
+#ifndef MESHWRIGHT_LIB_TRANSFORMS_COMMON_SWEEP_H
+#define MESHWRIGHT_LIB_TRANSFORMS_COMMON_SWEEP_H
 
-#include "Transforms/Grad/Regather.h"
+#include "Transforms/Common/Regather.h"
 #include "meshwright/Dialect/GradientInterface.h"
 
 namespace mlir::mw {
@@ -21,4 +21,4 @@ std::unique_ptr<ReverseSweep> createFunctionSweep(Block &body,
 
 } // namespace mlir::mw
 
-#endif // MESHWRIGHT_LIB_TRANSFORMS_GRAD_SWEEP_H
+#endif // MESHWRIGHT_LIB_TRANSFORMS_COMMON_SWEEP_H

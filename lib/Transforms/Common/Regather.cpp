@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Grad/Regather.h"
+#include "Transforms/Common/Regather.h"
 #include "Builders/Tensors.h"
 #include "meshwright/Dialect/Ops.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
