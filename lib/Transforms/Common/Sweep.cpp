@@ -98,10 +98,10 @@ private:
 
 class FunctionSweep final : public Sweep {
 public:
-  FunctionSweep(Block &body, std::shared_ptr<const Activity> activity,
+  FunctionSweep(Block &body, const OpBuilder &at,
+                std::shared_ptr<const Activity> activity,
                 GatheredWeights weights)
-      : Sweep(body, OpBuilder::atBlockTerminator(&body), std::move(activity)),
-        weights(std::move(weights)) {}
+      : Sweep(body, at, std::move(activity)), weights(std::move(weights)) {}
 
   Operation *getPrimalOp(Operation *op) override { return op; }
 
@@ -140,10 +140,11 @@ std::unique_ptr<ReverseSweep> Sweep::enter(Block &nested, const OpBuilder &at,
 }
 
 std::unique_ptr<ReverseSweep>
-mw::createFunctionSweep(Block &body, DenseSet<Value> active,
-                        GatheredWeights regathered) {
+mw::createFunctionSweep(Block &body, const OpBuilder &at,
+                        DenseSet<Value> active, GatheredWeights regathered) {
   return std::make_unique<FunctionSweep>(
-      body, std::make_shared<Activity>(Activity{std::move(active), nullptr}),
+      body, at,
+      std::make_shared<Activity>(Activity{std::move(active), nullptr}),
       std::move(regathered));
 }
 

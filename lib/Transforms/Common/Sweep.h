@@ -13,11 +13,11 @@
 
 namespace mlir::mw {
 
-/// The sweep of a function's `body`, which builds before its terminator. It
-/// keeps all primals for the backward pass but the `regathered` ones.
-std::unique_ptr<ReverseSweep> createFunctionSweep(Block &body,
-                                                  DenseSet<Value> active,
-                                                  GatheredWeights regathered);
+/// The sweep of a function's `body`, which builds where `at` is. It keeps all
+/// primals for the backward pass but the `regathered` ones.
+std::unique_ptr<ReverseSweep>
+createFunctionSweep(Block &body, const OpBuilder &at, DenseSet<Value> active,
+                    GatheredWeights regathered = {});
 
 } // namespace mlir::mw
 

@@ -148,7 +148,7 @@ static LogicalResult differentiate(FunctionOpInterface function,
 
   BackwardMarker marker(function);
   std::unique_ptr<ReverseSweep> sweep = createFunctionSweep(
-      body, std::move(active),
+      body, OpBuilder::atBlockTerminator(&body), std::move(active),
       regather ? GatheredWeights::find(body, parameters) : GatheredWeights());
   sweep->accumulate(getLoss(), buildSeed(*sweep, getLoss()));
   if (failed(sweep->run()))

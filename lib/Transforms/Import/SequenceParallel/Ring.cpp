@@ -50,12 +50,11 @@ static bool mayHaveGradient(SmallVector<Value> worklist) {
   return false;
 }
 
-std::optional<StringRef> mw::findRingObstacle(ImplicitLocOpBuilder &builder,
-                                              Attention &attention) {
+std::optional<StringRef> mw::findRingObstacle(Attention &attention) {
   if (skipCasts(attention.weight) != attention.probability)
     return "its weights change after the softmax";
   ScoreCode &code = attention.code;
-  if (!code.differentiate(builder, attention.logit, attention.score))
+  if (!code.differentiate(attention.logit, attention.score))
     return "it does more to its scores than to scale, shift, mask and cap them";
 
   SmallVector<Value> others;
@@ -264,8 +263,7 @@ Ring::Tensors Ring::buildForward(ValueRange qkv) {
 }
 
 Ring::Tensors Ring::buildBackward(ValueRange saved, Value cotangent) {
-  Value slope =
-      attention.code.differentiate(builder, attention.logit, attention.score);
+  Value slope = attention.code.differentiate(attention.logit, attention.score);
   Indexed maxima = asRows(saved[1]), sums = asRows(saved[2]);
   Indexed dOutput = asResult(cotangent);
   // The mean of the weights' gradients under the weights, found without them.

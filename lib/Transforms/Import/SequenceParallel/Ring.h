@@ -14,8 +14,7 @@
 namespace mlir::mw {
 
 /// Why the blocks of `attention` cannot be computed one by one, or nothing.
-std::optional<StringRef> findRingObstacle(ImplicitLocOpBuilder &builder,
-                                          Attention &attention);
+std::optional<StringRef> findRingObstacle(Attention &attention);
 
 /// The result of `attention`, whose sequences must divide evenly along `axes`,
 /// from a manual region in which keys and values travel round them.

@@ -6,9 +6,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Import/SequenceParallel/ScoreCode.h"
+#include "Analysis/Activity.h"
+#include "Gradients/Cotangents.h"
+#include "Transforms/Common/Sweep.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -53,81 +55,34 @@ SetVector<Value> ScoreCode::getSources(Value root, Value limit) {
   return sources;
 }
 
-/// The slope of the result of `op`, or null.
-static Value applyChainRule(ImplicitLocOpBuilder &builder, Operation *op,
-                            ArrayRef<Value> slopes) {
-  auto multiply = [&](Value lhs, Value rhs) -> Value {
-    return arith::MulFOp::create(builder, lhs, rhs);
-  };
-  return llvm::TypeSwitch<Operation *, Value>(op)
-      .Case<arith::AddFOp, arith::SubFOp, arith::NegFOp, arith::ExtFOp,
-            arith::TruncFOp, arith::SelectOp>([&](auto) {
-        Operation *linear = builder.clone(*op);
-        linear->setOperands(slopes);
-        return linear->getResult(0);
-      })
-      .Case([&](arith::MulFOp product) -> Value {
-        // A zero slope must not meet an infinite score.
-        if (matchPattern(slopes[1], m_AnyZeroFloat()))
-          return multiply(slopes[0], product.getRhs());
-        if (matchPattern(slopes[0], m_AnyZeroFloat()))
-          return multiply(slopes[1], product.getLhs());
-        return nullptr;
-      })
-      .Case([&](arith::DivFOp quotient) -> Value {
-        if (!matchPattern(slopes[1], m_AnyZeroFloat()))
-          return nullptr;
-        return arith::DivFOp::create(builder, slopes[0], quotient.getRhs());
-      })
-      .Case<arith::MaximumFOp, arith::MaxNumFOp, arith::MinimumFOp,
-            arith::MinNumFOp>([&](auto choice) -> Value {
-        auto ifChosen = [&](Value operand, Value slope, Value otherwise) {
-          Value isChosen = arith::CmpFOp::create(
-              builder, arith::CmpFPredicate::OEQ, choice.getResult(), operand);
-          return arith::SelectOp::create(builder, isChosen, slope, otherwise);
-        };
-        // Equal operands share the slope, as they do in `mw-grad`.
-        Value half = arith::ConstantOp::create(
-            builder, builder.getFloatAttr(choice.getType(), 0.5));
-        Value mean = multiply(
-            arith::AddFOp::create(builder, slopes[0], slopes[1]), half);
-        return ifChosen(choice.getLhs(),
-                        ifChosen(choice.getRhs(), mean, slopes[0]), slopes[1]);
-      })
-      .Case([&](math::TanhOp tanh) -> Value {
-        Value square = multiply(tanh, tanh);
-        return arith::SubFOp::create(builder, slopes[0],
-                                     multiply(slopes[0], square));
-      })
-      .Default(Value());
+/// Whether the slope of `op` stays finite at the infinite score of a masked
+/// position, where it meets a weight of zero.
+static bool hasFiniteSlope(Operation *op, const DenseSet<Value> &active) {
+  auto isActive = [&](Value operand) { return active.contains(operand); };
+  if (isa<arith::MulFOp>(op))
+    return !llvm::all_of(op->getOperands(), isActive);
+  if (isa<arith::DivFOp>(op))
+    return !isActive(op->getOperand(1));
+  return isa<arith::AddFOp, arith::ExtFOp, arith::MaximumFOp, arith::MaxNumFOp,
+             arith::MinimumFOp, arith::MinNumFOp, arith::NegFOp,
+             arith::SelectOp, arith::SubFOp, arith::TruncFOp, math::TanhOp>(op);
 }
 
-Value ScoreCode::differentiate(ImplicitLocOpBuilder &builder, Value root,
-                               Value variable) {
-  OpBuilder::InsertionGuard guard(builder);
-  builder.setInsertionPointToEnd(&block);
-  auto buildConstant = [&](Type type, double number) -> Value {
-    return arith::ConstantOp::create(builder,
-                                     builder.getFloatAttr(type, number));
-  };
-  DenseMap<Value, Value> known = {
-      {variable, buildConstant(variable.getType(), 1)}};
-  auto visit = [&](auto &self, Value value) -> Value {
-    if (!isa<FloatType>(value.getType()))
-      return value;
-    if (known.contains(value))
-      return known.at(value);
-    if (!getSources(value).contains(variable))
-      return known[value] = buildConstant(value.getType(), 0);
-    SmallVector<Value> slopes;
-    for (Value operand : value.getDefiningOp()->getOperands())
-      slopes.push_back(self(self, operand));
-    if (llvm::is_contained(slopes, Value()))
+Value ScoreCode::differentiate(Value root, Value variable) {
+  DenseSet<Value> active = Dependencies(block).findActive(variable, root);
+  for (Value value : active)
+    if (value != variable && !hasFiniteSlope(value.getDefiningOp(), active))
       return nullptr;
-    return known[value] =
-               applyChainRule(builder, value.getDefiningOp(), slopes);
-  };
-  return visit(visit, root);
+
+  OpBuilder builder(root.getContext());
+  builder.setInsertionPointToEnd(&block);
+  Value one = arith::ConstantOp::create(
+      builder, root.getLoc(), builder.getFloatAttr(root.getType(), 1));
+  std::unique_ptr<ReverseSweep> sweep =
+      createFunctionSweep(block, builder, std::move(active));
+  sweep->accumulate(root, one);
+  return succeeded(sweep->run()) ? takeCotangentOrZeros(*sweep, variable)
+                                 : nullptr;
 }
 
 Value ScoreCode::emit(OpBuilder &builder, Value root, IRMapping &mapping,

@@ -42,9 +42,8 @@ public:
   SetVector<Value> getSources(Value root, Value limit = nullptr);
 
   /// The derivative of `root` by the argument `variable`, or null if an op on
-  /// the way has none here.
-  Value differentiate(ImplicitLocOpBuilder &builder, Value root,
-                      Value variable);
+  /// the way has none that is safe at masked positions.
+  Value differentiate(Value root, Value variable);
 
   /// Copies the code of `root` to where `builder` inserts. `mapping` must have
   /// every argument that it needs, other than positions.

@@ -221,8 +221,7 @@ void Splitter::run() {
 
   bool usesRing = !axes.ring.empty();
   if (usesRing) {
-    if (std::optional<StringRef> obstacle =
-            findRingObstacle(builder, attention)) {
+    if (std::optional<StringRef> obstacle = findRingObstacle(attention)) {
       emitWarning(loc)
           << "this attention gathers its keys and values instead of "
              "passing them round, since "
