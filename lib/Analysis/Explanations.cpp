@@ -210,6 +210,10 @@ std::string Explainer::explainTranspose() const {
   case CauseKind::Before:
     return formatv("{0} because {1} is split where that operand is not", sums,
                    getUser());
+  case CauseKind::Stretched:
+    return formatv(
+        "{0} because {1} is split where that operand is not, having size one",
+        sums, getUser());
   case CauseKind::Window:
     return formatv("returns the gradient of what {0} read from other shards "
                    "of {1} along {2}",

@@ -263,15 +263,18 @@ AxisList ShardingRule::getRemovedAxes(const OperandRule &operand,
     for (const AxisRef &axis : axes[factor])
       appendMerged(removed, axis);
   };
-  for (const ResultRule &result : results)
-    for (const DimRule &dim : result.dims)
-      llvm::for_each(dim.factors, visit);
+  for (auto [index, dimClass] : llvm::enumerate(classifyBroadcast(operand)))
+    if (dimClass != BroadcastClass::Equal)
+      llvm::for_each(results.front().dims[index].factors, visit);
+  // An operand can also lack a factor that is reduced, or another result's.
   llvm::for_each(llvm::seq<unsigned>(factors.size()), visit);
   return removed;
 }
 
 SmallVector<BroadcastClass>
 ShardingRule::classifyBroadcast(const OperandRule &operand) const {
+  if (results.empty())
+    return {};
   const DimRules &resultDims = results.front().dims;
   SmallVector<BroadcastClass> classes;
   for (auto [index, resultDim] : llvm::enumerate(resultDims)) {

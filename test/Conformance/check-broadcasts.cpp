@@ -13,6 +13,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/Provenance.h"
 #include "meshwright/Dialect/ShardingInterfaces.h"
 #include "meshwright/Driver/Registration.h"
 #include "meshwright/Transforms/Passes.h"
@@ -187,6 +188,20 @@ static json::Object describe(BlockArgument argument, MeshOp mesh,
     for (BroadcastClass dimClass :
          rule.classifyBroadcast(rule.operands[use->getOperandNumber()]))
       classes.push_back(names[llvm::to_underlying(dimClass)]);
+  }
+
+  // The report's explanation must say the same.
+  if (action && action.getPlacement() == Placement::Before) {
+    Layout split = getLayout(use->getOwner()->getResult(0), mesh);
+    bool isStretched =
+        llvm::any_of(llvm::zip(classes, split.dims), [](auto dim) {
+          return std::get<0>(dim) == "MULTIPLE" && !std::get<1>(dim).empty();
+        });
+    CauseAttr cause = action.getLoc()
+                          ->findInstanceOf<FusedLocWith<CauseAttr>>()
+                          .getMetadata();
+    if (isStretched != (cause.getKind() == CauseKind::Stretched))
+      classes.push_back("with another cause");
   }
 
   AxisList removed = action ? mesh.resolve(action.getAxes()) : AxisList();

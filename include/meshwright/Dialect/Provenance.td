@@ -63,7 +63,9 @@ def MW_CauseKind : I32Enum<"CauseKind", "why devices communicate", [
     I32EnumCase<"Before", 7, "before">,
     // The backward pass transposes or repeats what the inner cause explains.
     I32EnumCase<"Transpose", 8, "transpose">,
-    I32EnumCase<"Repeat", 9, "repeat">]> {
+    I32EnumCase<"Repeat", 9, "repeat">,
+    // As `before`, for an operand of size one where its op is split.
+    I32EnumCase<"Stretched", 10, "stretched">]> {
   let cppNamespace = "::mlir::mw";
 }
 

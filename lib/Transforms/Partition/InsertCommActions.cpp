@@ -210,12 +210,24 @@ void ActionInserter::insertManualActions(ManualOp region) {
   }
 }
 
+/// Why `operand` lacks some of the axes that split its op.
+static CauseKind getCause(const ShardingRule &rule, const OperandRule &operand,
+                          const FactorAxes &axes) {
+  auto isSplit = [&](unsigned factor) { return !axes[factor].empty(); };
+  for (auto [dim, dimClass] : llvm::enumerate(rule.classifyBroadcast(operand)))
+    if (dimClass == BroadcastClass::Multiple &&
+        llvm::any_of(rule.results.front().dims[dim].factors, isSplit))
+      return CauseKind::Stretched;
+  return CauseKind::Before;
+}
+
 LogicalResult ActionInserter::run() {
   findActiveValues();
   struct Crossing {
     Operation *op;
     OpOperand *use;
     AxisList axes;
+    CauseKind cause;
   };
   SmallVector<Crossing> crossings;
   bool allAgree = true;
@@ -231,7 +243,8 @@ LogicalResult ActionInserter::run() {
       if (!removed.empty())
         removed = dropCoveredAxes(operand.use->get(), std::move(removed), mesh);
       if (!removed.empty())
-        crossings.push_back({site.op, operand.use, std::move(removed)});
+        crossings.push_back({site.op, operand.use, std::move(removed),
+                             getCause(site.rule, operand, *axes)});
     }
   };
   forEachSite(
@@ -242,14 +255,14 @@ LogicalResult ActionInserter::run() {
 
   for (ManualOp region : getOutermostManualRegions(function))
     insertManualActions(region);
-  for (const auto &[op, use, axes] : crossings) {
+  for (const auto &[op, use, axes, cause] : crossings) {
     if (isParameterOrView(use->get())) {
       use->set(getHooked(use->get(), axes));
       continue;
     }
     builder.setInsertionPoint(op);
-    use->set(CommActionOp::create(builder, getCauseLoc(CauseKind::Before, *use),
-                                  use->get(), mesh, axes, Placement::Before));
+    use->set(CommActionOp::create(builder, getCauseLoc(cause, *use), use->get(),
+                                  mesh, axes, Placement::Before));
   }
   for (Operation *view : llvm::reverse(copiedViews))
     if (view->use_empty())
