@@ -73,26 +73,36 @@ static FailureOr<Value> allocate(OpBuilder &builder, Location loc,
                              sizes);
 }
 
+/// `buffers` are those that `addBuffers` gives.
 static void buildOnBuffers(OpBuilder &builder, Operation *collective,
-                           Value send, Value recv) {
+                           ValueRange buffers) {
   llvm::TypeSwitch<Operation *>(collective)
       .Case<AllReduceOp, AllGatherOp, ReduceScatterOp, AllToAllOp, BroadcastOp,
             PermuteOp>(
-          [&](auto op) { buildOnBuffers(builder, op, send, recv); });
+          [&](auto op) { buildOnBuffers(builder, op, buffers[0], buffers[1]); })
+      .Case([&](RaggedAllToAllOp op) {
+        NcclRaggedAllToAllOp::create(builder, op.getLoc(), buffers[0],
+                                     buffers[1], buffers[2], buffers[3],
+                                     op.getMesh(), op.getAxes());
+      });
 }
 
-/// Appends to `buffers` the one from which `collective` sends `input`, and then
-/// the one into which it receives.
+/// Appends to `buffers` the one from which `collective` sends, the one into
+/// which it receives, and those of its counts.
 static LogicalResult addBuffers(RewriterBase &rewriter, Operation *collective,
-                                Value input,
                                 const BufferizationOptions &options,
                                 BufferizationState &state,
                                 SmallVectorImpl<Value> &buffers) {
+  auto getOperandBuffer = [&](Value operand) {
+    if (auto start = dyn_cast<StartOp>(collective->getParentOp()))
+      operand = start.getOperand(cast<BlockArgument>(operand).getArgNumber());
+    return getBuffer(rewriter, operand, options, state);
+  };
   if (!hasNcclForm(cast<CollectiveOpInterface>(collective)))
     return collective->emitOpError(
         "is not in a form that NCCL has; run mw-legalize-comm first");
   Location loc = collective->getLoc();
-  FailureOr<Value> send = getBuffer(rewriter, input, options, state);
+  FailureOr<Value> send = getOperandBuffer(collective->getOperand(0));
   if (failed(send))
     return failure();
 
@@ -110,6 +120,19 @@ static LogicalResult addBuffers(RewriterBase &rewriter, Operation *collective,
   if (failed(recv))
     return failure();
   buffers.append({*send, *recv});
+  if (!isa<RaggedAllToAllOp>(collective))
+    return success();
+
+  // Rows that do not arrive are zero.
+  linalg::FillOp::create(rewriter, loc,
+                         buildZero(rewriter, loc, resultType.getElementType()),
+                         *recv);
+  for (Value counts : collective->getOperands().drop_front()) {
+    FailureOr<Value> buffer = getOperandBuffer(counts);
+    if (failed(buffer))
+      return failure();
+    buffers.push_back(*buffer);
+  }
   return success();
 }
 
@@ -166,11 +189,10 @@ struct CollectiveModel : SendingModel<CollectiveModel<OpT>, OpT> {
   LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
                           const BufferizationOptions &options,
                           BufferizationState &state) const {
-    SmallVector<Value, 2> buffers;
-    if (failed(addBuffers(rewriter, op, op->getOperand(0), options, state,
-                          buffers)))
+    SmallVector<Value> buffers;
+    if (failed(addBuffers(rewriter, op, options, state, buffers)))
       return failure();
-    buildOnBuffers(rewriter, op, buffers[0], buffers[1]);
+    buildOnBuffers(rewriter, op, buffers);
     replaceOpWithBufferizedValues(rewriter, op, buffers[1]);
     return success();
   }
@@ -183,16 +205,18 @@ struct StartModel : SendingModel<StartModel, StartOp> {
                           BufferizationState &state) const {
     auto start = cast<StartOp>(op);
     SmallVector<Value> buffers, results;
-    for (auto [collective, input] :
-         llvm::zip_equal(start.getCollectives(), start.getInputs())) {
-      if (failed(addBuffers(rewriter, &collective, input, options, state,
-                            buffers)))
+    SmallVector<size_t> begins;
+    for (Operation &collective : start.getCollectives()) {
+      begins.push_back(buffers.size());
+      if (failed(addBuffers(rewriter, &collective, options, state, buffers)))
         return failure();
-      results.push_back(buffers.back());
+      results.push_back(buffers[begins.back() + 1]);
     }
     NcclGroupStartOp::create(rewriter, op->getLoc());
-    for (auto [index, collective] : llvm::enumerate(start.getCollectives()))
-      buildOnBuffers(rewriter, &collective, buffers[2 * index], results[index]);
+    for (auto [collective, begin] :
+         llvm::zip_equal(start.getCollectives(), begins))
+      buildOnBuffers(rewriter, &collective,
+                     ArrayRef(buffers).drop_front(begin));
     Value ticket = NcclGroupEndOp::create(rewriter, op->getLoc());
 
     WaitOp wait = start.getWait();
@@ -204,49 +228,8 @@ struct StartModel : SendingModel<StartModel, StartOp> {
   }
 };
 
-struct RaggedModel : SendingModel<RaggedModel, RaggedAllToAllOp> {
-  /// Replaces the wait too, if there is one.
-  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
-                          const BufferizationOptions &options,
-                          BufferizationState &state) const {
-    auto exchange = cast<RaggedAllToAllOp>(op);
-    Location loc = op->getLoc();
-    SmallVector<Value, 2> buffers;
-    FailureOr<Value> sends =
-        getBuffer(rewriter, exchange.getSendCounts(), options, state);
-    FailureOr<Value> receives =
-        getBuffer(rewriter, exchange.getRecvCounts(), options, state);
-    if (failed(sends) || failed(receives) ||
-        failed(addBuffers(rewriter, op, exchange.getInput(), options, state,
-                          buffers)))
-      return failure();
-    linalg::FillOp::create(
-        rewriter, loc,
-        buildZero(rewriter, loc, exchange.getType().getElementType()),
-        buffers[1]);
-
-    auto wait =
-        op->hasOneUse() ? dyn_cast<RaggedWaitOp>(*op->user_begin()) : nullptr;
-    if (wait)
-      NcclGroupStartOp::create(rewriter, loc);
-    NcclRaggedAllToAllOp::create(rewriter, loc, buffers[0], buffers[1], *sends,
-                                 *receives, exchange.getMesh(),
-                                 exchange.getAxes());
-    if (wait) {
-      Value ticket = NcclGroupEndOp::create(rewriter, loc);
-      rewriter.setInsertionPoint(wait);
-      NcclWaitOp::create(rewriter, wait.getLoc(), ticket,
-                         ValueRange{buffers[0], buffers[1], *sends, *receives});
-      replaceOpWithBufferizedValues(rewriter, wait, buffers[1]);
-    }
-    replaceOpWithBufferizedValues(rewriter, op, buffers[1]);
-    return success();
-  }
-};
-
 /// Reads what was sent, so that the analysis lets nothing overwrite it before.
-template <typename OpT>
-struct WaitModel : BufferizableOpInterface::ExternalModel<WaitModel<OpT>, OpT> {
+struct WaitModel : BufferizableOpInterface::ExternalModel<WaitModel, WaitOp> {
   bool bufferizesToMemoryRead(Operation *, OpOperand &,
                               const AnalysisState &) const {
     return true;
@@ -286,10 +269,8 @@ static void attachModels(MLIRContext &context) {
 void mw::registerCollectiveBufferization(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, MWDialect *) {
     attachModels<AllReduceOp, AllGatherOp, ReduceScatterOp, AllToAllOp,
-                 BroadcastOp, PermuteOp>(*context);
+                 BroadcastOp, PermuteOp, RaggedAllToAllOp>(*context);
     StartOp::attachInterface<StartModel>(*context);
-    WaitOp::attachInterface<WaitModel<WaitOp>>(*context);
-    RaggedAllToAllOp::attachInterface<RaggedModel>(*context);
-    RaggedWaitOp::attachInterface<WaitModel<RaggedWaitOp>>(*context);
+    WaitOp::attachInterface<WaitModel>(*context);
   });
 }

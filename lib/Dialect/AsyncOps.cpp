@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Dialect/AsyncOps.h"
+#include "meshwright/Dialect/RaggedOps.h"
 #include "mlir/IR/Builders.h"
 
 using namespace mlir;
@@ -50,14 +51,16 @@ LogicalResult StartOp::verifyRegions() {
   Block &body = getBody().front();
   if (!llvm::equal(body.getArgumentTypes(), getInputs().getTypes()))
     return emitOpError("must have a block argument of each operand's type");
-  SmallVector<Value> inputs, outputs;
+  SmallVector<Value> inputs, counts, outputs;
   for (Operation &op : getCollectives()) {
     if (!isa<AllReduceOp, AllGatherOp, ReduceScatterOp, AllToAllOp, PermuteOp,
-             BroadcastOp>(op))
+             BroadcastOp, RaggedAllToAllOp>(op))
       return op.emitOpError("is not a collective that mw.start can launch");
     inputs.push_back(op.getOperand(0));
+    llvm::append_range(counts, op.getOperands().drop_front());
     outputs.push_back(op.getResult(0));
   }
+  inputs.append(counts);
   if (!llvm::equal(inputs, body.getArguments()))
     return emitOpError("must have one collective on each block argument, in "
                        "order; none can read another's result");
@@ -74,7 +77,7 @@ LogicalResult WaitOp::verify() {
                       : getPending().front().getDefiningOp<StartOp>();
   if (!start || !llvm::equal(getPending(), start.getPending()))
     return emitOpError("must take all results of one mw.start, in order");
-  if (!llvm::equal(getSent(), start.getInputs()))
+  if (!llvm::equal(getSent(), start.getSent()))
     return emitOpError("must release the operands of its mw.start, in order");
   return success();
 }

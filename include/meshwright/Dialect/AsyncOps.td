@@ -24,10 +24,10 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 def MW_StartOp : MW_Op<"start", [IsolatedFromAbove]> {
   let summary = "Launches collectives together, and does not wait for them";
   let description = [{
-    The body has one collective for each operand, in order, and the op has their
-    results. They make one NCCL group on the communication stream. Only a
-    `mw.wait` may take the results, and the device computes on until it gets
-    there.
+    The body has a collective for each result, in order. The operands are what
+    each sends, and then the counts of any `mw.ragged_all_to_all`. They make one
+    NCCL group on the communication stream. Only a `mw.wait` may take the
+    results, and the device computes on until it gets there.
 
     ```mlir
     %0 = mw.start %w : (tensor<2xf32>) -> tensor<4xf32> {
@@ -50,6 +50,7 @@ def MW_StartOp : MW_Op<"start", [IsolatedFromAbove]> {
   let extraClassDeclaration = [{
     /// The op that completes this one.
     WaitOp getWait();
+    OperandRange getSent() { return getInputs().take_front(getNumResults()); }
     auto getCollectives() { return getBody().front().without_terminator(); }
   }];
   let hasVerifier = 1;
@@ -73,8 +74,8 @@ def MW_WaitOp : MW_Op<"wait", [
     they have arrived. Launches complete in the order of their starts, so this
     waits for earlier ones too, but for no later one.
 
-    The op repeats the start's operands after `releases`. They are in use until
-    here, so nothing may overwrite or free their memory.
+    The op repeats what the start sends after `releases`. That is in use until
+    here, so nothing may overwrite or free its memory.
   }];
   let arguments = (ins Variadic<AnyRankedTensor>:$pending,
                        Variadic<AnyRankedTensor>:$sent);

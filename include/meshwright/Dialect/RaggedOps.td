@@ -52,16 +52,10 @@ def MW_RaggedAllToAllOp : MW_Op<"ragged_all_to_all", [
 
 def MW_RaggedWaitOp : MW_Op<"ragged_wait", [
     AllTypesMatch<["pending", "sent", "result"]>]> {
-  let summary = "Completes a mw.ragged_all_to_all that ran beside other work";
+  let summary = "The wait for a ragged exchange in IR that version 0.1 wrote";
   let description = [{
-    If this op is the only user of an exchange, the device does not wait there,
-    but here. As for `mw.wait`, what was sent is in use until then.
-
-    ```mlir
-    %2 = mw.ragged_wait %1 releases %0 : tensor<2x2xf32>
-    ```
-
-    `mw-overlap-exchanges` creates this op, and bufferization removes it.
+    No pass creates this op. `mw-legalize-comm` turns it and its exchange into a
+    `mw.wait` and a `mw.start`.
   }];
   let arguments = (ins AnyStaticShapeTensor:$pending,
                        AnyStaticShapeTensor:$sent);

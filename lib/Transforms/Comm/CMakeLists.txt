@@ -1,7 +1,6 @@
 add_meshwright_library(MeshwrightComm USES_MLIR
   LimitGathers.cpp
   LimitMemory.cpp
-  OverlapExchanges.cpp
   Pipeline.cpp
   Legalize/LegalizeComm.cpp
   Legalize/Packing.cpp

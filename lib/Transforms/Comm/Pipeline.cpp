@@ -34,9 +34,6 @@ void mw::buildCommPipeline(OpPassManager &pm, const PipelineOptions &options) {
                                    .overlapBytes = options.overlapBytes,
                                    .memoryLimit = getLimitForOverlap(options),
                                    .optimizerState = options.optimizerState}));
-  if (options.schedule)
-    pm.addPass(createOverlapExchanges(
-        {getLimitForOverlap(options), options.optimizerState}));
   if (options.memoryLimit != noMemoryLimit)
     pm.addPass(
         createLimitMemory({options.memoryLimit, options.optimizerState}));

@@ -100,9 +100,8 @@ def ScheduleComm : Pass<"mw-schedule-comm"> {
 def OverlapExchanges : MW_Pass<"mw-overlap-exchanges"> {
   let summary = "Lets a device compute while its ragged exchanges run";
   let description = [{
-    Puts a `mw.ragged_wait` before the first use of a `mw.ragged_all_to_all`, if
-    a contraction, a loop or another such exchange lies in between. What is sent
-    then lives longer, so a wait that would break the memory limit is left out.
+    Does what `mw-schedule-comm` does, but only for `mw.ragged_all_to_all`. It is
+    for a host that schedules the other collectives itself.
   }];
   let options = memoryOptions;
 }

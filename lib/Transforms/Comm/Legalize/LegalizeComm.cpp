@@ -11,6 +11,7 @@
 #include "Builders/Tensors.h"
 #include "Dialect/Combiners.h"
 #include "Transforms/Comm/Legalize/Packing.h"
+#include "Transforms/Comm/Schedule/Schedule.h"
 #include "Transforms/Common/WireFormat.h"
 #include "meshwright/Dialect/RaggedOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -270,7 +271,21 @@ static WalkResult legalizeRagged(RaggedAllToAllOp op) {
   return success();
 }
 
+/// Stored IR may wait for an exchange that no `mw.start` has launched.
+static void upgradeRaggedWaits(Operation *root) {
+  SmallVector<RaggedWaitOp> waits;
+  root->walk([&](RaggedWaitOp wait) { waits.push_back(wait); });
+  for (RaggedWaitOp old : waits) {
+    Operation *exchange = old.getPending().getDefiningOp();
+    WaitOp wait = buildLaunch(OpBuilder(exchange), exchange);
+    wait->moveBefore(old);
+    old->replaceAllUsesWith(wait);
+    old.erase();
+  }
+}
+
 void LegalizeCommPass::runOnOperation() {
+  upgradeRaggedWaits(getOperation());
   if (getOperation()->walk(legalizeRagged).wasInterrupted())
     return signalPassFailure();
   SmallVector<CollectiveOpInterface> collectives;

@@ -48,11 +48,9 @@ static BlockNode::Kind classify(Operation *op) {
   }
   if (isa<LoopLikeOpInterface>(op))
     return BlockNode::Heavy;
-  if (sendsData(op))
+  if (sendsData(op) || isa<RaggedAllToAllOp>(op))
     return canLaunch(cast<CollectiveOpInterface>(op)) ? BlockNode::Collective
                                                       : BlockNode::Fixed;
-  if (isa<RaggedAllToAllOp>(op))
-    return BlockNode::Fixed;
   if (isa<CollectiveOpInterface, tensor::BitcastOp, tensor::CollapseShapeOp,
           tensor::EmptyOp, tensor::ExpandShapeOp, tensor::ExtractSliceOp,
           tensor::PadOp>(op))
@@ -73,7 +71,8 @@ static bool isBehindBarrier(AllGatherOp gather) {
   return isa_and_nonnull<BarrierOp>(op);
 }
 
-BlockGraph::BlockGraph(Block &block) {
+BlockGraph::BlockGraph(Block &block,
+                       function_ref<bool(Operation *)> mayLaunch) {
   DenseSet<Value> recomputedFrom;
   for (BarrierOp barrier : block.getOps<BarrierOp>())
     recomputedFrom.insert_range(barrier.getInputs());
@@ -88,6 +87,8 @@ BlockGraph::BlockGraph(Block &block) {
     unsigned index = nodes.size();
     indices[&op] = index;
     BlockNode &node = nodes.emplace_back(BlockNode{&op, classify(&op)});
+    if (node.kind == BlockNode::Collective && !mayLaunch(&op))
+      node.kind = BlockNode::Fixed;
     op.walk([&](Operation *user) {
       for (Value operand : user->getOperands()) {
         node.isPinned |= recomputedFrom.contains(operand);

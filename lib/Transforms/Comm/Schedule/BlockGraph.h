@@ -38,8 +38,9 @@ struct BlockNode {
 };
 
 struct BlockGraph {
-  /// `block` must end in a terminator.
-  explicit BlockGraph(Block &block);
+  /// `block` must end in a terminator. Collectives that may not be launched are
+  /// fixed.
+  BlockGraph(Block &block, function_ref<bool(Operation *)> mayLaunch);
 
   std::vector<BlockNode> nodes;
   unsigned numHeavy = 0;

@@ -9,6 +9,7 @@
 #define MESHWRIGHT_LIB_TRANSFORMS_COMM_SCHEDULE_SCHEDULE_H
 
 #include "Transforms/Comm/Schedule/BlockGraph.h"
+#include "meshwright/Dialect/AsyncOps.h"
 
 namespace mlir::mw {
 
@@ -34,6 +35,9 @@ struct Schedule {
 /// See `mw-schedule-comm` for the limits.
 Schedule findSchedule(const BlockGraph &graph, double bucketBytes,
                       double overlapBytes);
+
+/// Moves `collectives` into a new start, and returns the wait that follows it.
+WaitOp buildLaunch(OpBuilder builder, ArrayRef<Operation *> collectives);
 
 } // namespace mlir::mw
 

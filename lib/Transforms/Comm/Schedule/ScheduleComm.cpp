@@ -8,7 +8,7 @@
 #include "Analysis/NcclForms.h"
 #include "Analysis/PeakMemory.h"
 #include "Transforms/Comm/Schedule/Schedule.h"
-#include "meshwright/Dialect/AsyncOps.h"
+#include "meshwright/Dialect/RaggedOps.h"
 #include "meshwright/Transforms/OptimizeComm.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -17,6 +17,7 @@
 #include "llvm/ADT/SetVector.h"
 
 namespace mlir::mw {
+#define GEN_PASS_DEF_OVERLAPEXCHANGES
 #define GEN_PASS_DEF_SCHEDULECOMM
 #include "meshwright/Transforms/Comm/Passes.h.inc"
 } // namespace mlir::mw
@@ -28,25 +29,31 @@ static bool needsStart(const Launch &launch) {
   return launch.collectives.size() > 1 || launch.isOverlapped;
 }
 
-/// Moves `collectives` into a new start, and returns the wait that follows it.
-static WaitOp buildLaunch(OpBuilder builder,
-                          ArrayRef<Operation *> collectives) {
-  SmallVector<Value> inputs, outputs;
+WaitOp mw::buildLaunch(OpBuilder builder, ArrayRef<Operation *> collectives) {
+  SmallVector<OpOperand *> uses;
+  SmallVector<Value> outputs;
   for (Operation *op : collectives) {
-    inputs.push_back(op->getOperand(0));
+    uses.push_back(&op->getOpOperand(0));
     outputs.push_back(op->getResult(0));
   }
+  for (Operation *op : collectives)
+    for (OpOperand &counts : op->getOpOperands().drop_front())
+      uses.push_back(&counts);
   // Each collective keeps its own location, so one is enough for the whole.
   Location loc = collectives.front()->getLoc();
   TypeRange types = ValueRange(outputs);
-  auto start = StartOp::create(builder, loc, types, inputs);
-  auto wait = WaitOp::create(builder, loc, types, start.getPending(), inputs);
+  auto start = StartOp::create(
+      builder, loc, types,
+      llvm::map_to_vector(uses, [](OpOperand *use) { return use->get(); }));
+  auto wait =
+      WaitOp::create(builder, loc, types, start.getPending(), start.getSent());
 
   Block *body = builder.createBlock(&start.getBody());
+  for (OpOperand *use : uses)
+    use->set(
+        body->addArgument(use->get().getType(), use->getOwner()->getLoc()));
   for (auto [op, result] : llvm::zip_equal(collectives, wait.getOutputs())) {
     op->getResult(0).replaceAllUsesWith(result);
-    op->setOperand(
-        0, body->addArgument(op->getOperand(0).getType(), op->getLoc()));
     op->moveBefore(body, body->end());
   }
   InFlightOp::create(builder, loc, outputs);
@@ -82,11 +89,12 @@ static void applySchedule(Block &block, const BlockGraph &graph,
 }
 
 /// Schedules every block within `root`. Returns whether any has changed.
-static bool scheduleBlocks(Operation *root, double bucketBytes,
-                           double overlapBytes) {
+static bool scheduleBlocks(Operation *root,
+                           function_ref<bool(Operation *)> mayLaunch,
+                           double bucketBytes, double overlapBytes) {
   SetVector<Block *> blocks;
   root->walk([&](Operation *op) {
-    if (sendsData(op) && !isa<StartOp>(op->getParentOp()) &&
+    if (mayLaunch(op) && !isa<StartOp>(op->getParentOp()) &&
         mayHaveSSADominance(*op->getParentRegion()) &&
         op->getBlock()->mightHaveTerminator())
       blocks.insert(op->getBlock());
@@ -94,7 +102,7 @@ static bool scheduleBlocks(Operation *root, double bucketBytes,
 
   bool hasChanged = false;
   for (Block *block : blocks) {
-    BlockGraph graph(*block);
+    BlockGraph graph(*block, mayLaunch);
     // Whoever gathers weights twice to save memory does not want it spent on
     // buckets of their gradients.
     double memory = overlapBytes;
@@ -109,27 +117,27 @@ static bool scheduleBlocks(Operation *root, double bucketBytes,
   return hasChanged;
 }
 
-namespace {
-struct ScheduleCommPass : mw::impl::ScheduleCommBase<ScheduleCommPass> {
-  using Base::Base;
-  void runOnOperation() override;
+/// Schedules `root`, or each op of it if it is a module, within the memory
+/// limit.
+static bool schedule(Operation *root, function_ref<bool(Operation *)> mayLaunch,
+                     const ScheduleCommOptions &options) {
+  if (auto module = dyn_cast<ModuleOp>(root))
+    return llvm::count_if(module.getOps(), [&](Operation &op) {
+      return op.getNumRegions() > 0 && schedule(&op, mayLaunch, options);
+    });
 
-private:
-  bool schedule(Operation *root);
-};
-} // namespace
-
-bool ScheduleCommPass::schedule(Operation *root) {
-  auto bucket = static_cast<double>(bucketBytes);
-  auto overlap = static_cast<double>(overlapBytes);
+  auto bucket = static_cast<double>(options.bucketBytes);
+  auto overlap = static_cast<double>(options.overlapBytes);
   auto function = dyn_cast<FunctionOpInterface>(root);
   auto getRoom = [&] {
-    return static_cast<double>(memoryLimit) -
-           estimateMemory(function).getBytesWithOptimizer(optimizerState);
+    return static_cast<double>(options.memoryLimit) -
+           estimateMemory(function).getBytesWithOptimizer(
+               options.optimizerState);
   };
-  double room = function && memoryLimit != noMemoryLimit ? getRoom() : -1;
+  double room =
+      function && options.memoryLimit != noMemoryLimit ? getRoom() : -1;
   if (room < 0)
-    return scheduleBlocks(root, bucket, overlap);
+    return scheduleBlocks(root, mayLaunch, bucket, overlap);
 
   // The allowance bounds only the collectives' own buffers, and those need not
   // add to the peak, so each is tried.
@@ -137,7 +145,8 @@ bool ScheduleCommPass::schedule(Operation *root) {
     Region original;
     IRMapping unused;
     function.getFunctionBody().cloneInto(&original, unused);
-    if (!scheduleBlocks(root, bucket, std::min(allowance, overlap)) ||
+    if (!scheduleBlocks(root, mayLaunch, bucket,
+                        std::min(allowance, overlap)) ||
         getRoom() >= 0)
       break;
     function.getFunctionBody().takeBody(original);
@@ -145,14 +154,32 @@ bool ScheduleCommPass::schedule(Operation *root) {
   return true;
 }
 
-void ScheduleCommPass::runOnOperation() {
-  bool hasChanged = false;
-  if (auto module = dyn_cast<ModuleOp>(getOperation())) {
-    for (Operation &op : module.getOps())
-      hasChanged |= op.getNumRegions() > 0 && schedule(&op);
-  } else {
-    hasChanged = schedule(getOperation());
+namespace {
+struct ScheduleCommPass : mw::impl::ScheduleCommBase<ScheduleCommPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    auto mayLaunch = [](Operation *op) {
+      return sendsData(op) || isa<RaggedAllToAllOp>(op);
+    };
+    if (!schedule(getOperation(), mayLaunch,
+                  {.bucketBytes = bucketBytes,
+                   .overlapBytes = overlapBytes,
+                   .memoryLimit = memoryLimit,
+                   .optimizerState = optimizerState}))
+      markAllAnalysesPreserved();
   }
-  if (!hasChanged)
-    markAllAnalysesPreserved();
-}
+};
+
+struct OverlapExchangesPass
+    : mw::impl::OverlapExchangesBase<OverlapExchangesPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (!schedule(
+            getOperation(), llvm::IsaPred<RaggedAllToAllOp>,
+            {.memoryLimit = memoryLimit, .optimizerState = optimizerState}))
+      markAllAnalysesPreserved();
+  }
+};
+} // namespace
