@@ -36,12 +36,12 @@ struct Backward {
   };
 
   /// No backward pass at all.
-  Backward(const Graph &graph, MeshOp mesh, std::unique_ptr<Pass> grad);
+  Backward(const Graph &graph, MeshOp mesh);
 
   /// Runs `grad` on a copy of `function`, so that the gradient rules themselves
   /// tell what they save and multiply. Reports ops that have no gradient.
   LogicalResult analyze(const Graph &graph, FunctionOpInterface function,
-                        MeshOp mesh);
+                        MeshOp mesh, std::unique_ptr<Pass> grad);
 
   /// Whether a gradient reaches any result of `step`.
   bool hasGradient(const Step &step) const {
