@@ -6,8 +6,18 @@
 //===----------------------------------------------------------------------===//
 //
 // A shortest-path search whose nodes are layouts and whose edges are single
-// collectives. Its size depends on the number of axes that the two layouts
-// disagree about, never on the number of devices.
+// collectives. Take an 8x8 tensor on the mesh <["x"=2, "y"=2]>:
+//
+//   layout                           reached by                elements sent
+//   [{"x"}, {}], unreduced={"y"}
+//   [{"x"}, {"y"}]                   reduce-scatter over "y"   16
+//   [{}, {"y", "x"}]                 all-to-all over "x"       8
+//
+// To finish the sum first, by an all-reduce, would send 32 in place of the 16.
+//
+// The leading axes of a dimension are *settled* if the start has them as the
+// goal does, and its other axes in either layout are *loose*. Only loose axes
+// move, so the search grows with their number, never with that of the devices.
 //
 //===----------------------------------------------------------------------===//
 

@@ -5,10 +5,11 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// The checker runs a function once on facts in place of values, and repeats
-// only loops. It does not use MLIR's dataflow solver: with the smallest of
-// lattices that takes about as long as parsing, and this runs in every
-// pipeline. Nor does the solver keep the calls of one function apart.
+// The checker runs a function once, and repeats only loops. In place of a value
+// it computes what is known of it, its *facts*; Facts.h has an example. It does
+// not use MLIR's dataflow solver: with the smallest of lattices that takes
+// about as long as parsing, and this runs in every pipeline. Nor does the
+// solver keep the calls of one function apart.
 //
 //===----------------------------------------------------------------------===//
 

@@ -5,8 +5,20 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A local reduction gives a partial result only if the dimension that it
-// reduces is split, so the facts of a tensor say how its dimensions are.
+// The *facts* of a value are what the verifier knows of it without a run: along
+// which mesh axes devices may differ (`varying`) or each hold a term of a
+// reduction (`pending`), and which axes split each dimension. They start at the
+// shardings of the arguments. For a device of the mesh <["x"=2]>:
+//
+//                                     varying   pending   dimensions
+//   %a                                "x"                 [{}, {"x"}]
+//   %w                                "x"                 [{"x"}, {}]
+//   %p = matmul(%a, %w)               "x"       "x"       [{}, {}]
+//   %s = mw.all_reduce sum %p {"x"}                       [{}, {}]
+//
+// %p is pending because the matmul reduces a dimension that is split. It is an
+// error to take exp(%p), or to return %p as replicated; with %s both are right.
+//
 // `varying` errs on the large side, and so proves that devices agree. The other
 // facts serve to prove faults, and give way to `unknown` when in doubt.
 //

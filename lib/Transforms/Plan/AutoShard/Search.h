@@ -4,6 +4,13 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Space.h turns a function into variables, and is the place to start: it has an
+// example, and explains the words. Objective.h gives each choice its time and
+// memory. A *round* solves that problem for some of the mesh's axes, usually
+// all, and compiles the solution as a *trial* to see whether it really fits.
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_SEARCH_H
 #define MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_SEARCH_H

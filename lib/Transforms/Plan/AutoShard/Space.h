@@ -4,16 +4,38 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// The search states sharding as a problem for lib/Solver, whose costs may each
+// depend on two variables at most. Take this program on the mesh <["x"=4]>:
+//
+//   %h = matmul(%a, %w)     // ([i, k], [k, j]) -> [i, j]
+//   %p = exp(%h)
+//   %q = tanh(%h)
+//
+// An *atom* is an axis, or a part of one, that the search hands out whole; here
+// "x" is the only one. Each op is a *step*, with a variable whose choices are
+// the ways to give atoms to the factors of its rule. The matmul's are:
+//
+//   "x" splits   %h                %a            %w
+//   nothing      [{}, {}]          [{}, {}]      [{}, {}]
+//   i            [{"x"}, {}]       [{"x"}, {}]   [{}, {}]
+//   j            [{}, {"x"}]       [{}, {}]      [{}, {"x"}]
+//   k            unreduced={"x"}   [{}, {"x"}]   [{"x"}, {}]
+//
+// A cell, together with the layout of the tensor's gradient, is a *holding*. A
+// *column* of the table is one tensor's, and a *port* is a variable with one of
+// its columns. An argument has a variable too, for its layout. The cost between
+// the port that makes a tensor and one that uses it is the time of the reshard.
+//
+// If the matmul splits k, and exp and tanh both split the rows, one
+// reduce-scatter serves both; a cost for each use would count it twice. So a
+// value with several uses has a variable of its own, its *hub*: the layout that
+// it takes first, and from which each use reshards further.
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_SPACE_H
 #define MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_SPACE_H
-
-// Each step has a variable, whose choices are its splits, and each argument has
-// one for its layout. A value with several uses also has a *hub*: the layout
-// that it takes first, and from which each use reshards further. A reshard that
-// the uses share is thus charged once, by terms of only two variables.
-//
-//===----------------------------------------------------------------------===//
 
 #include "Solver/Problem.h"
 #include "Transforms/Plan/AutoShard/Candidates.h"

@@ -5,10 +5,25 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Hints are spread first, so that each op can look ahead. Then ops are decided
-// in program order, each against the layouts that its operands really have.
-// Open arguments take what their users need. The local choices are then
-// improved a region at a time, and constants come last.
+// Take this program on the mesh <["dp"=2, "tp"=4]>, where %down is open:
+//
+//   %h = matmul(%x, %up)      // %x is [{"dp"}, {}], and %up is [{}, {"tp"}]
+//   %a = tanh(%h)
+//   %y = matmul(%a, %down)
+//
+// Each op is a *step*, and its *split* gives mesh axes to its rule's factors.
+//
+// 1. Annotations spread through the rules, both ways, as *hints*: layouts that
+//    bind nothing, but let a step look ahead. %h and %a get [{"dp"}, {"tp"}].
+// 2. In program order, each step takes its cheapest split, given the layouts
+//    that its operands really have and the hints for its results. The second
+//    matmul can read %a as it lies by giving "tp" to the factor that it sums
+//    over, so %y is [{"dp"}, {}], unreduced={"tp"}.
+// 3. An open argument takes what its users need: %down is [{"tp"}, {}].
+// 4. Refine.cpp improves these local choices, a region at a time. Here it
+//    changes none, and only the sum of %y is sent.
+// 5. Constants, such as the zeros that a matmul adds to, come last, and are
+//    made in the layouts that their users need.
 //
 //===----------------------------------------------------------------------===//
 
