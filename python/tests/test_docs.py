@@ -17,7 +17,13 @@ import meshwright as mw
 from meshwright._tools import find_prefix
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RUNNABLE = ["README.md", "docs/tutorial.md", "docs/python.md", "docs/embedding.md"]
+RUNNABLE = [
+    "README.md",
+    "CONTRIBUTING.md",
+    "docs/tutorial.md",
+    "docs/python.md",
+    "docs/embedding.md",
+]
 FENCE = re.compile(r"^```(\S*)\n(.*?)^```\n(?:```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
 
 
@@ -95,7 +101,7 @@ def get_anchors(page):
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
-    for page in PAGES:
+    for page in [*ROOT.glob("*.md"), *PAGES[1:]]:
         text = FENCE.sub("", page.read_text())
         for path, anchor in re.findall(r"\]\(([^():#]*)(?:#([^)]*))?\)", text):
             target = page.parent / path if path else page
