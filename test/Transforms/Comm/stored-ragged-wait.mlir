@@ -13,9 +13,10 @@
 // CHECK:      linalg.matmul
 // CHECK-NEXT: mw.wait %[[PENDING]] releases %[[ROWS]]
 
-// VALUES: result0: tensor<2x2xf32> = {{\[+1, 0\]*, \[*1, 0\]+}}
+// VALUES: result0: tensor<4x2xf32> = {{\[+1, 0\]*, \[*1, 0\]*, \[*1, 0\]*, \[*1, 0\]+}}
 mw.mesh @mesh = <["x"=2]>
-func.func @main() -> (tensor<2x2xf32>, tensor<2x2xf32>)
+func.func @main()
+    -> (tensor<2x2xf32> {mw.sharding = #mw.sharding<@mesh, [{"x"}, {}]>}, tensor<2x2xf32>)
     attributes {mw.partitioned = @mesh} {
   %rows = arith.constant dense<[[1.0, 2.0], [1.0, 4.0]]> : tensor<2x2xf32>
   %counts = arith.constant dense<1> : tensor<2xi32>

@@ -14,6 +14,7 @@
 
 #include "Transforms/Comm/Schedule/Schedule.h"
 #include "Analysis/OpCosts.h"
+#include "meshwright/Dialect/RaggedOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 #include <set>
@@ -270,9 +271,11 @@ void Scheduler::advance() {
   unsigned index = cursor;
   const BlockNode &node = nodes[index];
   const State &state = states[index];
-  if (node.isFixed()) {
+  // The counts of a ragged exchange are too small to spend a heavy op on.
+  if (node.isFixed() || isa<RaggedAllToAllOp>(node.op))
     for (unsigned producer : node.producers)
       complete(producer);
+  if (node.isFixed()) {
     if (node.kind == BlockNode::Heavy) {
       startAhead(foreground);
       startAhead(background);

@@ -1,7 +1,7 @@
 // Counts go first. The matmul hides the tokens, and nothing is gathered.
 // RUN: mw-opt %s | mw-opt --mw-pipeline | FileCheck %s --check-prefix=VARIABLE --implicit-check-not=all_gather
 // VARIABLE:      mw.all_to_all {{.*}} -> tensor<1x2x1xi32>
-// VARIABLE:      %[[TOKENS:[0-9]+]]{{.*}} = mw.start
+// VARIABLE:      %[[TOKENS:[0-9]+]]:3 = mw.start
 // VARIABLE:      mw.ragged_all_to_all {{.*}} : tensor<2x2x256xf32>, tensor<2xi32>
 // VARIABLE:      linalg.matmul
 // VARIABLE:      mw.wait %[[TOKENS]]
