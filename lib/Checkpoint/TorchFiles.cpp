@@ -9,6 +9,7 @@
 #include "Checkpoint/Json.h"
 #include "Checkpoint/Scanner.h"
 
+#include <array>
 #include <unistd.h>
 
 using namespace meshwright;
@@ -16,6 +17,49 @@ using namespace meshwright::checkpoint;
 
 static constexpr std::string_view configPath =
     "optimizer/optimizer_config.json";
+
+/// The keys of the configuration's "parallelism".
+static constexpr std::pair<const char *, int64_t Parallelism::*> sizeKeys[] = {
+    {"tp_size", &Parallelism::tp},
+    {"pp_size", &Parallelism::pp},
+    {"dp_size", &Parallelism::dp},
+    {"expert_parallel_size", &Parallelism::ep}};
+
+namespace {
+/// The ranks that write files. Only under ZeRO-1 does each dp rank have its
+/// own.
+struct Grid {
+  /// `rank` has the pp, dp, tp and ep index, or placeholders for them.
+  std::string getPath(const std::string &kind,
+                      const std::array<std::string, 4> &rank) const {
+    auto of = [](int64_t size) { return "-of-" + std::to_string(size); };
+    return kind + "/" + kind + "_pp-" + rank[0] + of(sizes.pp) +
+           (isZero ? "_dp-" + rank[1] + of(sizes.dp) : "") + "_tp-" + rank[2] +
+           of(sizes.tp) + "_exp-" + rank[3] + of(sizes.ep) + ".pt";
+  }
+
+  Parallelism sizes;
+  bool isZero = false;
+};
+} // namespace
+
+static Result<Grid> readGrid(const fs::path &root) {
+  Result<nlohmann::json> config = readJsonObject(root / configPath);
+  if (!config)
+    return config.getError();
+  Grid grid{{}, lookUp(*config, {"type"}) == "ZeroDistributedOptimizer"};
+  for (auto [key, member] : sizeKeys) {
+    int64_t &size = grid.sizes.*member;
+    const nlohmann::json &value = lookUp(*config, {"parallelism", key});
+    std::string text =
+        value.is_string() ? value.get<std::string>() : value.dump();
+    if (Scanner scanner{text};
+        !scanner.consume(size) || !scanner.rest.empty() || size < 1)
+      return Error{(root / configPath).string() + ": '" + key +
+                   "' must be a positive number"};
+  }
+  return grid;
+}
 
 bool checkpoint::isTorchFile(std::string_view path) {
   return path == configPath ||
@@ -51,35 +95,19 @@ Status checkpoint::checkTorchFiles(const Checkpoint &checkpoint) {
   if (!hasOptimizer)
     return ok();
 
-  Result<nlohmann::json> config = readJsonObject(root / configPath);
-  if (!config)
-    return config.getError();
-  Parallelism sizes;
-  for (auto [key, size] :
-       {std::pair("tp_size", &sizes.tp), std::pair("pp_size", &sizes.pp),
-        std::pair("dp_size", &sizes.dp),
-        std::pair("expert_parallel_size", &sizes.ep)}) {
-    const nlohmann::json &value = lookUp(*config, {"parallelism", key});
-    std::string text =
-        value.is_string() ? value.get<std::string>() : value.dump();
-    if (Scanner scanner{text};
-        !scanner.consume(*size) || !scanner.rest.empty() || *size < 1)
-      return Error{(root / configPath).string() + ": '" + key +
-                   "' must be a positive number"};
-  }
-  bool isZero = lookUp(*config, {"type"}) == "ZeroDistributedOptimizer";
+  Result<Grid> grid = readGrid(root);
+  if (!grid)
+    return grid.getError();
 
   // The first missing file ends this, however large the sizes are.
-  Shape rank(4), limits = {sizes.pp, isZero ? sizes.dp : 1, sizes.tp, sizes.ep};
+  auto [tp, pp, ep, dp] = grid->sizes;
+  Shape rank(4), limits = {pp, grid->isZero ? dp : 1, tp, ep};
   while (rank[0] < limits[0]) {
-    std::string suffix =
-        "_pp-" + formatRank({rank[0], limits[0]}) +
-        (isZero ? "_dp-" + formatRank({rank[1], limits[1]}) : "") + "_tp-" +
-        formatRank({rank[2], limits[2]}) + "_exp-" +
-        formatRank({rank[3], limits[3]}) + ".pt";
-    std::vector<std::string> expected = {"optimizer/optimizer" + suffix};
+    std::array indices = {std::to_string(rank[0]), std::to_string(rank[1]),
+                          std::to_string(rank[2]), std::to_string(rank[3])};
+    std::vector<std::string> expected = {grid->getPath("optimizer", indices)};
     if (hasSchedulerPerRank)
-      expected.push_back("lr_scheduler/lr_scheduler" + suffix);
+      expected.push_back(grid->getPath("lr_scheduler", indices));
     for (const std::string &path : expected)
       if (!std::ranges::binary_search(checkpoint.torchFiles, path))
         return Error{(root / path).string() + ": the file is missing"};
@@ -87,4 +115,28 @@ Status checkpoint::checkTorchFiles(const Checkpoint &checkpoint) {
       rank[dim] = 0;
   }
   return ok();
+}
+
+static std::string formatGrid(const Grid &grid) {
+  std::array<std::string, 4> rank = {"{pp}", "{dp}", "{tp}", "{ep}"};
+  auto [tp, pp, ep, dp] = grid.sizes;
+  nlohmann::json root = {{"sizes", {pp, tp, ep, dp}},
+                         {"is_zero", grid.isZero},
+                         {"config", configPath},
+                         {"optimizer", grid.getPath("optimizer", rank)},
+                         {"scheduler", grid.getPath("lr_scheduler", rank)},
+                         {"shared_scheduler", "lr_scheduler/lr_scheduler.pt"}};
+  for (auto [key, member] : sizeKeys)
+    root["parallelism"][key] = std::to_string(grid.sizes.*member);
+  return root.dump() + "\n";
+}
+
+Result<std::string> checkpoint::formatTorchGrids(const Checkpoint &source,
+                                                 const Parallelism &target) {
+  Result<Grid> grid = std::ranges::binary_search(source.torchFiles, configPath)
+                          ? readGrid(source.path)
+                          : Grid{source.sizes};
+  if (!grid)
+    return grid.getError();
+  return formatGrid(*grid) + formatGrid({target, grid->isZero});
 }

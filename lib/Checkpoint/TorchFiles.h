@@ -19,6 +19,11 @@ bool isTorchFile(std::string_view path);
 /// as an archive does.
 Status checkTorchFiles(const Checkpoint &checkpoint);
 
+/// Tells the Python package what the files are called: a line of JSON for the
+/// ranks that wrote `source`, and one for those of `target`.
+Result<std::string> formatTorchGrids(const Checkpoint &source,
+                                     const Parallelism &target);
+
 } // namespace meshwright::checkpoint
 
 #endif // MESHWRIGHT_LIB_CHECKPOINT_TORCHFILES_H

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Checkpoint/TorchFiles.h"
 #include "Program.h"
 #include "meshwright/Checkpoint/Operations.h"
 #include "llvm/Support/CommandLine.h"
@@ -97,8 +98,8 @@ struct Flags {
       cl::sub(reshard), in};
   cl::opt<bool> awaitTorchFiles{
       "await-torch-files", cl::Hidden,
-      cl::desc("For the Python package: print the source and the unfinished "
-               "checkpoint as JSON, and commit after the line 'done'"),
+      cl::desc("For the Python package: print both checkpoints and their "
+               "file names as JSON, and commit after the line 'done'"),
       cl::sub(reshard), in};
 };
 
@@ -168,7 +169,11 @@ static Status print(const std::string &text) {
 
 static Status awaitTorchFiles(const Checkpoint &source,
                               const Checkpoint &unfinished) {
-  if (Status status = print(formatJson(source) + formatJson(unfinished));
+  Result<std::string> grids = formatTorchGrids(source, unfinished.sizes);
+  if (!grids)
+    return grids.getError();
+  if (Status status =
+          print(formatJson(source) + formatJson(unfinished) + *grids);
       !status)
     return status;
   if (std::string line; !std::getline(std::cin, line) || line != "done")

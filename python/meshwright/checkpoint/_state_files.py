@@ -1,4 +1,4 @@
-"""The names and contents of nanotron's optimizer and scheduler files."""
+"""The contents of nanotron's optimizer and scheduler files, whose names `mw-ckpt` tells."""
 
 import itertools
 import json
@@ -10,13 +10,9 @@ from typing import Any, NamedTuple
 import torch
 
 from ..errors import CheckpointError
-from .description import Checkpoint
 
-CONFIG = "optimizer/optimizer_config.json"
-SHARED_SCHEDULER = "lr_scheduler/lr_scheduler.pt"
 MASTER_WEIGHTS = "gradient_accumulator"
 _PER_PARAMETER = {"state", "param_groups", "names", MASTER_WEIGHTS}
-SIZE_KEYS = {"pp": "pp_size", "dp": "dp_size", "tp": "tp_size", "ep": "expert_parallel_size"}
 
 
 class Rank(NamedTuple):
@@ -30,32 +26,33 @@ class Rank(NamedTuple):
 class Grid:
     """The ranks that write files. Only under ZeRO-1 does each dp rank have its own."""
 
-    pp: int
-    tp: int
-    ep: int
-    dp: int
+    sizes: Rank
     is_zero: bool
+    # The sizes as the configuration spells them.
+    parallelism: dict[str, str]
+    # Paths in the checkpoint. The last two have placeholders for the fields of a `Rank`.
+    config: str
+    shared_scheduler: str
+    optimizer: str
+    scheduler: str
 
     def model_ranks(self) -> list[Rank]:
         """The first dp rank of each part of the model."""
-        return [Rank(*rank) for rank in itertools.product(*map(range, (self.pp, self.tp, self.ep)))]
+        return [Rank(*rank) for rank in itertools.product(*map(range, self.sizes[:3]))]
 
     def dp_ranks(self, rank: Rank) -> Iterator[Rank]:
-        return (rank._replace(dp=dp) for dp in range(self.dp if self.is_zero else 1))
+        return (rank._replace(dp=dp) for dp in range(self.sizes.dp if self.is_zero else 1))
 
-    def get_path(self, kind: str, rank: Rank) -> str:
-        dp = f"_dp-{rank.dp}-of-{self.dp}" if self.is_zero else ""
-        return (
-            f"{kind}/{kind}_pp-{rank.pp}-of-{self.pp}{dp}_tp-{rank.tp}-of-{self.tp}"
-            f"_exp-{rank.ep}-of-{self.ep}.pt"
-        )
+    def get_optimizer_path(self, rank: Rank) -> str:
+        return self.optimizer.format(**rank._asdict())
+
+    def get_scheduler_path(self, rank: Rank) -> str:
+        return self.scheduler.format(**rank._asdict())
 
 
-def read_config(checkpoint: Checkpoint) -> tuple[dict[str, Any], Grid]:
-    """`mw-ckpt` has checked the sizes, and that every rank's file is there."""
-    config = json.loads((checkpoint.path / CONFIG).read_bytes())
-    sizes = {axis: int(config["parallelism"][key]) for axis, key in SIZE_KEYS.items()}
-    return config, Grid(**sizes, is_zero=config.get("type") == "ZeroDistributedOptimizer")
+def parse_grid(text: str) -> Grid:
+    fields = json.loads(text)
+    return Grid(Rank(*fields.pop("sizes")), **fields)
 
 
 def load(path: Path) -> dict[str, Any]:

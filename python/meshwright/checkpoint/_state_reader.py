@@ -1,6 +1,7 @@
 """Reads nanotron's optimizer state for any slice of a parameter."""
 
 import itertools
+import json
 import math
 import warnings
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import Any
 import torch
 
 from ..errors import CheckpointError, MeshwrightWarning
-from ._state_files import CONFIG, OptimizerFile, Rank, read_config
+from ._state_files import Grid, OptimizerFile, Rank
 from .description import Checkpoint, Shard, Slice, Tensor
 
 
@@ -61,11 +62,12 @@ def _find_overlap(lhs: Slice, rhs: Slice) -> list[tuple[slice, ...]] | None:
 class StateReader:
     """All optimizer files of a checkpoint, checked against its weights and each other."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self.checkpoint = checkpoint
-        self.config, self.grid = read_config(checkpoint)
+    def __init__(self, checkpoint: Checkpoint, grid: Grid) -> None:
+        self.checkpoint, self.grid = checkpoint, grid
+        self.config_path = checkpoint.path / grid.config
+        self.config = json.loads(self.config_path.read_bytes())
         self.files = {
-            rank: OptimizerFile(checkpoint.path / self.grid.get_path("optimizer", rank))
+            rank: OptimizerFile(checkpoint.path / grid.get_optimizer_path(rank))
             for first in self.grid.model_ranks()
             for rank in self.grid.dp_ranks(first)
         }
@@ -144,12 +146,12 @@ class StateReader:
             listed = ranges and [tuple(map(int, ranges[dp])) for dp in sorted(ranges, key=int)]
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise CheckpointError(
-                f"{self.checkpoint.path / CONFIG}: cannot read the dp ranks' ranges: {error!r}"
+                f"{self.config_path}: cannot read the dp ranks' ranges: {error!r}"
             ) from error
         ends = itertools.accumulate((part.numel() for part in parts), initial=0)
         if listed and listed != list(itertools.pairwise(ends)):
             raise CheckpointError(
-                f"tensor '{name}': the ranges in {self.checkpoint.path / CONFIG} are not those "
+                f"tensor '{name}': the ranges in {self.config_path} are not those "
                 "that the dp ranks' files hold, one after the other"
             )
 

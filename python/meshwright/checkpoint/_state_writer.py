@@ -5,16 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..errors import CheckpointError
-from ._state_files import (
-    CONFIG,
-    MASTER_WEIGHTS,
-    SHARED_SCHEDULER,
-    SIZE_KEYS,
-    Grid,
-    Rank,
-    load,
-    save,
-)
+from ._state_files import MASTER_WEIGHTS, Grid, Rank, load, save
 from ._state_reader import StateReader, find_shard, find_tensor, have_same_bits, is_elementwise
 from .description import Checkpoint, Shard, Tensor
 
@@ -27,10 +18,9 @@ def _get_dp_ranges(shard: Shard, dp: int) -> dict[int, tuple[int, int]]:
 
 
 class _StateWriter:
-    def __init__(self, source: Checkpoint, target: Checkpoint) -> None:
-        self.source, self.target = source, target
-        self.reader = StateReader(source)
-        self.grid = Grid(target.pp, target.tp, target.ep, target.dp, self.reader.grid.is_zero)
+    def __init__(self, source: Checkpoint, target: Checkpoint, old: Grid, new: Grid) -> None:
+        self.source, self.target, self.grid = source, target, new
+        self.reader = StateReader(source, old)
         self.first_file = self.reader.files[Rank(0, 0, 0)]
         # nanotron makes a group for each parameter. Other groups exist on every rank.
         self.has_own_groups = all(
@@ -51,17 +41,17 @@ class _StateWriter:
 
     def _place_on_stages(self) -> list[list[str]]:
         """The names of each stage, in order. Several stages train a tied parameter."""
-        stages: list[list[str]] = [[] for _ in range(self.grid.pp)]
-        for old in range(self.reader.grid.pp):
+        stages: list[list[str]] = [[] for _ in range(self.target.pp)]
+        for old in range(self.reader.grid.sizes.pp):
             holders = self.reader.holders
             names = [name for name in holders if any(rank.pp == old for rank in holders[name])]
             own = {n: self._get_tensor(n).stage or 0 for n in names if holders[n][0].pp == old}
             tied = [name for name in names if name not in own]
-            if self.reader.grid.pp == 1:
+            if self.reader.grid.sizes.pp == 1:
                 tied = self._find_tied_embedding(names)
             for name, stage in own.items():
                 stages[stage].append(name)
-            last = stages[max(own.values(), default=self.grid.pp - 1)]
+            last = stages[max(own.values(), default=self.target.pp - 1)]
             last.extend(name for name in tied if name not in last)
         return stages
 
@@ -75,7 +65,7 @@ class _StateWriter:
         """So is the bias of a row-parallel layer, which must be added once."""
         if self._get_tensor(name).split_dims:
             return False
-        if self.reader.grid.tp > 1:
+        if self.reader.grid.sizes.tp > 1:
             return all(rank.tp == 0 for rank in self.reader.holders[name])
         module, _, leaf = name.rpartition(".")
         weight = find_tensor(self.source, f"{module}.weight")
@@ -115,11 +105,11 @@ class _StateWriter:
     def _load_schedulers(self) -> dict[Rank, dict[str, Any]]:
         """Format 1.4 has only the first rank's."""
         paths = {
-            rank: self.reader.grid.get_path("lr_scheduler", rank)
+            rank: self.reader.grid.get_scheduler_path(rank)
             for rank in self.reader.grid.model_ranks()
         }
         if paths[Rank(0, 0, 0)] not in self.source.torch_files:
-            paths = {Rank(0, 0, 0): SHARED_SCHEDULER}
+            paths = {Rank(0, 0, 0): self.grid.shared_scheduler}
         return {
             rank: load(self.source.path / path)
             for rank, path in paths.items()
@@ -183,7 +173,7 @@ class _StateWriter:
         shards = self._get_shards(first)
         names = list(shards)
         whole = {name: self.reader.read(name, shard) for name, shard in shards.items()}
-        ranges = {name: _get_dp_ranges(shard, self.grid.dp) for name, shard in shards.items()}
+        ranges = {name: _get_dp_ranges(shard, self.target.dp) for name, shard in shards.items()}
         for rank in self.grid.dp_ranks(first):
             values = whole
             if self.grid.is_zero:
@@ -192,23 +182,22 @@ class _StateWriter:
                     for name in names
                     if rank.dp in ranges[name]
                 }
-            path = self.target.path / self.grid.get_path("optimizer", rank)
+            path = self.target.path / self.grid.get_optimizer_path(rank)
             save(self._get_optimizer(names, values), path)
-            if self.reader.grid.get_path("lr_scheduler", Rank(0, 0, 0)) in self.source.torch_files:
-                path = self.target.path / self.grid.get_path("lr_scheduler", rank)
+            if self.reader.grid.get_scheduler_path(Rank(0, 0, 0)) in self.source.torch_files:
+                path = self.target.path / self.grid.get_scheduler_path(rank)
                 save(self._get_scheduler(names), path)
-        if first == Rank(0, 0, 0) and SHARED_SCHEDULER in self.source.torch_files:
-            save(self._get_scheduler(names), self.target.path / SHARED_SCHEDULER)
+        if first == Rank(0, 0, 0) and self.grid.shared_scheduler in self.source.torch_files:
+            save(self._get_scheduler(names), self.target.path / self.grid.shared_scheduler)
 
     def write_config(self) -> None:
         """nanotron spells every number in this file as a string."""
         config = dict(self.reader.config)
-        sizes = {key: str(getattr(self.grid, axis)) for axis, key in SIZE_KEYS.items()}
-        config["parallelism"] = {**config["parallelism"], **sizes}
+        config["parallelism"] = {**config["parallelism"], **self.grid.parallelism}
         if self.grid.is_zero:
             shards = {
                 name: shard
-                for stage in range(self.grid.pp)
+                for stage in range(self.target.pp)
                 for name, shard in self._get_shards(Rank(stage, 0, 0)).items()
             }
             config["configs"] = {
@@ -216,7 +205,7 @@ class _StateWriter:
                 "param_name_to_dp_rank_offsets": {
                     name: {
                         str(rank): list(map(str, bounds))
-                        for rank, bounds in _get_dp_ranges(shard, self.grid.dp).items()
+                        for rank, bounds in _get_dp_ranges(shard, self.target.dp).items()
                     }
                     for name, shard in shards.items()
                 },
@@ -224,28 +213,30 @@ class _StateWriter:
                     name: list(map(str, shard.shape)) for name, shard in shards.items()
                 },
             }
-        save(config, self.target.path / CONFIG)
+        save(config, self.target.path / self.grid.config)
 
     def check_nothing_is_left(self) -> None:
-        known = {CONFIG, SHARED_SCHEDULER} | {
-            self.reader.grid.get_path(kind, rank)
-            for kind in ("optimizer", "lr_scheduler")
-            for rank in self.reader.files
-        }
+        old = self.reader.grid
+        known = {old.config, old.shared_scheduler}
+        for rank in self.reader.files:
+            known |= {old.get_optimizer_path(rank), old.get_scheduler_path(rank)}
         for path in self.source.torch_files:
             if path not in known:
                 raise CheckpointError(
-                    f"{self.source.path / path} belongs to none of the ranks that {CONFIG} lists"
+                    f"{self.source.path / path} belongs to none of the ranks that {old.config} "
+                    "lists"
                 )
 
 
-def write_state(source: Checkpoint, target: Checkpoint) -> Iterator[tuple[int, int]]:
+def write_state(
+    source: Checkpoint, target: Checkpoint, old: Grid, new: Grid
+) -> Iterator[tuple[int, int]]:
     """Adds the state of `source` to `target`. Yields the ranks done, and their number in all."""
-    if CONFIG not in source.torch_files:
+    if old.config not in source.torch_files:
         raise CheckpointError(
-            f"{source.path / CONFIG} is missing, so {source.torch_files[0]} cannot be resharded"
+            f"{source.path / old.config} is missing, so {source.torch_files[0]} cannot be resharded"
         )
-    writer = _StateWriter(source, target)
+    writer = _StateWriter(source, target, old, new)
     writer.check_nothing_is_left()
     writer.write_config()
     ranks = writer.grid.model_ranks()

@@ -9,24 +9,28 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Sequence
+from itertools import islice
 
 from .._tools import find_tool, raise_for_status
 from ..errors import InstallationError, MeshwrightWarning
-from .description import Checkpoint, parse_checkpoint
+from .description import parse_checkpoint
 
 _PROGRESS = re.compile(r"mw-ckpt: \d+ of \d+ MB")
 
 
-def _write_torch_files(source: Checkpoint, target: Checkpoint, show_progress: bool) -> None:
+def _write_torch_files(lines: Sequence[str], show_progress: bool) -> None:
+    """`lines` describe the source and the target, and then the grid of each."""
+    source, target = map(parse_checkpoint, lines[:2])
     if importlib.util.find_spec("torch") is None:
         raise InstallationError(
             f"{source.path} has optimizer or scheduler state in torch.save files, which only "
             "PyTorch can read. Install it, or leave the state behind with --weights-only "
             "(weights_only=True)."
         )
+    from ._state_files import parse_grid
     from ._state_writer import write_state
 
-    for done, total in write_state(source, target):
+    for done, total in write_state(source, target, *map(parse_grid, lines[2:])):
         if show_progress:
             print(f"mw-ckpt: optimizer state of {done} of {total} ranks", file=sys.stderr)
 
@@ -46,8 +50,7 @@ def run(arguments: Sequence[str], show_progress: bool) -> None:
         try:
             for line in tool.stdout:
                 if line.startswith('{"'):
-                    source, target = map(parse_checkpoint, (line, next(tool.stdout)))
-                    _write_torch_files(source, target, show_progress)
+                    _write_torch_files([line, *islice(tool.stdout, 3)], show_progress)
                     tool.stdin.write("done\n")
                 elif not _PROGRESS.match(line):
                     lines.append(line)
