@@ -1,3 +1,5 @@
+add_compile_definitions(MESHWRIGHT_VERSION="Meshwright ${PROJECT_VERSION}")
+
 add_meshwright_executable(mw-opt USES_MLIR mw-opt.cpp LINK MeshwrightDriver)
 add_meshwright_executable(mw-lsp-server USES_MLIR mw-lsp-server.cpp
   LINK MeshwrightDriver)

@@ -48,6 +48,10 @@ static Status launch(std::span<char *> words) {
       printHelp();
       return ok();
     }
+    if (name == "version") {
+      std::puts(MESHWRIGHT_VERSION);
+      return ok();
+    }
     auto flag = std::ranges::find(getRunFlags(), name, &RunFlag::name);
     if (flag == getRunFlags().end())
       return Error{"unknown option '" + std::string(word) +

@@ -8,9 +8,12 @@
 #include "meshwright/Driver/Registration.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Tools/mlir-lsp-server/MlirLspServerMain.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/LogicalResult.h"
 
 int main(int argc, char **argv) {
+  llvm::cl::SetVersionPrinter(
+      [](llvm::raw_ostream &os) { os << MESHWRIGHT_VERSION "\n"; });
   mlir::DialectRegistry registry;
   mlir::mw::registerWithUpstream(registry);
   return llvm::failed(mlir::MlirLspServerMain(argc, argv, registry))

@@ -79,6 +79,7 @@ int main(int argc, char **argv) {
   Flags flags;
   registerPassManagerCLOptions();
   registerDefaultTimingManagerCLOptions();
+  cl::SetVersionPrinter([](raw_ostream &os) { os << MESHWRIGHT_VERSION "\n"; });
   cl::HideUnrelatedOptions(flags.category);
   cl::ParseCommandLineOptions(argc, argv,
                               "Shards a program and runs every device\n");

@@ -112,6 +112,9 @@ int main(int argc, char **argv) {
     std::cout << usage;
     return EXIT_SUCCESS;
   }
+  if (argc == 2 && std::string_view(argv[1]) == "--version")
+    return std::cout << MESHWRIGHT_VERSION << std::endl ? EXIT_SUCCESS
+                                                        : EXIT_FAILURE;
   Result<Query> query = parseQuery(std::span(argv + 1, argv + argc));
   Result<Json> json = query ? answer(*query) : Result<Json>(query.getError());
   if (!json) {

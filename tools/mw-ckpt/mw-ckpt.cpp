@@ -253,6 +253,8 @@ static Status run(const Flags &flags) {
 
 int main(int argc, char **argv) {
   Flags flags;
+  cl::SetVersionPrinter(
+      [](llvm::raw_ostream &os) { os << MESHWRIGHT_VERSION "\n"; });
   cl::HideUnrelatedOptions(flags.category);
   cl::ParseCommandLineOptions(
       argc, argv, "Inspects, merges, splits and reshards checkpoints\n");
