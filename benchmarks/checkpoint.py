@@ -4,16 +4,14 @@ Both sides end with their files on disk, and read from a warm page cache.
 """
 
 import argparse
-import json
-import math
 import os
 import shutil
 import statistics
-import struct
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,17 +46,14 @@ MODELS = {
 
 
 def write_whole(path: Path, weights: list[Weight]) -> int:
-    header, size = {}, 0
-    for weight in weights:
-        offsets = [size, size := size + 2 * math.prod(weight.shape)]
-        header[weight.name] = {"dtype": "BF16", "shape": weight.shape, "data_offsets": offsets}
-    text = json.dumps(header).encode()
-    block = os.urandom(1 << 20)
-    with path.open("wb") as file:
-        file.write(struct.pack("<Q", len(text)) + text)
-        for offset in range(0, size, len(block)):
-            file.write(block[: size - offset])
-    return size
+    import numpy as np
+    from ml_dtypes import bfloat16
+    from safetensors.numpy import save_file
+
+    block = np.frombuffer(os.urandom(1 << 20), bfloat16)
+    tensors = {weight.name: np.resize(block, weight.shape) for weight in weights}
+    save_file(tensors, path)
+    return sum(tensor.nbytes for tensor in tensors.values())
 
 
 def format_program(weights: list[Weight]) -> str:
@@ -87,7 +82,9 @@ def measure(command: list[str], output: Path) -> tuple[float, int]:
 
 def compare(title: str, tool: str, folder: Path, repeat: int) -> bool:
     whole, program, source, output = (folder / name for name in ("all", "mlir", "tp4", "out"))
-    size = write_whole(whole, MODELS[title])
+    # In another process, because a command's peak memory starts at its parent's.
+    with ProcessPoolExecutor(1) as pool:
+        size = pool.submit(write_whole, whole, MODELS[title]).result()
     program.write_text(format_program(MODELS[title]))
     quiet = "--progress=-1"
     subprocess.run([tool, "split", whole, "--program", program, "-o", source, quiet], check=True)

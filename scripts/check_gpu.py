@@ -77,6 +77,10 @@ def pack(folder: Path, tools: Path | None, corpus: Path | None) -> None:
             ("training", "examples/train_transformer.mlir", ["--steps=2"], []),
         ]:
             add(name, root / source, ranks, [*compiling, "--check"], [*running, "--check"])
+    if corpus:
+        import safetensors
+
+        shutil.copytree(safetensors.__path__[0], folder / "safetensors", dirs_exist_ok=True)
     for inputs in sorted(corpus.glob("*/inputs.safetensors")) if corpus else []:
         target = add(inputs.parent.name, inputs.with_name("forward.mlir"), 4, ["--grad"], [])
         for path in (inputs, inputs.with_name("expected.safetensors")):
@@ -108,13 +112,10 @@ def find_libraries() -> None:
 
 
 def read_floats(path: Path) -> dict[str, array.array[float]]:
-    raw = path.read_bytes()
-    start = 8 + int.from_bytes(raw[:8], "little")
-    return {
-        name: array.array("f", raw[slice(*(start + offset for offset in entry["data_offsets"]))])
-        for name, entry in json.loads(raw[8:start]).items()
-        if name != "__metadata__"
-    }
+    import safetensors  # Packed beside this script, with the corpus.
+
+    tensors = safetensors.deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
+    return {name: array.array("f", entry["data"]) for name, entry in tensors}
 
 
 def compare(actual_path: Path, expected_path: Path) -> str | None:

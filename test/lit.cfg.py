@@ -1,4 +1,4 @@
-# ruff: noqa: F821  (lit defines `config`)
+# ruff: noqa: F821  (lit defines `config` and `lit_config`)
 import os
 import shutil
 import subprocess
@@ -19,6 +19,14 @@ config.environment["PATH"] = os.pathsep.join(
 # libMLIR is not instrumented, so its allocators' poisoning gives false reports.
 config.environment["ASAN_OPTIONS"] = "allow_user_poisoning=0"
 config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+
+# scripts/test installs the tests' Python packages there.
+if (venv_python := Path(config.project_source_dir, ".venv/bin/python")).exists():
+    config.python = str(venv_python)
+if subprocess.run([config.python, "-c", "import safetensors"], check=False).returncode != 0:
+    lit_config.fatal(
+        f"{config.python} lacks scripts/support/test-requirements.txt; run scripts/test"
+    )
 
 config.substitutions.append(("%python", config.python))
 config.substitutions.append(("%root", config.project_source_dir))

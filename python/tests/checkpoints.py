@@ -1,10 +1,9 @@
 """A small model in nanotron's naming."""
 
-import json
 import math
-import struct
 
 import numpy as np
+from safetensors.numpy import save_file
 
 from meshwright import checkpoint
 
@@ -31,19 +30,16 @@ def get_values(name):
 
 
 def write_weights(path, **sizes):
-    header, data, arguments = {}, b"", []
+    arguments = []
     for index, (name, (shape, split_dim, chunks)) in enumerate(WEIGHTS.items()):
-        offsets = [len(data), len(data := data + get_values(name).tobytes())]
-        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": offsets}
         dims = ", ".join('{"tp"}' if dim == split_dim else "{}" for dim in range(len(shape)))
         fused = f", mw.chunks = {{dim = 0, sizes = {chunks}}}" if chunks else ""
         arguments.append(
             f'%w{index}: tensor<{"x".join([*map(str, shape), "f32"])}> {{mw.name = "{name}", '
             f"mw.sharding = #mw.sharding<@mesh, [{dims}]>{fused}}}"
         )
-    text = json.dumps(header).encode()
     whole, program = path.with_suffix(".safetensors"), path.with_suffix(".mlir")
-    whole.write_bytes(struct.pack("<Q", len(text)) + text + data)
+    save_file({name: get_values(name) for name in WEIGHTS}, whole)
     program.write_text(
         f'mw.mesh @mesh = <["tp"=2]>\nfunc.func @main({", ".join(arguments)}) {{ return }}'
     )

@@ -5,36 +5,47 @@ print FILE_OR_FOLDER
 same [--as-bf16] FILE_OR_FOLDER EXPECTED
 """
 
+import array
 import json
 import math
 import re
-import struct
 import sys
 from pathlib import Path
 
+import safetensors
+
 WIDTHS = {"F32": 4, "I32": 4, "BF16": 2, "F8_E4M3": 1, "I64": 8}
+NAMES = {
+    "F32": "float32",
+    "I32": "int32",
+    "BF16": "bfloat16",
+    "F8_E4M3": "float8_e4m3fn",
+    "I64": "int64",
+}
 
 
 def read(path):
     """The metadata, and each tensor's type, shape and bytes."""
-    raw = path.read_bytes()
-    start = 8 + int.from_bytes(raw[:8], "little")
-    header = json.loads(raw[8:start])
-    metadata = header.pop("__metadata__", {})
+    with safetensors.safe_open(path, "numpy") as file:
+        metadata = file.metadata() or {}
     return metadata, {
-        name: (entry["dtype"], entry["shape"], raw[start:][slice(*entry["data_offsets"])])
-        for name, entry in header.items()
+        name: (entry["dtype"], entry["shape"], bytes(entry["data"]))
+        for name, entry in sorted(safetensors.deserialize(path.read_bytes()))
     }
 
 
 def write(path, metadata, tensors):
-    header, data = {"__metadata__": metadata}, b""
-    for name, (dtype, shape, content) in tensors.items():
-        offsets = [len(data), len(data) + len(content)]
-        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": offsets}
-        data += content
-    text = json.dumps(header).encode()
-    path.write_bytes(struct.pack("<Q", len(text)) + text + data)
+    buffers = {name: array.array("B", data) for name, (_, _, data) in tensors.items()}
+    specs = {
+        name: safetensors.TensorSpec(
+            dtype=NAMES[dtype],
+            shape=shape,
+            data_ptr=buffers[name].buffer_info()[0],
+            data_len=len(data),
+        )
+        for name, (dtype, shape, data) in tensors.items()
+    }
+    path.write_bytes(safetensors.serialize(specs, metadata or None))
 
 
 def make_iota(dtype, shape):

@@ -3,35 +3,39 @@
 from __future__ import annotations
 
 import json
-import struct
 import sys
 from pathlib import Path
 
-FORMATS = {"F64": "d", "F32": "f", "F16": "e", "I64": "q", "I32": "i", "U8": "B", "BOOL": "?"}
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+DTYPES = {
+    "F64": "float64",
+    "F32": "float32",
+    "F16": "float16",
+    "I64": "int64",
+    "I32": "int32",
+    "U8": "uint8",
+    "BOOL": "bool",
+}
 
 Tensor = tuple[str, list[int], list[float]]
 
 
 def write(path: Path, tensors: dict[str, Tensor]) -> None:
-    header, data = {}, b""
-    for name, (dtype, shape, values) in tensors.items():
-        packed = struct.pack(f"<{len(values)}{FORMATS[dtype]}", *values)
-        offsets = [len(data), len(data) + len(packed)]
-        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": offsets}
-        data += packed
-    text = json.dumps(header).encode()
-    path.write_bytes(struct.pack("<Q", len(text)) + text + data)
+    arrays = {
+        name: np.array(values, DTYPES[dtype]).reshape(shape)
+        for name, (dtype, shape, values) in tensors.items()
+    }
+    save_file(arrays, path)
 
 
 def read(path: Path) -> dict[str, Tensor]:
-    raw = path.read_bytes()
-    start = 8 + int.from_bytes(raw[:8], "little")
-    tensors = {}
-    for name, entry in json.loads(raw[8:start]).items():
-        begin, end = (start + offset for offset in entry["data_offsets"])
-        values = struct.iter_unpack(f"<{FORMATS[entry['dtype']]}", raw[begin:end])
-        tensors[name] = (entry["dtype"], entry["shape"], [value for (value,) in values])
-    return tensors
+    names = {numpy_name: name for name, numpy_name in DTYPES.items()}
+    return {
+        name: (names[array.dtype.name], list(array.shape), array.ravel().tolist())
+        for name, array in sorted(load_file(path).items())
+    }
 
 
 def main() -> None:

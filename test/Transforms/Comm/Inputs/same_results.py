@@ -5,7 +5,6 @@ random f32 arguments that differ between all devices. Every device must get the
 same results both times, and must not send more. Signatures are on one line.
 """
 
-import array
 import json
 import math
 import re
@@ -14,14 +13,17 @@ import sys
 import tempfile
 from pathlib import Path
 
+from safetensors.numpy import load_file
+
 
 def run(program):
     with tempfile.TemporaryDirectory() as folder:
         output, traffic = Path(folder, "output"), Path(folder, "traffic")
         command = ["mw-run", "-", "--output", output, "--traffic", traffic]
         subprocess.run(command, input=program, text=True, check=True)
-        raw = output.read_bytes()
-        values = array.array("f", raw[8 + int.from_bytes(raw[:8], "little") :])
+        values = [
+            x for _, result in sorted(load_file(output).items()) for x in result.ravel().tolist()
+        ]
         return values, json.loads(traffic.read_text())["bytes_sent"]
 
 
