@@ -16,9 +16,6 @@ namespace meshwright::runtime {
 
 using NamedTensors = std::map<std::string, HostTensor, std::less<>>;
 
-/// Reads a safetensors file, which may be a pipe. Errors begin with the path.
-Result<NamedTensors> readSafetensors(const std::string &path);
-
 /// Writes a safetensors file in the manner of `writeFile`.
 Status writeSafetensors(const std::string &path, const NamedTensors &tensors);
 

@@ -8,6 +8,7 @@
 #include "Support.h"
 #include "Support/OutputFile.h"
 #include "TensorIO/Safetensors.h"
+#include "TensorIO/TensorFile.h"
 
 #include <fcntl.h>
 #include <filesystem>
@@ -20,6 +21,21 @@ using namespace meshwright;
 using namespace meshwright::runtime;
 using enum ElementType;
 namespace fs = std::filesystem;
+
+static Result<NamedTensors> readSafetensors(const std::string &path) {
+  Result<TensorFile> file = TensorFile::open(path);
+  if (!file)
+    return file.getError();
+  NamedTensors tensors;
+  for (const auto &[name, entry] : file->getEntries()) {
+    HostTensor tensor =
+        *HostTensor::create(*entry.type.getElementType(), entry.shape);
+    if (Status status = file->read(entry, 0, tensor.getBytes()); !status)
+      return status.getError();
+    tensors.emplace(name, std::move(tensor));
+  }
+  return tensors;
+}
 
 namespace {
 class FilesTest : public testing::Test {
