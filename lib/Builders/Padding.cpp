@@ -39,10 +39,13 @@ Value mw::buildIsInRange(OpBuilder &builder, Location loc, Value index,
 }
 
 Value mw::buildIsValid(OpBuilder &builder, Location loc,
-                       ArrayRef<PaddedDim> loops) {
+                       ArrayRef<PaddedDim> loops, ValueRange positions) {
   Value all;
   for (const PaddedDim &loop : loops) {
-    Value index = buildGlobalIndex(builder, loc, loop.dim, loop.offset);
+    Value local = positions.empty()
+                      ? linalg::IndexOp::create(builder, loc, loop.dim)
+                      : positions[loop.dim];
+    Value index = arith::AddIOp::create(builder, loc, local, loop.offset);
     Value valid = buildIsInRange(builder, loc, index, 0, loop.extent);
     all = all ? arith::AndIOp::create(builder, loc, all, valid) : valid;
   }

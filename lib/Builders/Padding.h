@@ -33,9 +33,11 @@ struct PaddedDim {
   int64_t extent;
 };
 
-/// In the body of a Linalg op, whether the iteration is padding in none of the
-/// `loops`, of which there must be at least one.
-Value buildIsValid(OpBuilder &builder, Location loc, ArrayRef<PaddedDim> loops);
+/// Whether the iteration at `positions`, by default that of the enclosing
+/// Linalg op, is padding in none of the `loops`, of which there must be at
+/// least one.
+Value buildIsValid(OpBuilder &builder, Location loc, ArrayRef<PaddedDim> loops,
+                   ValueRange positions = {});
 
 /// `tensor` with the scalar `fill` in the padding of `dims`. It selects, since
 /// padding may hold anything, and zero times infinity is NaN.

@@ -53,13 +53,7 @@ Value mw::buildIndex(OpBuilder &builder, Location loc, int64_t value) {
 }
 
 Value mw::buildZero(OpBuilder &builder, Location loc, Type type) {
-  if (!type.isInteger() || type.isSignlessInteger())
-    return buildNeutralElement(builder, loc, Combiner::Sum, type);
-  // Arith has no signed or unsigned types; front ends cast to them like this.
-  Value zero = buildZero(builder, loc,
-                         builder.getIntegerType(type.getIntOrFloatBitWidth()));
-  return UnrealizedConversionCastOp::create(builder, loc, type, zero)
-      .getResult(0);
+  return buildNeutralElement(builder, loc, Combiner::Sum, type);
 }
 
 Value mw::buildIfEmpty(OpBuilder &builder, Location loc, Value like,
@@ -116,6 +110,34 @@ Value mw::buildSliceAlong(OpBuilder &builder, Location loc, Value tensor,
     return tensor::EmptyOp::create(builder, loc, sizes, type.getElementType());
   return tensor::ExtractSliceOp::create(builder, loc, tensor, offsets, sizes,
                                         strides);
+}
+
+static SmallVector<Range> getRowRanges(Builder &builder, Value rows,
+                                       Value row) {
+  OpFoldResult zero = builder.getIndexAttr(0), one = builder.getIndexAttr(1);
+  SmallVector<Range> ranges = {{row, one, one}};
+  for (int64_t extent : getTensorType(rows).getShape().drop_front())
+    ranges.push_back({zero, builder.getIndexAttr(extent), one});
+  return ranges;
+}
+
+Value mw::buildRowRead(OpBuilder &builder, Location loc, Type type, Value rows,
+                       Value row) {
+  auto tensorType = dyn_cast<RankedTensorType>(type);
+  if (!tensorType)
+    return tensor::ExtractOp::create(builder, loc, rows, row);
+  auto [offsets, sizes, strides] =
+      getOffsetsSizesAndStrides(getRowRanges(builder, rows, row));
+  return tensor::ExtractSliceOp::create(builder, loc, tensorType, rows, offsets,
+                                        sizes, strides);
+}
+
+Value mw::buildRowWrite(OpBuilder &builder, Location loc, Value value,
+                        Value rows, Value row) {
+  if (!isa<TensorType>(value.getType()))
+    return tensor::InsertOp::create(builder, loc, value, rows, row);
+  return tensor::InsertSliceOp::create(builder, loc, value, rows,
+                                       getRowRanges(builder, rows, row));
 }
 
 Value mw::buildPadAlong(OpBuilder &builder, Location loc, Value tensor,

@@ -48,6 +48,15 @@ Value buildMap(OpBuilder &builder, Location loc, Type elementType,
 Value buildSliceAlong(OpBuilder &builder, Location loc, Value tensor,
                       unsigned dim, OpFoldResult offset, int64_t extent);
 
+/// Entry `row` along the first dimension of `rows`, as a scalar or a static
+/// tensor of `type`.
+Value buildRowRead(OpBuilder &builder, Location loc, Type type, Value rows,
+                   Value row);
+
+/// `rows` with `value` as that entry.
+Value buildRowWrite(OpBuilder &builder, Location loc, Value value, Value rows,
+                    Value row);
+
 /// `tensor` with zeros added before and after it along `dim`.
 Value buildPadAlong(OpBuilder &builder, Location loc, Value tensor,
                     unsigned dim, int64_t low, int64_t high);

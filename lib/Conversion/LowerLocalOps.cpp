@@ -80,11 +80,7 @@ static Value lower(MakePendingOp op) {
   Value isRoot = arith::CmpIOp::create(
       builder, loc, arith::CmpIPredicate::eq, index,
       buildIndex(builder, loc, static_cast<int64_t>(op.getRoot())));
-  Value neutral =
-      castSignedness(builder, loc,
-                     buildNeutralElement(builder, loc, op.getCombiner(),
-                                         getSignlessType(type)),
-                     type);
+  Value neutral = buildNeutralElement(builder, loc, op.getCombiner(), type);
   return buildMap(builder, loc, type, op.getInput(),
                   [&](OpBuilder &body, ValueRange elements) {
                     return arith::SelectOp::create(body, loc, isRoot,

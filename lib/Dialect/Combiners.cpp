@@ -106,6 +106,13 @@ TypedAttr mw::getNeutralElement(Combiner combiner, Type type) {
 
 Value mw::buildNeutralElement(OpBuilder &builder, Location loc,
                               Combiner combiner, Type type) {
+  // Arith has no signed or unsigned types; front ends cast to them like this.
+  if (type.isInteger() && !type.isSignlessInteger()) {
+    Type signless = builder.getIntegerType(type.getIntOrFloatBitWidth());
+    Value neutral = buildNeutralElement(builder, loc, combiner, signless);
+    return UnrealizedConversionCastOp::create(builder, loc, type, neutral)
+        .getResult(0);
+  }
   auto complexType = dyn_cast<ComplexType>(type);
   if (!complexType)
     return arith::ConstantOp::create(builder, loc,

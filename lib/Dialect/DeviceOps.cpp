@@ -83,18 +83,10 @@ void CommActionOp::build(OpBuilder &builder, OperationState &state, Value input,
 // Verifiers
 //===----------------------------------------------------------------------===//
 
-static FailureOr<MeshOp> verifyGroup(Operation *op, FlatSymbolRefAttr meshName,
-                                     AxisListAttr axes) {
-  auto emitError = [&] { return op->emitOpError(); };
-  FailureOr<MeshOp> mesh = verifyMeshExists(op, meshName, emitError);
-  if (failed(mesh) || failed(verifyAxes(*mesh, axes.getAxes(), emitError)))
-    return failure();
-  return mesh;
-}
-
 /// Checks what all collectives share, and returns the mesh.
 static FailureOr<MeshOp> verifyCollective(CollectiveOpInterface op) {
-  FailureOr<MeshOp> mesh = verifyGroup(op, op.getMeshAttr(), op.getGroupAxes());
+  FailureOr<MeshOp> mesh =
+      verifyGroup(op, op.getMeshAttr(), op.getGroupAxes().getAxes());
   TransitionAttr transition = op.getTransitionAttr();
   if (failed(mesh) || !transition)
     return mesh;
@@ -184,7 +176,7 @@ static LogicalResult verifyResize(Operation *op, MeshOp mesh,
 }
 
 LogicalResult AxisIndexOp::verifySymbolUses(SymbolTableCollection &) {
-  return verifyGroup(*this, getMeshAttr(), getAxes());
+  return verifyGroup(*this, getMeshAttr(), getAxes().getAxes());
 }
 
 LogicalResult AllReduceOp::verifySymbolUses(SymbolTableCollection &) {

@@ -149,12 +149,10 @@ LogicalResult DispatchStartOp::verify() {
 }
 
 LogicalResult DispatchStartOp::verifySymbolUses(SymbolTableCollection &) {
-  auto emitError = [&] { return emitOpError(); };
   SmallVector<AxisRefAttr> axes(getAxes().getAxes());
   if (getReplicas())
     llvm::append_range(axes, getReplicas()->getAxes());
-  FailureOr<MeshOp> mesh = verifyMeshExists(*this, getMeshAttr(), emitError);
-  if (failed(mesh) || failed(verifyAxes(*mesh, axes, emitError)))
+  if (failed(verifyGroup(*this, getMeshAttr(), axes)))
     return failure();
 
   DispatchSizes sizes = getSizes();

@@ -131,9 +131,7 @@ LogicalResult ManualOp::verifyRegions() {
 }
 
 LogicalResult ManualOp::verifySymbolUses(SymbolTableCollection &) {
-  auto emitError = [&] { return emitOpError(); };
-  FailureOr<MeshOp> mesh = verifyMeshExists(*this, getMeshAttr(), emitError);
-  if (failed(mesh) || failed(verifyAxes(*mesh, getAxes().getAxes(), emitError)))
+  if (failed(verifyGroup(*this, getMeshAttr(), getAxes().getAxes())))
     return failure();
   for (BlockArgument argument : getBody().getArguments()) {
     unsigned index = argument.getArgNumber();

@@ -17,25 +17,24 @@ bool mw::isContiguous(MemRefType type) {
 
 /// Checks what all the ops share, and returns the size of the group.
 static FailureOr<int64_t> verifyGroupAndBuffers(NcclOpInterface op) {
-  auto emitError = [&] { return op.emitOpError(); };
-  FailureOr<MeshOp> mesh = verifyMeshExists(op, op.getMeshAttr(), emitError);
-  if (failed(mesh) ||
-      failed(verifyAxes(*mesh, op.getAxes().getAxes(), emitError)))
+  FailureOr<MeshOp> mesh =
+      verifyGroup(op, op.getMeshAttr(), op.getAxes().getAxes());
+  if (failed(mesh))
     return failure();
   int64_t size = getGroupSize(mesh->resolve(op.getAxes()));
 
   MemRefType send = op.getSend().getType(), recv = op.getRecv().getType();
   for (MemRefType type : {send, recv})
     if (!isContiguous(type))
-      return emitError() << "needs contiguous buffers, not " << type;
+      return op.emitOpError() << "needs contiguous buffers, not " << type;
   if (!send.hasStaticShape() || !recv.hasStaticShape())
     return size;
   int64_t sent = send.getNumElements(), received = recv.getNumElements();
   if ((isa<NcclAllGatherOp>(op) ? sent * size : sent) !=
           (isa<NcclReduceScatterOp>(op) ? received * size : received) ||
       (isa<NcclAllToAllOp>(op) && sent % size != 0))
-    return emitError() << "cannot turn " << sent << " elements into "
-                       << received << " in a group of " << size;
+    return op.emitOpError() << "cannot turn " << sent << " elements into "
+                            << received << " in a group of " << size;
   return size;
 }
 

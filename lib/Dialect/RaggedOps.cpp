@@ -19,19 +19,18 @@ using namespace mlir::mw;
 /// Checks that there is a block of rows and a count for each device.
 template <typename OpT>
 static LogicalResult verifyExchange(OpT op) {
-  auto emitError = [&] { return op.emitOpError(); };
-  FailureOr<MeshOp> mesh = verifyMeshExists(op, op.getMeshAttr(), emitError);
-  if (failed(mesh) ||
-      failed(verifyAxes(*mesh, op.getAxes().getAxes(), emitError)))
+  FailureOr<MeshOp> mesh =
+      verifyGroup(op, op.getMeshAttr(), op.getAxes().getAxes());
+  if (failed(mesh))
     return failure();
   if (cast<ShapedType>(op->getOperand(0).getType()).getRank() < 2)
-    return emitError() << "needs a dimension of blocks and one of rows";
+    return op.emitOpError() << "needs a dimension of blocks and one of rows";
   int64_t size = getGroupSize(mesh->resolve(op.getAxes()));
   for (Type type : op->getOperandTypes())
     if (cast<ShapedType>(type).getDimSize(0) != size)
-      return emitError() << "has a group of " << size
-                         << " devices, which is not the first extent of "
-                         << type;
+      return op.emitOpError()
+             << "has a group of " << size
+             << " devices, which is not the first extent of " << type;
   return success();
 }
 

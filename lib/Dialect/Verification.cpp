@@ -95,6 +95,15 @@ static bool canCombine(Combiner combiner, Type type) {
   llvm_unreachable("unknown combiner");
 }
 
+FailureOr<MeshOp> mw::verifyGroup(Operation *op, FlatSymbolRefAttr meshName,
+                                  ArrayRef<AxisRefAttr> axes) {
+  auto emitError = [&] { return op->emitOpError(); };
+  FailureOr<MeshOp> mesh = verifyMeshExists(op, meshName, emitError);
+  if (failed(mesh) || failed(verifyAxes(*mesh, axes, emitError)))
+    return failure();
+  return mesh;
+}
+
 LogicalResult mw::verifyCombiner(Combiner combiner, Type elementType,
                                  EmitErrorFn emitError) {
   if (canCombine(combiner, elementType))

@@ -22,6 +22,10 @@ FailureOr<MeshOp> verifyMeshExists(Operation *user, FlatSymbolRefAttr name,
 LogicalResult verifyAxes(MeshOp mesh, ArrayRef<AxisRefAttr> axes,
                          EmitErrorFn emitError);
 
+/// Both of these checks, for an op that works along `axes`.
+FailureOr<MeshOp> verifyGroup(Operation *op, FlatSymbolRefAttr meshName,
+                              ArrayRef<AxisRefAttr> axes);
+
 LogicalResult verifyCombiner(Combiner combiner, Type elementType,
                              EmitErrorFn emitError);
 

@@ -150,19 +150,6 @@ LogicalResult StructuredGradient::addToTable(Value table) {
   return success();
 }
 
-/// Whether the iteration at `positions` is padding in none of `loops`.
-static Value buildIsValidAt(OpBuilder &builder, Location loc,
-                            ArrayRef<PaddedDim> loops, ValueRange positions) {
-  Value all;
-  for (const PaddedDim &loop : loops) {
-    Value index =
-        arith::AddIOp::create(builder, loc, positions[loop.dim], loop.offset);
-    Value isValid = buildIsInRange(builder, loc, index, 0, loop.extent);
-    all = all ? arith::AndIOp::create(builder, loc, all, isValid) : isValid;
-  }
-  return all;
-}
-
 /// Runs the iterations in order, as two of them may reach the same element.
 LogicalResult StructuredGradient::scatterInto(Value table,
                                               bool isOnlyExtracted) {
@@ -186,9 +173,9 @@ LogicalResult StructuredGradient::scatterInto(Value table,
                         ValueRange sum) -> scf::ValueVector {
     if (padded.empty())
       return {addIteration(body, positions, sum.front())};
-    auto branch = scf::IfOp::create(
-        body, loc, sum.getTypes(), buildIsValidAt(body, loc, padded, positions),
-        /*withElseRegion=*/true);
+    auto branch = scf::IfOp::create(body, loc, sum.getTypes(),
+                                    buildIsValid(body, loc, padded, positions),
+                                    /*withElseRegion=*/true);
     OpBuilder ifValid = branch.getThenBodyBuilder();
     scf::YieldOp::create(ifValid, loc,
                          addIteration(ifValid, positions, sum.front()));

@@ -162,19 +162,6 @@ private:
   SmallVector<Tape> tapes;
   bool hasFailed = false;
 };
-
-/// The slice of a tape that holds one trip's tensor.
-struct TapeEntry {
-  TapeEntry(Builder &builder, RankedTensorType type, Value trip)
-      : offsets(type.getRank() + 1, builder.getIndexAttr(0)),
-        sizes(getAsIndexOpFoldResult(type.getContext(), type.getShape())),
-        strides(type.getRank() + 1, builder.getIndexAttr(1)) {
-    offsets.front() = trip;
-    sizes.insert(sizes.begin(), builder.getIndexAttr(1));
-  }
-
-  SmallVector<OpFoldResult> offsets, sizes, strides;
-};
 } // namespace
 
 Value LoopReverser::carry(const CotangentTerm &start) {
@@ -211,11 +198,7 @@ Value LoopReverser::getArgumentPrimal(OpBuilder &builder,
   Value storage = tensor::EmptyOp::create(sweep.getBuilder(), loc, shape,
                                           getElementTypeOrSelf(argument));
   tapes.push_back({op.getTiedLoopResult(argument).getResultNumber(), storage});
-  if (!type)
-    return tensor::ExtractOp::create(builder, loc, storage, trip);
-  TapeEntry entry(builder, type, trip);
-  return tensor::ExtractSliceOp::create(
-      builder, loc, type, storage, entry.offsets, entry.sizes, entry.strides);
+  return buildRowRead(builder, loc, argument.getType(), storage, trip);
 }
 
 LogicalResult LoopReverser::buildBody() {
@@ -285,19 +268,9 @@ void LoopReverser::recordTapes() {
         builder, loc, builder.getIndexType(),
         builder.createOrFold<arith::DivUIOp>(loc, distance, forward.getStep()));
     SmallVector<Value> filled;
-    for (auto [tape, storage] : llvm::zip_equal(tapes, storages)) {
-      Value value = forward.getRegionIterArg(tape.index);
-      auto type = dyn_cast<RankedTensorType>(value.getType());
-      if (!type) {
-        filled.push_back(
-            tensor::InsertOp::create(builder, loc, value, storage, number));
-        continue;
-      }
-      TapeEntry entry(builder, type, number);
-      filled.push_back(tensor::InsertSliceOp::create(
-          builder, loc, value, storage, entry.offsets, entry.sizes,
-          entry.strides));
-    }
+    for (auto [tape, storage] : llvm::zip_equal(tapes, storages))
+      filled.push_back(buildRowWrite(
+          builder, loc, forward.getRegionIterArg(tape.index), storage, number));
     return filled;
   };
   FailureOr<LoopLikeOpInterface> recording =

@@ -61,13 +61,9 @@ SmallVector<Location> mw::getArgumentLocs(func::FuncOp function) {
       });
 }
 
-static meshwright::Status checkDeviceCount(MeshOp mesh) {
-  return meshwright::runtime::checkLocalDeviceCount(
-      mesh.getMesh().getNumDevices());
-}
-
 static LogicalResult verifyRunsLocally(MeshOp mesh) {
-  if (meshwright::Status status = checkDeviceCount(mesh); !status)
+  int64_t count = mesh.getMesh().getNumDevices();
+  if (auto status = meshwright::runtime::checkLocalDeviceCount(count); !status)
     return mesh.emitError("mesh ")
            << mesh.getSymbolRef()
            << " is too large to run here: " << status.getError().message;

@@ -9,6 +9,7 @@
 #include "Analysis/Variance.h"
 #include "Builders/Tensors.h"
 #include "Transforms/Common/Functions.h"
+#include "Transforms/Common/Rewrites.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -272,13 +273,7 @@ void mw::dropManualAxes(FunctionOpInterface function, MeshOp mesh) {
     walkTensorOps(region, visit);
 }
 
-void mw::inlineManualRegion(ManualOp region) {
-  IRRewriter rewriter(region.getContext());
-  Operation *exit = region.getTerminator();
-  rewriter.inlineBlockBefore(exit->getBlock(), region);
-  rewriter.replaceOp(region, exit->getOperands());
-  rewriter.eraseOp(exit);
-}
+void mw::inlineManualRegion(ManualOp region) { inlineFirstRegion(region); }
 
 void mw::inlineManualRegions(FunctionOpInterface function, MeshOp mesh) {
   IRRewriter rewriter(function.getContext());

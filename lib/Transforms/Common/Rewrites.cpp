@@ -30,6 +30,14 @@ void mw::detachAnnotations(RewriterBase &rewriter, Operation *op) {
   op->removeDiscardableAttr(MWDialect::shardingAttrName);
 }
 
+void mw::inlineFirstRegion(Operation *op) {
+  IRRewriter rewriter(op->getContext());
+  Operation *yield = op->getRegion(0).front().getTerminator();
+  rewriter.inlineBlockBefore(yield->getBlock(), op, op->getOperands());
+  rewriter.replaceOp(op, yield->getOperands());
+  rewriter.eraseOp(yield);
+}
+
 void mw::eraseDeadOps(Region &region) {
   // Users first. A region's own reverse walk still takes its ops in order.
   for (Block &block : llvm::reverse(region))

@@ -24,6 +24,9 @@ void detachAnnotations(RewriterBase &rewriter, Operation *op);
 /// A constraint with no uses still says how its input is sharded, so it stays.
 void eraseDeadOps(Region &region);
 
+/// Replaces `op` with the block of its first region, which takes its operands.
+void inlineFirstRegion(Operation *op);
+
 } // namespace mlir::mw
 
 #endif // MESHWRIGHT_LIB_TRANSFORMS_COMMON_REWRITES_H

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Transforms/Common/Rewrites.h"
 #include "meshwright/Dialect/Ops.h"
 #include "meshwright/Transforms/Grad.h"
 #include "mlir/IR/PatternMatch.h"
@@ -17,15 +18,6 @@ namespace mlir::mw {
 using namespace mlir;
 using namespace mlir::mw;
 
-/// Replaces `op` with its first region, which takes the op's operands.
-static void inlineFirstRegion(RewriterBase &rewriter, Operation *op) {
-  Block &block = op->getRegion(0).front();
-  Operation *yield = block.getTerminator();
-  rewriter.inlineBlockBefore(&block, op, op->getOperands());
-  rewriter.replaceOp(op, yield->getOperands());
-  rewriter.eraseOp(yield);
-}
-
 namespace {
 struct StripGradientOpsPass
     : mw::impl::StripGradientOpsBase<StripGradientOpsPass> {
@@ -36,7 +28,7 @@ struct StripGradientOpsPass
       if (isa<StopGradientOp>(op))
         rewriter.replaceOp(op, op->getOperands());
       else if (isa<CustomGradientOp, RecomputeOp>(op))
-        inlineFirstRegion(rewriter, op);
+        inlineFirstRegion(op);
       else
         return;
       hasChanged = true;

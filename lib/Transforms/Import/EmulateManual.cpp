@@ -38,11 +38,6 @@ struct Stack {
   Value rows = nullptr;
 };
 
-/// Where a block of `shape` lies in a tensor.
-struct Box {
-  SmallVector<OpFoldResult> offsets, sizes, strides;
-};
-
 /// A device is an index value that holds its position in the mesh.
 class Emulator {
 public:
@@ -65,9 +60,6 @@ private:
 
   Value getIndex(Value device, AxisSpan axes);
   Value getPeer(Value device, AxisSpan axes, Value index);
-  Box getRow(Type type, Value row);
-  Box getBlock(Value device, ArrayRef<AxisList> dims, ArrayRef<int64_t> shape);
-  Value takeRow(Type type, Value rows, Value row);
   Value read(Value value, Value device);
   void forEachPeer(Value device, AxisSpan axes, MutableArrayRef<Stack> made,
                    DeviceFn body);
@@ -131,39 +123,12 @@ static RankedTensorType getRowsType(const Stack &stack) {
   return RankedTensorType::get(shape, getElementTypeOrSelf(stack.type));
 }
 
-Box Emulator::getBlock(Value device, ArrayRef<AxisList> dims,
-                       ArrayRef<int64_t> shape) {
-  Box box{{},
-          getAsIndexOpFoldResult(builder.getContext(), shape),
-          SmallVector<OpFoldResult>(shape.size(), builder.getIndexAttr(1))};
-  for (auto [axes, extent] : llvm::zip_equal(dims, shape))
-    box.offsets.push_back(getAsOpFoldResult(
-        apply<arith::MulIOp>(getIndex(device, axes), index(extent))));
-  return box;
-}
-
-Box Emulator::getRow(Type type, Value row) {
-  RankedTensorType one = getRowsType({type, {}});
-  Box box =
-      getBlock(nullptr, std::vector<AxisList>(one.getRank()), one.getShape());
-  box.offsets.front() = row;
-  return box;
-}
-
-Value Emulator::takeRow(Type type, Value rows, Value row) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  if (!tensor)
-    return tensor::ExtractOp::create(builder, loc, rows, row);
-  Box box = getRow(type, row);
-  return tensor::ExtractSliceOp::create(builder, loc, tensor, rows, box.offsets,
-                                        box.sizes, box.strides);
-}
-
 Value Emulator::read(Value value, Value device) {
   Stack stack = stacks.lookup(value);
   if (stack.axes.empty())
     return stack.rows ? stack.rows : value;
-  return takeRow(stack.type, stack.rows, getIndex(device, stack.axes));
+  return buildRowRead(builder, loc, stack.type, stack.rows,
+                      getIndex(device, stack.axes));
 }
 
 /// Fills `made` with what `body` gives on each device in the group of `device`
@@ -187,22 +152,15 @@ void Emulator::forEachPeer(Value device, AxisSpan axes,
   Value peer = getPeer(device, axes, loop.getInductionVar());
   SmallVector<Value> filled;
   for (auto [stack, value, rows] :
-       llvm::zip_equal(made, body(peer), loop.getRegionIterArgs())) {
-    Value row = getIndex(peer, stack.axes);
-    if (!isa<TensorType>(stack.type)) {
-      filled.push_back(
-          tensor::InsertOp::create(builder, loc, value, rows, row));
-      continue;
-    }
-    Box box = getRow(stack.type, row);
-    filled.push_back(tensor::InsertSliceOp::create(
-        builder, loc, value, rows, box.offsets, box.sizes, box.strides));
-  }
+       llvm::zip_equal(made, body(peer), loop.getRegionIterArgs()))
+    filled.push_back(
+        buildRowWrite(builder, loc, value, rows, getIndex(peer, stack.axes)));
   scf::YieldOp::create(builder, loc, filled);
   builder.setInsertionPointAfter(loop);
   for (auto [stack, rows] : llvm::zip_equal(made, loop.getResults()))
-    stack.rows =
-        stack.axes.empty() ? takeRow(stack.type, rows, index(0)) : rows;
+    stack.rows = stack.axes.empty()
+                     ? buildRowRead(builder, loc, stack.type, rows, index(0))
+                     : rows;
 }
 
 /// The rows of `value` on the group of `device` along `axes`.
@@ -234,10 +192,13 @@ Value Emulator::gather(Value value, Value device, AxesPerDimAttr axes,
   auto loop = scf::ForOp::create(builder, loc, begin, end, step, empty);
   builder.setInsertionPointToEnd(loop.getBody());
   Value peer = getPeer(device, group, loop.getInductionVar());
-  Box box = getBlock(peer, dims, type.getShape());
-  Value filled = tensor::InsertSliceOp::create(
-      builder, loc, read(value, peer), loop.getRegionIterArg(0), box.offsets,
-      box.sizes, box.strides);
+  SmallVector<Range> block;
+  for (auto [list, extent] : llvm::zip_equal(dims, type.getShape()))
+    block.push_back({getAsOpFoldResult(apply<arith::MulIOp>(
+                         getIndex(peer, list), index(extent))),
+                     builder.getIndexAttr(extent), builder.getIndexAttr(1)});
+  Value filled = tensor::InsertSliceOp::create(builder, loc, read(value, peer),
+                                               loop.getRegionIterArg(0), block);
   scf::YieldOp::create(builder, loc, filled);
   builder.setInsertionPointAfter(loop);
 
@@ -265,13 +226,6 @@ Value Emulator::slice(Value whole, Value device, AxesPerDimAttr axes,
   return whole;
 }
 
-static Value buildNeutral(OpBuilder &builder, Location loc, Combiner combiner,
-                          Type type) {
-  return castSignedness(
-      builder, loc,
-      buildNeutralElement(builder, loc, combiner, getSignlessType(type)), type);
-}
-
 Value Emulator::reduce(Value value, Value device, AxisSpan axes,
                        Combiner combiner) {
   Value rows = collect(value, device, axes);
@@ -282,7 +236,7 @@ Value Emulator::reduce(Value value, Value device, AxisSpan axes,
       builder, loc,
       getAsIndexOpFoldResult(builder.getContext(),
                              getTensorType(rows).getShape().drop_front()),
-      buildNeutral(builder, loc, combiner, type));
+      buildNeutralElement(builder, loc, combiner, type));
   auto combine = [&](OpBuilder &body, Location, ValueRange in) {
     Value lhs = castSignedness(body, loc, in[0], signless),
           rhs = castSignedness(body, loc, in[1], signless);
@@ -327,7 +281,8 @@ Value Emulator::runRagged(Value device, RaggedAllToAllOp op) {
   Value own = getIndex(device, axes), counts = read(op.getRecvCounts(), device);
   Stack blocks{op.getType().clone(op.getType().getShape().drop_front()), axes};
   forEachPeer(device, axes, blocks, [&](Value peer) -> SmallVector<Value> {
-    return {takeRow(blocks.type, read(op.getInput(), peer), own)};
+    return {buildRowRead(builder, loc, blocks.type, read(op.getInput(), peer),
+                         own)};
   });
   return keepIf(
       buildReshape(builder, loc, blocks.rows, op.getType().getShape()),

@@ -102,13 +102,9 @@ Value BlockLoop::takeRows(Value rows) {
 
 Value BlockLoop::takeMatrix(Value matrices) {
   RankedTensorType type = getTensorType(matrices);
-  ArrayRef<int64_t> shape = type.getShape().drop_front();
-  OpFoldResult zero = builder.getIndexAttr(0), one = builder.getIndexAttr(1);
-  return tensor::ExtractSliceOp::create(
-      builder, type.clone(shape), matrices,
-      ArrayRef<OpFoldResult>{expert.materialize(builder), zero, zero},
-      getAsIndexOpFoldResult(builder.getContext(), {1, shape[0], shape[1]}),
-      ArrayRef{one, one, one});
+  return buildRowRead(builder, builder.getLoc(),
+                      type.clone(type.getShape().drop_front()), matrices,
+                      expert.materialize(builder));
 }
 
 Value BlockLoop::replaceSlice(Value slice, Value replacement) {
