@@ -20,43 +20,6 @@ using namespace mlir;
 using namespace mlir::mw;
 using namespace mlir::bufferization;
 
-static void buildOnBuffers(OpBuilder &builder, AllReduceOp op, Value send,
-                           Value recv) {
-  NcclAllReduceOp::create(builder, op.getLoc(), send, recv, op.getMesh(),
-                          op.getAxes(), op.getCombiner());
-}
-
-static void buildOnBuffers(OpBuilder &builder, AllGatherOp op, Value send,
-                           Value recv) {
-  NcclAllGatherOp::create(builder, op.getLoc(), send, recv, op.getMesh(),
-                          op.getGroupAxes());
-}
-
-static void buildOnBuffers(OpBuilder &builder, ReduceScatterOp op, Value send,
-                           Value recv) {
-  NcclReduceScatterOp::create(builder, op.getLoc(), send, recv, op.getMesh(),
-                              op.getGroupAxes(), op.getCombiner());
-}
-
-static void buildOnBuffers(OpBuilder &builder, AllToAllOp op, Value send,
-                           Value recv) {
-  NcclAllToAllOp::create(builder, op.getLoc(), send, recv, op.getMesh(),
-                         op.getGroupAxes());
-}
-
-static void buildOnBuffers(OpBuilder &builder, BroadcastOp op, Value send,
-                           Value recv) {
-  NcclBroadcastOp::create(builder, op.getLoc(), send, recv, op.getMesh(),
-                          op.getAxes(), op.getRoot());
-}
-
-static void buildOnBuffers(OpBuilder &builder, PermuteOp op, Value send,
-                           Value recv) {
-  NcclPermuteOp::create(builder, op.getLoc(), send, recv, op.getMesh(),
-                        op.getAxes(), op.getTargetAxes(), op.getShift(),
-                        op.getWrap());
-}
-
 /// A row-major buffer of `shape`, whose dynamic extents are those of `like`.
 static FailureOr<Value> allocate(OpBuilder &builder, Location loc,
                                  ArrayRef<int64_t> shape, Value like,
@@ -76,14 +39,35 @@ static FailureOr<Value> allocate(OpBuilder &builder, Location loc,
 /// `buffers` are those that `addBuffers` gives.
 static void buildOnBuffers(OpBuilder &builder, Operation *collective,
                            ValueRange buffers) {
+  ImplicitLocOpBuilder at(collective->getLoc(), builder);
+  Value send = buffers[0], recv = buffers[1];
+  auto shared = cast<CollectiveOpInterface>(collective);
+  StringRef mesh = shared.getMeshAttr().getValue();
+  AxisListAttr axes = shared.getGroupAxes();
   llvm::TypeSwitch<Operation *>(collective)
-      .Case<AllReduceOp, AllGatherOp, ReduceScatterOp, AllToAllOp, BroadcastOp,
-            PermuteOp>(
-          [&](auto op) { buildOnBuffers(builder, op, buffers[0], buffers[1]); })
-      .Case([&](RaggedAllToAllOp op) {
-        NcclRaggedAllToAllOp::create(builder, op.getLoc(), buffers[0],
-                                     buffers[1], buffers[2], buffers[3],
-                                     op.getMesh(), op.getAxes());
+      .Case([&](AllReduceOp op) {
+        NcclAllReduceOp::create(at, send, recv, mesh, axes, op.getCombiner());
+      })
+      .Case([&](AllGatherOp) {
+        NcclAllGatherOp::create(at, send, recv, mesh, axes);
+      })
+      .Case([&](ReduceScatterOp op) {
+        NcclReduceScatterOp::create(at, send, recv, mesh, axes,
+                                    op.getCombiner());
+      })
+      .Case([&](AllToAllOp) {
+        NcclAllToAllOp::create(at, send, recv, mesh, axes);
+      })
+      .Case([&](BroadcastOp op) {
+        NcclBroadcastOp::create(at, send, recv, mesh, axes, op.getRoot());
+      })
+      .Case([&](PermuteOp op) {
+        NcclPermuteOp::create(at, send, recv, mesh, axes, op.getTargetAxes(),
+                              op.getShift(), op.getWrap());
+      })
+      .Case([&](RaggedAllToAllOp) {
+        NcclRaggedAllToAllOp::create(at, send, recv, buffers[2], buffers[3],
+                                     mesh, axes);
       });
 }
 

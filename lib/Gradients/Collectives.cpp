@@ -176,11 +176,10 @@ static CotangentTerm splitTerm(AllGatherOp op, OpBuilder builder,
           {mesh, sortAxes(rest), trail.setPending({}), term.pending.loc}};
 }
 
-static LogicalResult transposeGather(AllGatherOp op, ReverseSweep &sweep) {
+static void transposeGather(AllGatherOp op, ReverseSweep &sweep) {
   for (const CotangentTerm &term : sweep.takeTerms(op))
     sweep.accumulate(
         splitTerm(op, getBuilderAfter(sweep.getBuilder(), term.value), term));
-  return success();
 }
 
 //===----------------------------------------------------------------------===//
@@ -197,20 +196,18 @@ static Value buildTranspose(CollectiveOpInterface op, ReverseSweep &sweep,
                             attrs..., reverseTransition(op));
 }
 
-static LogicalResult transposeSlice(LocalSliceOp op, ReverseSweep &sweep) {
+static void transposeSlice(LocalSliceOp op, ReverseSweep &sweep) {
   sweep.accumulate(op.getInput(),
                    buildTranspose<AllGatherOp>(op, sweep, op.getAxes()));
-  return success();
 }
 
-static LogicalResult transposeAllToAll(AllToAllOp op, ReverseSweep &sweep) {
+static void transposeAllToAll(AllToAllOp op, ReverseSweep &sweep) {
   sweep.accumulate(op.getInput(),
                    buildTranspose<AllToAllOp>(op, sweep, op.getSplitAxes(),
                                               op.getConcatAxes()));
-  return success();
 }
 
-static LogicalResult transposeRagged(RaggedAllToAllOp op, ReverseSweep &sweep) {
+static void transposeRagged(RaggedAllToAllOp op, ReverseSweep &sweep) {
   Value dy = sweep.takeCotangent(op);
   Value sent = sweep.getPrimal(op.getSendCounts());
   Value received = sweep.getPrimal(op.getRecvCounts());
@@ -218,10 +215,9 @@ static LogicalResult transposeRagged(RaggedAllToAllOp op, ReverseSweep &sweep) {
                    RaggedAllToAllOp::create(sweep.getBuilder(), op.getLoc(), dy,
                                             received, sent, op.getMeshAttr(),
                                             op.getAxes()));
-  return success();
 }
 
-static LogicalResult transposePermute(PermuteOp op, ReverseSweep &sweep) {
+static void transposePermute(PermuteOp op, ReverseSweep &sweep) {
   MeshOp mesh = getMesh(op);
   Value dy = sweep.takeCotangent(op);
   auto inverse = PermuteOp::create(sweep.getBuilder(), op.getLoc(), dy, mesh,
@@ -230,34 +226,28 @@ static LogicalResult transposePermute(PermuteOp op, ReverseSweep &sweep) {
                                    op.getWrap());
   inverse.setTransitionAttr(reverseTransition(op));
   sweep.accumulate(op.getInput(), inverse);
-  return success();
 }
 
-static LogicalResult transposeAllReduce(AllReduceOp op, ReverseSweep &sweep) {
+static void transposeAllReduce(AllReduceOp op, ReverseSweep &sweep) {
   sweep.accumulate(op.getInput(),
                    shareAmongDevices(sweep, op, sweep.takeCotangent(op)));
-  return success();
 }
 
-static LogicalResult transposeReduceScatter(ReduceScatterOp op,
-                                            ReverseSweep &sweep) {
+static void transposeReduceScatter(ReduceScatterOp op, ReverseSweep &sweep) {
   Value dy = buildTranspose<AllGatherOp>(op, sweep, op.getAxes());
   sweep.accumulate(op.getInput(), shareAmongDevices(sweep, op, dy));
-  return success();
 }
 
-static LogicalResult transposeBroadcast(BroadcastOp op, ReverseSweep &sweep) {
+static void transposeBroadcast(BroadcastOp op, ReverseSweep &sweep) {
   MeshOp mesh = getMesh(op);
   Value dy = sweep.takeCotangent(op);
   sweep.accumulate(op.getInput(), MakePendingOp::create(
                                       sweep.getBuilder(), op.getLoc(), dy, mesh,
                                       mesh.resolve(op.getAxes()), Combiner::Sum,
                                       static_cast<int64_t>(op.getRoot())));
-  return success();
 }
 
-static LogicalResult transposeMakePending(MakePendingOp op,
-                                          ReverseSweep &sweep) {
+static void transposeMakePending(MakePendingOp op, ReverseSweep &sweep) {
   Value dy = sweep.takeCotangent(op);
   // Only under a sum do all devices know the cotangent of the root's part.
   if (op.getCombiner() != Combiner::Sum) {
@@ -267,7 +257,6 @@ static LogicalResult transposeMakePending(MakePendingOp op,
                              static_cast<int64_t>(op.getRoot()));
   }
   sweep.accumulate(op.getInput(), dy);
-  return success();
 }
 
 void mw::attachCollectiveGradients(MLIRContext &context) {

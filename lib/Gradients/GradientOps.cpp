@@ -26,11 +26,10 @@ static void addPairwise(Operation *op, DependencyGraph &graph) {
     graph.addEdge(input, result);
 }
 
-static LogicalResult passThrough(Operation *op, ReverseSweep &sweep) {
+static void passThrough(Operation *op, ReverseSweep &sweep) {
   for (auto [input, result] :
        llvm::zip_equal(op->getOperands(), op->getResults()))
     sweep.accumulate(input, sweep.takeCotangent(result));
-  return success();
 }
 
 //===----------------------------------------------------------------------===//

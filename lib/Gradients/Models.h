@@ -29,7 +29,12 @@ struct GradientModel
     Dependencies(cast<OpT>(op), graph);
   }
   LogicalResult buildGradient(Operation *op, ReverseSweep &sweep) const {
-    return Rule(cast<OpT>(op), sweep);
+    if constexpr (std::is_void_v<decltype(Rule(cast<OpT>(op), sweep))>) {
+      Rule(cast<OpT>(op), sweep);
+      return success();
+    } else {
+      return Rule(cast<OpT>(op), sweep);
+    }
   }
 };
 
@@ -42,7 +47,8 @@ inline LogicalResult buildNothing(Operation *, ReverseSweep &) {
 }
 } // namespace detail
 
-/// Implements the interface's two methods for `OpT` by two functions.
+/// Implements the interface's two methods for `OpT` by two functions. A `Rule`
+/// that cannot fail returns nothing.
 template <typename OpT, auto Rule, auto Dependencies = detail::addAll>
 void attachGradient(MLIRContext &context) {
   OpT::template attachInterface<detail::GradientModel<OpT, Rule, Dependencies>>(

@@ -38,8 +38,7 @@ static SmallVector<OpFoldResult> getPrimals(ReverseSweep &sweep,
 // Elements
 //===----------------------------------------------------------------------===//
 
-static LogicalResult transposeExtract(tensor::ExtractOp op,
-                                      ReverseSweep &sweep) {
+static void transposeExtract(tensor::ExtractOp op, ReverseSweep &sweep) {
   OpBuilder &builder = sweep.getBuilder();
   Location loc = op.getLoc();
   SmallVector<Value> indices = getPrimals(sweep, ValueRange(op.getIndices()));
@@ -51,10 +50,9 @@ static LogicalResult transposeExtract(tensor::ExtractOp op,
   Value sum = buildSum(builder, loc, old, dy);
   sweep.accumulate(op.getTensor(),
                    tensor::InsertOp::create(builder, loc, sum, whole, indices));
-  return success();
 }
 
-static LogicalResult transposeInsert(tensor::InsertOp op, ReverseSweep &sweep) {
+static void transposeInsert(tensor::InsertOp op, ReverseSweep &sweep) {
   OpBuilder &builder = sweep.getBuilder();
   Location loc = op.getLoc();
   SmallVector<Value> indices = getPrimals(sweep, ValueRange(op.getIndices()));
@@ -64,11 +62,10 @@ static LogicalResult transposeInsert(tensor::InsertOp op, ReverseSweep &sweep) {
   Value zero = buildZerosLike(sweep, op.getScalar());
   sweep.accumulate(op.getDest(),
                    tensor::InsertOp::create(builder, loc, zero, dy, indices));
-  return success();
 }
 
-static LogicalResult transposeFromElements(tensor::FromElementsOp op,
-                                           ReverseSweep &sweep) {
+static void transposeFromElements(tensor::FromElementsOp op,
+                                  ReverseSweep &sweep) {
   OpBuilder &builder = sweep.getBuilder();
   Value dy = sweep.takeCotangent(op);
   SmallVector<int64_t> strides = computeStrides(op.getType().getShape());
@@ -80,21 +77,19 @@ static LogicalResult transposeFromElements(tensor::FromElementsOp op,
     sweep.accumulate(
         element, tensor::ExtractOp::create(builder, op.getLoc(), dy, indices));
   }
-  return success();
 }
 
 //===----------------------------------------------------------------------===//
 // Slices
 //===----------------------------------------------------------------------===//
 
-static LogicalResult transposeExtractSlice(tensor::ExtractSliceOp op,
-                                           ReverseSweep &sweep) {
+static void transposeExtractSlice(tensor::ExtractSliceOp op,
+                                  ReverseSweep &sweep) {
   SmallVector<OpFoldResult> offsets = getPrimals(sweep, op.getMixedOffsets());
   SmallVector<OpFoldResult> sizes = getPrimals(sweep, op.getMixedSizes());
   SmallVector<OpFoldResult> strides = getPrimals(sweep, op.getMixedStrides());
   accumulateSlice(sweep, op.getLoc(), op.getSource(), sweep.takeCotangent(op),
                   offsets, sizes, strides);
-  return success();
 }
 
 namespace {
@@ -129,8 +124,8 @@ struct Placed {
 };
 } // namespace
 
-static LogicalResult transposeInsertSlice(tensor::InsertSliceOp op,
-                                          ReverseSweep &sweep) {
+static void transposeInsertSlice(tensor::InsertSliceOp op,
+                                 ReverseSweep &sweep) {
   Placed placed{op.getSource(), getPrimals(sweep, op.getMixedOffsets()),
                 getPrimals(sweep, op.getMixedSizes()),
                 getPrimals(sweep, op.getMixedStrides())};
@@ -138,7 +133,6 @@ static LogicalResult transposeInsertSlice(tensor::InsertSliceOp op,
   placed.giveShare(sweep, op.getLoc(), dy);
   if (sweep.isActive(op.getDest()))
     sweep.accumulate(op.getDest(), placed.getRest(sweep, op.getLoc(), dy));
-  return success();
 }
 
 static LogicalResult transposePad(tensor::PadOp op, ReverseSweep &sweep) {
@@ -158,7 +152,7 @@ static LogicalResult transposePad(tensor::PadOp op, ReverseSweep &sweep) {
   return success();
 }
 
-static LogicalResult transposeConcat(tensor::ConcatOp op, ReverseSweep &sweep) {
+static void transposeConcat(tensor::ConcatOp op, ReverseSweep &sweep) {
   OpBuilder &builder = sweep.getBuilder();
   Location loc = op.getLoc();
   Value dy = sweep.takeCotangent(op);
@@ -173,31 +167,26 @@ static LogicalResult transposeConcat(tensor::ConcatOp op, ReverseSweep &sweep) {
     offset = getAsOpFoldResult(
         builder.createOrFold<arith::AddIOp>(loc, begin, extent));
   }
-  return success();
 }
 
 //===----------------------------------------------------------------------===//
 // Shapes
 //===----------------------------------------------------------------------===//
 
-static LogicalResult transposeExpand(tensor::ExpandShapeOp op,
-                                     ReverseSweep &sweep) {
+static void transposeExpand(tensor::ExpandShapeOp op, ReverseSweep &sweep) {
   sweep.accumulate(op.getSrc(),
                    tensor::CollapseShapeOp::create(
                        sweep.getBuilder(), op.getLoc(), op.getSrcType(),
                        sweep.takeCotangent(op), op.getReassociationIndices()));
-  return success();
 }
 
-static LogicalResult transposeCollapse(tensor::CollapseShapeOp op,
-                                       ReverseSweep &sweep) {
+static void transposeCollapse(tensor::CollapseShapeOp op, ReverseSweep &sweep) {
   Value dy = sweep.takeCotangent(op);
   SmallVector<OpFoldResult> sizes = getPrimalSizes(sweep, op.getSrc());
   sweep.accumulate(op.getSrc(),
                    tensor::ExpandShapeOp::create(
                        sweep.getBuilder(), op.getLoc(), op.getSrcType(), dy,
                        op.getReassociationIndices(), sizes));
-  return success();
 }
 
 static LogicalResult verifyRanked(Operation *op) {

@@ -11,26 +11,12 @@ meshwright_tablegen(Provenance.td
   ProvenanceEnums.cpp.inc -gen-enum-defs
 )
 meshwright_tablegen(AllAttributes.td Attributes.cpp.inc -gen-attrdef-defs)
-meshwright_tablegen(Ops.td
-  Ops.h.inc -gen-op-decls
-  Ops.cpp.inc -gen-op-defs
-)
-meshwright_tablegen(AsyncOps.td
-  AsyncOps.h.inc -gen-op-decls
-  AsyncOps.cpp.inc -gen-op-defs
-)
-meshwright_tablegen(ManualOps.td
-  ManualOps.h.inc -gen-op-decls
-  ManualOps.cpp.inc -gen-op-defs
-)
-meshwright_tablegen(RaggedOps.td
-  RaggedOps.h.inc -gen-op-decls
-  RaggedOps.cpp.inc -gen-op-defs
-)
-meshwright_tablegen(ScatterOps.td
-  ScatterOps.h.inc -gen-op-decls
-  ScatterOps.cpp.inc -gen-op-defs
-)
+foreach(name Ops AsyncOps ManualOps RaggedOps ScatterOps)
+  meshwright_tablegen(${name}.td
+    ${name}.h.inc -gen-op-decls
+    ${name}.cpp.inc -gen-op-defs
+  )
+endforeach()
 meshwright_tablegen(ExpertOps.td
   ExpertOps.h.inc -gen-op-decls
   ExpertOps.cpp.inc -gen-op-defs
@@ -41,15 +27,9 @@ meshwright_tablegen(ExpertEnums.td
   ExpertEnums.h.inc -gen-enum-decls
   ExpertEnums.cpp.inc -gen-enum-defs
 )
-meshwright_tablegen(CollectiveInterface.td
-  CollectiveInterface.h.inc -gen-op-interface-decls
-  CollectiveInterface.cpp.inc -gen-op-interface-defs
-)
-meshwright_tablegen(GradientInterface.td
-  GradientInterface.h.inc -gen-op-interface-decls
-  GradientInterface.cpp.inc -gen-op-interface-defs
-)
-meshwright_tablegen(ShardingInterfaces.td
-  ShardingInterfaces.h.inc -gen-op-interface-decls
-  ShardingInterfaces.cpp.inc -gen-op-interface-defs
-)
+foreach(name CollectiveInterface GradientInterface ShardingInterfaces)
+  meshwright_tablegen(${name}.td
+    ${name}.h.inc -gen-op-interface-decls
+    ${name}.cpp.inc -gen-op-interface-defs
+  )
+endforeach()
