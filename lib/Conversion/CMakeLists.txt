@@ -4,7 +4,6 @@ add_meshwright_library(MeshwrightConversion USES_MLIR
   FreeBuffers.cpp
   KeepSliceRanks.cpp
   LowerLocalOps.cpp
-  LowerScatter.cpp
   LowerToLinalg.cpp
   LowerToNccl.cpp
   Pipelines.cpp

@@ -7,12 +7,14 @@
 
 #include "Builders/Accumulators.h"
 #include "Builders/Lookups.h"
+#include "Builders/Padding.h"
 #include "Builders/Scalars.h"
 #include "Builders/StructuredOps.h"
 #include "Builders/Tensors.h"
-#include "Conversion/LowerScatter.h"
+#include "Dialect/Combiners.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/Ops.h"
+#include "meshwright/Dialect/ScatterOps.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -97,6 +99,73 @@ static LogicalResult lowerGatherOp(tensor::GatherOp op,
   return success();
 }
 
+/// Replaces `op` with loops that `update` `dest` for each element of `updates`.
+static void replaceWithUpdates(
+    PatternRewriter &rewriter, Operation *op, Value updates, Value dest,
+    function_ref<Value(OpBuilder &, ValueRange position, Value dest)> update) {
+  Location loc = op->getLoc();
+  SmallVector<Value> ends = getValueOrCreateConstantIndexOp(
+      rewriter, loc, tensor::getMixedSizes(rewriter, loc, updates));
+  SmallVector<Value> zeros(ends.size(), buildIndex(rewriter, loc, 0));
+  SmallVector<Value> ones(ends.size(), buildIndex(rewriter, loc, 1));
+  auto buildBody = [&](OpBuilder &body, Location, ValueRange position,
+                       ValueRange carried) -> scf::ValueVector {
+    return {update(body, position, carried.front())};
+  };
+  rewriter.replaceOp(
+      op, scf::buildLoopNest(rewriter, loc, zeros, ends, ones, dest, buildBody)
+              .results);
+}
+
+/// `dest` after the update at `position`. One that is dropped writes back
+/// what is there, so that the loops have no branch and stay in one buffer.
+static Value buildUpdate(OpBuilder &builder, Location loc, ScatterOp op,
+                         ValueRange position, Value dest) {
+  auto inIndices = llvm::map_to_vector(
+      op.getIndexDims(), [&](int64_t dim) { return position[dim]; });
+  Value isKept =
+      arith::ConstantOp::create(builder, loc, builder.getBoolAttr(true));
+  ValueRange indices = op.getIndices();
+  SmallVector<Value> target;
+  for (auto [dim, extent] :
+       llvm::zip_equal(op.getDestDims(), op.getType().getShape())) {
+    if (dim != ScatterOp::indexed) {
+      target.push_back(position[dim]);
+      continue;
+    }
+    Value index = arith::IndexCastOp::create(
+        builder, loc, builder.getIndexType(),
+        tensor::ExtractOp::create(builder, loc, indices.front(), inIndices));
+    indices = indices.drop_front();
+    Value isInRange = buildIsInRange(builder, loc, index, 0, extent);
+    isKept = arith::AndIOp::create(builder, loc, isKept, isInRange);
+    target.push_back(arith::SelectOp::create(builder, loc, isInRange, index,
+                                             buildIndex(builder, loc, 0)));
+  }
+
+  Value old = tensor::ExtractOp::create(builder, loc, dest, target);
+  Value next =
+      tensor::ExtractOp::create(builder, loc, op.getUpdates(), position);
+  if (std::optional<Combiner> combiner = op.getCombiner())
+    next = buildCombine(builder, loc, *combiner, old, next);
+  next = arith::SelectOp::create(builder, loc, isKept, next, old);
+  return tensor::InsertOp::create(builder, loc, next, dest, target);
+}
+
+static LogicalResult lowerScatterToLoops(ScatterOp op,
+                                         PatternRewriter &rewriter) {
+  if (op.getType().getNumElements() == 0) {
+    rewriter.replaceOp(op, op.getDest());
+    return success();
+  }
+  replaceWithUpdates(rewriter, op, op.getUpdates(), op.getDest(),
+                     [&](OpBuilder &body, ValueRange position, Value dest) {
+                       return buildUpdate(body, op.getLoc(), op, position,
+                                          dest);
+                     });
+  return success();
+}
+
 /// One loop for each dimension of the source, inserting element by element.
 static LogicalResult lowerScatter(tensor::ScatterOp op,
                                   PatternRewriter &rewriter) {
@@ -106,8 +175,7 @@ static LogicalResult lowerScatter(tensor::ScatterOp op,
   int64_t destRank = op.getDestType().getRank();
   bool keepsUnitDims = op.getSourceType().getRank() == batchRank + destRank;
 
-  auto buildBody = [&](OpBuilder &body, Location, ValueRange position,
-                       ValueRange dest) -> scf::ValueVector {
+  auto update = [&](OpBuilder &body, ValueRange position, Value dest) -> Value {
     SmallVector<Value> target;
     ValueRange inSlice = position.drop_front(batchRank);
     for (int64_t dim = 0; dim < destRank; ++dim) {
@@ -126,16 +194,9 @@ static LogicalResult lowerScatter(tensor::ScatterOp op,
     }
     Value element =
         tensor::ExtractOp::create(body, loc, op.getSource(), position);
-    return {tensor::InsertOp::create(body, loc, element, dest.front(), target)};
+    return tensor::InsertOp::create(body, loc, element, dest, target);
   };
-
-  SmallVector<Value> ends = getValueOrCreateConstantIndexOp(
-      rewriter, loc, tensor::getMixedSizes(rewriter, loc, op.getSource()));
-  SmallVector<Value> zeros(ends.size(), buildIndex(rewriter, loc, 0));
-  SmallVector<Value> ones(ends.size(), buildIndex(rewriter, loc, 1));
-  rewriter.replaceOp(op, scf::buildLoopNest(rewriter, loc, zeros, ends, ones,
-                                            op.getDest(), buildBody)
-                             .results);
+  replaceWithUpdates(rewriter, op, op.getSource(), op.getDest(), update);
   return success();
 }
 
