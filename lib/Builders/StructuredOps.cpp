@@ -7,7 +7,6 @@
 
 #include "Builders/StructuredOps.h"
 #include "Dialect/Combiners.h"
-#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 

@@ -15,7 +15,7 @@
 #include "Dialect/Chunks.h"
 #include "Gradients/Cotangents.h"
 #include "Gradients/Models.h"
-#include "Gradients/PendingReductions.h"
+#include "Gradients/Reductions.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/RaggedOps.h"
 

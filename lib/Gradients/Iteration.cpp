@@ -7,8 +7,6 @@
 
 #include "Gradients/Iteration.h"
 #include "Builders/StructuredOps.h"
-#include "Builders/Tensors.h"
-#include "Gradients/Cotangents.h"
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"

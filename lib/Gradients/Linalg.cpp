@@ -12,7 +12,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Gradients/Linalg.h"
-#include "Builders/Tensors.h"
 #include "Gradients/Cotangents.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

@@ -11,9 +11,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Gradients/PendingReductions.h"
 #include "Builders/Tensors.h"
-#include "Gradients/Cotangents.h"
 #include "Gradients/Reductions.h"
 #include "mlir/IR/TypeUtilities.h"
 

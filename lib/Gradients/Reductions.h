@@ -59,6 +59,11 @@ private:
 /// many attain each element, as f32. Null otherwise.
 Value countTies(ReverseSweep &sweep, Value value, Combiner combiner);
 
+/// The cotangent of this device's input to the all-reduce or reduce-scatter
+/// `op`, given the cotangent `dy` of its whole result, before any scattering.
+Value shareAmongDevices(ReverseSweep &sweep, CollectiveOpInterface op,
+                        Value dy);
+
 /// An f32 that is one if `condition` holds, and else zero.
 Formula toCount(Formula condition);
 

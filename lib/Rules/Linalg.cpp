@@ -290,7 +290,7 @@ static bool hasOnlyAssertions(Operation *op) {
   });
 }
 
-FailureOr<ShardingRule> mw::getStructuredRule(linalg::LinalgOp op) {
+static FailureOr<ShardingRule> getStructuredRule(linalg::LinalgOp op) {
   FailureOr<ShardingRule> rule;
   if (op->getNumResults() != 0 && op.hasPureTensorSemantics() &&
       llvm::all_of(llvm::make_pointer_range(*op.getBlock()), hasOnlyAssertions))

@@ -18,8 +18,6 @@
 
 namespace mlir::mw {
 
-FailureOr<ShardingRule> getStructuredRule(linalg::LinalgOp op);
-
 void localizeStructuredOp(RewriterBase &rewriter, linalg::LinalgOp op,
                           const OpPartition &partition);
 

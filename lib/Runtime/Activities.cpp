@@ -14,8 +14,9 @@
 using namespace meshwright;
 using namespace meshwright::runtime;
 
-std::string runtime::formatIds(const std::string &noun,
-                               const std::set<int64_t> &ids) {
+/// For example "device 3" or "ranks 0-2, 5".
+static std::string formatIds(const std::string &noun,
+                             const std::set<int64_t> &ids) {
   std::string text;
   for (auto it = ids.begin(); it != ids.end();) {
     int64_t first = *it, last = first;

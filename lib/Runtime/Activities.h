@@ -17,9 +17,6 @@
 
 namespace meshwright::runtime {
 
-/// For example "device 3" or "ranks 0-2, 5".
-std::string formatIds(const std::string &noun, const std::set<int64_t> &ids);
-
 /// Explains a failure: one line for each thing that devices are doing, however
 /// many do it.
 class Activities {

@@ -12,7 +12,6 @@
 
 #include "Builders/Tensors.h"
 #include "Transforms/Import/Chunks/Flow.h"
-#include "meshwright/Dialect/Annotations.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;

@@ -9,7 +9,6 @@
 #include "Builders/Tensors.h"
 #include "Transforms/Import/Foreign/Importer.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 

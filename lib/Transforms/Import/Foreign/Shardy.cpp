@@ -10,7 +10,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Import/Foreign/Importer.h"
-#include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "mlir/AsmParser/AsmParser.h"
 

@@ -10,6 +10,7 @@
 
 #include "Transforms/Common/Einsum.h"
 #include "Transforms/Import/SequenceParallel/ScoreCode.h"
+#include "meshwright/Dialect/Ops.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
 namespace mlir::mw {
@@ -59,6 +60,14 @@ std::unique_ptr<Attention> matchAttention(linalg::LinalgOp op);
 /// A number of neighbours along `dim` of `tensor` that are copies of each
 /// other, in runs from the start. It divides the extent.
 int64_t countRepeats(Value tensor, unsigned dim);
+
+/// Why the blocks of `attention` cannot be computed one by one, or nothing.
+std::optional<StringRef> findRingObstacle(Attention &attention);
+
+/// The result of `attention`, whose sequences must divide evenly along `axes`,
+/// from a manual region in which keys and values travel round them.
+Indexed buildRingAttention(ImplicitLocOpBuilder &builder, Attention &attention,
+                           MeshOp mesh, AxisSpan axes, Type resultType);
 
 } // namespace mlir::mw
 

@@ -12,10 +12,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Import/SequenceParallel/Ring.h"
 #include "Builders/Tensors.h"
 #include "Transforms/Common/CustomGradient.h"
 #include "Transforms/Common/ManualRegions.h"
+#include "Transforms/Import/SequenceParallel/Attention.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"

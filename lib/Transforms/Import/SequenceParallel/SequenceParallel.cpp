@@ -8,7 +8,6 @@
 #include "Builders/Tensors.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Import/SequenceParallel/Heads.h"
-#include "Transforms/Import/SequenceParallel/Ring.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Transforms/Import.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
