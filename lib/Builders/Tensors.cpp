@@ -8,11 +8,12 @@
 #include "Builders/Tensors.h"
 #include "Dialect/Combiners.h"
 #include "meshwright/Dialect/Ops.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tensor/Utils/Utils.h"
 #include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -93,6 +94,19 @@ Value mw::buildMap(OpBuilder &builder, Location loc, Type elementType,
   return buildMap(builder, loc,
                   tensor::getMixedSizes(builder, loc, inputs.front()),
                   elementType, inputs, body);
+}
+
+Value mw::buildElementCast(OpBuilder &builder, Location loc, Value value,
+                           Type type) {
+  if (getElementTypeOrSelf(value) == type)
+    return value;
+  if (!isa<TensorType>(value.getType()))
+    return convertScalarToDtype(builder, loc, value, type,
+                                /*isUnsignedCast=*/false);
+  return buildMap(builder, loc, type, value,
+                  [&](OpBuilder &body, ValueRange in) {
+                    return buildElementCast(body, loc, in.front(), type);
+                  });
 }
 
 Value mw::buildSliceAlong(OpBuilder &builder, Location loc, Value tensor,

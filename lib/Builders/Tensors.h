@@ -44,6 +44,10 @@ Value buildMap(OpBuilder &builder, Location loc, ArrayRef<OpFoldResult> sizes,
 Value buildMap(OpBuilder &builder, Location loc, Type elementType,
                ValueRange inputs, ScalarFn body);
 
+/// A number, or each number of a tensor, converted to `type` as a signed one.
+Value buildElementCast(OpBuilder &builder, Location loc, Value value,
+                       Type type);
+
 /// The `extent` elements of `tensor` from `offset` on along `dim`.
 Value buildSliceAlong(OpBuilder &builder, Location loc, Value tensor,
                       unsigned dim, OpFoldResult offset, int64_t extent);

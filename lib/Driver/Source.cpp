@@ -6,8 +6,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "Driver/Source.h"
+#include "meshwright/Driver/Registration.h"
+#include "mlir/Parser/Parser.h"
 #include "mlir/Support/FileUtilities.h"
 #include "llvm/Support/ConvertUTF.h"
+#include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
 
@@ -30,4 +33,20 @@ mw::readSource(StringRef path) {
   if (!llvm::convertUTF16ToUTF8String(bytes, converted))
     return llvm::createStringError("'" + name + "' is not valid UTF-16");
   return llvm::MemoryBuffer::getMemBufferCopy(converted, name);
+}
+
+void mw::withModule(std::unique_ptr<llvm::MemoryBuffer> source,
+                    function_ref<void(ModuleOp)> use) {
+  auto sources = std::make_shared<llvm::SourceMgr>();
+  sources->AddNewSourceBuffer(std::move(source), SMLoc());
+
+  DialectRegistry registry;
+  registerWithUpstream(registry);
+  // A program is mostly one function, which leaves nothing to do in parallel.
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.printOpOnDiagnostic(false);
+  SourceMgrDiagnosticHandler handler(*sources, &context);
+  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
+  if (module)
+    use(*module);
 }

@@ -8,7 +8,6 @@
 #include "Gradients/Cotangents.h"
 #include "Builders/Tensors.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -40,19 +39,6 @@ Value mw::buildTotal(OpBuilder &builder, Location loc, Value tensor) {
       });
   return tensor::ExtractOp::create(builder, loc, total.getResult(0),
                                    ValueRange());
-}
-
-Value mw::buildFloatCast(OpBuilder &builder, Location loc, Value value,
-                         Type type) {
-  if (getElementTypeOrSelf(value) == type)
-    return value;
-  if (!isa<TensorType>(value.getType()))
-    return convertScalarToDtype(builder, loc, value, type,
-                                /*isUnsignedCast=*/false);
-  return buildMap(builder, loc, type, value,
-                  [&](OpBuilder &body, ValueRange in) {
-                    return buildFloatCast(body, loc, in.front(), type);
-                  });
 }
 
 SmallVector<OpFoldResult> mw::getPrimalSizes(ReverseSweep &sweep, Value value) {

@@ -18,9 +18,6 @@ Value buildSum(OpBuilder &builder, Location loc, Value lhs, Value rhs);
 /// The sum of all elements of a tensor, as a scalar.
 Value buildTotal(OpBuilder &builder, Location loc, Value tensor);
 
-/// A float, or each float of a tensor, extended or rounded to `type`.
-Value buildFloatCast(OpBuilder &builder, Location loc, Value value, Type type);
-
 /// The sizes of the forward tensor `value`. Static ones do not keep it alive.
 SmallVector<OpFoldResult> getPrimalSizes(ReverseSweep &sweep, Value value);
 

@@ -163,10 +163,10 @@ Value GenericIteration::reduce(Value scalar, Value init, AffineMap map,
   return create(init, map, [&](Value old) -> Value {
     OpBuilder &builder = sweep->getBuilder();
     Location loc = op.getLoc();
-    Value wide = buildFloatCast(builder, loc, old, term.getType());
-    return buildFloatCast(builder, loc,
-                          buildCombine(builder, loc, combiner, wide, term),
-                          old.getType());
+    Value wide = buildElementCast(builder, loc, old, term.getType());
+    return buildElementCast(builder, loc,
+                            buildCombine(builder, loc, combiner, wide, term),
+                            old.getType());
   });
 }
 

@@ -157,7 +157,7 @@ LogicalResult StructuredGradient::scatterInto(Value table,
   Type type = getElementTypeOrSelf(table);
   Value start = takeAccumulatorOrZeros(sweep, table);
   if (isOnlyExtracted && type.isFloat() && type.getIntOrFloatBitWidth() < 32)
-    start = buildFloatCast(builder, loc, start, builder.getF32Type());
+    start = buildElementCast(builder, loc, start, builder.getF32Type());
 
   bool hasFailed = false;
   auto addIteration = [&](OpBuilder &body, ValueRange positions, Value sum) {
@@ -194,6 +194,6 @@ LogicalResult StructuredGradient::scatterInto(Value table,
   scf::LoopNest nest =
       scf::buildLoopNest(builder, loc, zeros, ends, ones, start, addIfValid);
   sweep.accumulate(table,
-                   buildFloatCast(builder, loc, nest.results.front(), type));
+                   buildElementCast(builder, loc, nest.results.front(), type));
   return failure(hasFailed);
 }

@@ -46,7 +46,7 @@ static void transposeExtract(tensor::ExtractOp op, ReverseSweep &sweep) {
   Value old = tensor::ExtractOp::create(builder, loc, whole, indices);
   // A scatter-add accumulates half precision in a wider tensor.
   Value dy =
-      buildFloatCast(builder, loc, sweep.takeCotangent(op), old.getType());
+      buildElementCast(builder, loc, sweep.takeCotangent(op), old.getType());
   Value sum = buildSum(builder, loc, old, dy);
   sweep.accumulate(op.getTensor(),
                    tensor::InsertOp::create(builder, loc, sum, whole, indices));

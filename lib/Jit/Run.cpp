@@ -9,11 +9,8 @@
 #include "Driver/Source.h"
 #include "Jit/Bundles.h"
 #include "Launcher/Manifest.h"
-#include "meshwright/Driver/Registration.h"
-#include "mlir/Parser/Parser.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/SourceMgr.h"
 
 #include <filesystem>
 
@@ -138,18 +135,11 @@ Status mw::runProgram(const ToolOptions &options,
   auto source = readSource(options.programPath);
   if (!source)
     return Error{toString(source.takeError())};
-  auto sources = std::make_shared<llvm::SourceMgr>();
-  sources->AddNewSourceBuffer(std::move(*source), SMLoc());
-
-  DialectRegistry registry;
-  registerWithUpstream(registry);
-  // A program is mostly one function, which leaves nothing to do in parallel.
-  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
-  context.printOpOnDiagnostic(false);
-  SourceMgrDiagnosticHandler handler(*sources, &context);
-  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
-  if (!module)
-    return Error{};
-  Tool tool(*module, options, pipeline);
-  return options.emitFolder ? tool.emit(*options.emitFolder) : tool.run(*role);
+  Status status = Error{};
+  withModule(std::move(*source), [&](ModuleOp module) {
+    Tool tool(module, options, pipeline);
+    status =
+        options.emitFolder ? tool.emit(*options.emitFolder) : tool.run(*role);
+  });
+  return status;
 }

@@ -12,10 +12,7 @@ using namespace mlir::mw;
 
 namespace {
 
-template <typename Model, typename Op>
-using EdgeModel = ShardedControlFlowOpInterface::ExternalModel<Model, Op>;
-
-struct BarrierModel : EdgeModel<BarrierModel, BarrierOp> {
+struct BarrierModel : ControlFlowModel<BarrierModel, BarrierOp> {
   SmallVector<DataFlowEdge> getDataFlowEdges(Operation *op) const {
     return llvm::map_to_vector(op->getResults(), [&](OpResult result) {
       return DataFlowEdge{{&op->getOpOperand(result.getResultNumber())},
@@ -24,18 +21,9 @@ struct BarrierModel : EdgeModel<BarrierModel, BarrierOp> {
   }
 };
 
-struct RecomputeModel : EdgeModel<RecomputeModel, RecomputeOp> {
-  SmallVector<DataFlowEdge> getDataFlowEdges(Operation *op) const {
-    Operation *yield = op->getRegion(0).front().getTerminator();
-    return llvm::map_to_vector(op->getResults(), [&](OpResult result) {
-      return DataFlowEdge{{&yield->getOpOperand(result.getResultNumber())},
-                          {result}};
-    });
-  }
-};
-
 /// A cotangent is sharded like its primal, so the two share an edge.
-struct CustomGradientModel : EdgeModel<CustomGradientModel, CustomGradientOp> {
+struct CustomGradientModel
+    : ControlFlowModel<CustomGradientModel, CustomGradientOp> {
   SmallVector<DataFlowEdge> getDataFlowEdges(Operation *op) const {
     auto custom = cast<CustomGradientOp>(op);
     Block &forward = custom.getForward().front();
@@ -60,6 +48,6 @@ void mw::registerGradientOpRules(DialectRegistry &registry) {
     ElementwiseModel::attachTo<StopGradientOp>(context);
     BarrierOp::attachInterface<BarrierModel>(*context);
     CustomGradientOp::attachInterface<CustomGradientModel>(*context);
-    RecomputeOp::attachInterface<RecomputeModel>(*context);
+    RecomputeOp::attachInterface<YieldModel<RecomputeOp>>(*context);
   });
 }

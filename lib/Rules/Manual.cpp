@@ -14,17 +14,6 @@ using namespace mlir;
 using namespace mlir::mw;
 
 namespace {
-struct RegionModel
-    : ShardedControlFlowOpInterface::ExternalModel<RegionModel, ManualOp> {
-  SmallVector<DataFlowEdge> getDataFlowEdges(Operation *op) const {
-    Operation *exit = cast<ManualOp>(op).getTerminator();
-    return llvm::map_to_vector(op->getResults(), [&](OpResult result) {
-      return DataFlowEdge{{&exit->getOpOperand(result.getResultNumber())},
-                          {result}};
-    });
-  }
-};
-
 /// The factors are the dimensions of a block. Outside the region, the manual
 /// axes come ahead of theirs.
 template <typename OpT>
@@ -80,7 +69,7 @@ struct CollectiveModel : SharedRuleModel<CollectiveModel> {
 
 void mw::registerManualRules(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, MWDialect *) {
-    ManualOp::attachInterface<RegionModel>(*context);
+    ManualOp::attachInterface<YieldModel<ManualOp>>(*context);
     ToLocalOp::attachInterface<BoundaryModel<ToLocalOp>>(*context);
     ToGlobalOp::attachInterface<BoundaryModel<ToGlobalOp>>(*context);
     CollectiveModel::attachTo<AllGatherOp, AllReduceOp, AllToAllOp, BroadcastOp,

@@ -72,6 +72,27 @@ struct WholeModel : SharedRuleModel<WholeModel> {
   }
 };
 
+template <typename Model, typename Op>
+using ControlFlowModel =
+    ShardedControlFlowOpInterface::ExternalModel<Model, Op>;
+
+/// For ops whose results are whatever one of their regions yields.
+template <typename Op>
+struct YieldModel : ControlFlowModel<YieldModel<Op>, Op> {
+  SmallVector<DataFlowEdge> getDataFlowEdges(Operation *op) const {
+    SmallVector<DataFlowEdge> edges;
+    for (Value result : op->getResults())
+      edges.push_back({{}, {result}});
+    for (Region &region : op->getRegions())
+      for (Block &block : region)
+        if (block.hasNoSuccessors())
+          for (auto [edge, yielded] :
+               llvm::zip_equal(edges, block.back().getOpOperands()))
+            edge.sources.push_back(&yielded);
+    return edges;
+  }
+};
+
 /// Whether `op` divides integers, and so may trap on what padding holds.
 bool isIntegerDivision(Operation *op);
 

@@ -13,10 +13,6 @@ using namespace mlir::mw;
 
 namespace {
 
-template <typename Model, typename Op>
-using ControlFlowModel =
-    ShardedControlFlowOpInterface::ExternalModel<Model, Op>;
-
 struct ForModel : ControlFlowModel<ForModel, scf::ForOp> {
   SmallVector<DataFlowEdge> getDataFlowEdges(Operation *op) const {
     auto loop = cast<scf::ForOp>(op);
@@ -46,32 +42,16 @@ struct WhileModel : ControlFlowModel<WhileModel, scf::WhileOp> {
   }
 };
 
-/// For ops whose results are whatever one of their regions yields.
-template <typename Op>
-struct BranchModel : ControlFlowModel<BranchModel<Op>, Op> {
-  SmallVector<DataFlowEdge> getDataFlowEdges(Operation *op) const {
-    SmallVector<DataFlowEdge> edges;
-    for (Value result : op->getResults())
-      edges.push_back({{}, {result}});
-    for (Region &region : op->getRegions())
-      for (scf::YieldOp yield : region.getOps<scf::YieldOp>())
-        for (auto [edge, yielded] :
-             llvm::zip_equal(edges, yield->getOpOperands()))
-          edge.sources.push_back(&yielded);
-    return edges;
-  }
-};
-
 } // namespace
 
 void mw::registerSCFRules(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, scf::SCFDialect *) {
     scf::ForOp::attachInterface<ForModel>(*context);
     scf::WhileOp::attachInterface<WhileModel>(*context);
-    scf::IfOp::attachInterface<BranchModel<scf::IfOp>>(*context);
-    scf::IndexSwitchOp::attachInterface<BranchModel<scf::IndexSwitchOp>>(
+    scf::IfOp::attachInterface<YieldModel<scf::IfOp>>(*context);
+    scf::IndexSwitchOp::attachInterface<YieldModel<scf::IndexSwitchOp>>(
         *context);
-    scf::ExecuteRegionOp::attachInterface<BranchModel<scf::ExecuteRegionOp>>(
+    scf::ExecuteRegionOp::attachInterface<YieldModel<scf::ExecuteRegionOp>>(
         *context);
   });
 }

@@ -55,6 +55,13 @@ struct Call {
   const Communicator *comm = nullptr;
   const char *site = nullptr;
 
+  const std::byte *getSource(size_t offset) const {
+    return static_cast<const std::byte *>(send) + offset;
+  }
+  std::byte *getTarget(size_t offset) const {
+    return static_cast<std::byte *>(recv) + offset;
+  }
+
   bool isPointToPoint() const {
     return kind == CallKind::Send || kind == CallKind::Recv;
   }

@@ -11,10 +11,7 @@
 #include "Jit/Compile.h"
 #include "Jit/Update.h"
 #include "meshwright/Dialect/Annotations.h"
-#include "meshwright/Driver/Registration.h"
-#include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
-#include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/WithColor.h"
 
 using namespace mlir;
@@ -95,17 +92,11 @@ FailureOr<ProgramShardings> mw::readShardings(StringRef path,
         << "\n";
     return failure();
   }
-  auto sources = std::make_shared<llvm::SourceMgr>();
-  sources->AddNewSourceBuffer(std::move(*text), SMLoc());
   // `shard` applies these options, and fails unless they exist.
   registerPassManagerCLOptions();
-  DialectRegistry registry;
-  registerWithUpstream(registry);
-  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
-  context.printOpOnDiagnostic(false);
-  SourceMgrDiagnosticHandler handler(*sources, &context);
-  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
-  if (!module)
-    return failure();
-  return describe(*module, *options, source);
+  FailureOr<ProgramShardings> program;
+  withModule(std::move(*text), [&](ModuleOp module) {
+    program = describe(module, *options, source);
+  });
+  return program;
 }

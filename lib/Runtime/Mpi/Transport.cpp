@@ -29,14 +29,6 @@ static MPI_Comm getComm(const Call &call) {
   return static_cast<MPI_Comm>(call.comm->native);
 }
 
-static const std::byte *getSource(const Call &call, size_t offset) {
-  return static_cast<const std::byte *>(call.send) + offset;
-}
-
-static std::byte *getTarget(const Call &call, size_t offset) {
-  return static_cast<std::byte *>(call.recv) + offset;
-}
-
 MpiTransport::MpiTransport(const MpiApi &mpi) : mpi(mpi), maxCount(1 << 30) {
   if (const char *limit = std::getenv("MESHWRIGHT_MPI_MAX_COUNT"))
     maxCount =
@@ -109,17 +101,17 @@ Status MpiTransport::allReduce(const Call &call) const {
   size_t width = getByteWidth(call.getElementType());
   return forEachPiece(
       "MPI_Allreduce", call.count, 1, [&](size_t first, int count) {
-        const void *source = getSource(call, first * width);
+        const void *source = call.getSource(first * width);
         return mpi.MPI_Allreduce(call.send == call.recv ? MPI_IN_PLACE : source,
-                                 getTarget(call, first * width), count, type,
-                                 op, getComm(call));
+                                 call.getTarget(first * width), count, type, op,
+                                 getComm(call));
       });
 }
 
 Status MpiTransport::reduceScatter(const Call &call) const {
   auto [type, op] = selectReduction(call);
   int own = call.comm->rank, size = call.comm->size;
-  bool isInPlace = call.recv == getSource(call, own * call.getBlockBytes());
+  bool isInPlace = call.recv == call.getSource(own * call.getBlockBytes());
   // MPI's collective has no strides, and in place it overwrites other blocks.
   // Every rank must take the same way, so one that is in place uses a copy.
   if (call.count * size <= maxCount) {
@@ -127,7 +119,7 @@ Status MpiTransport::reduceScatter(const Call &call) const {
     int code = mpi.MPI_Reduce_scatter_block(
         call.send, isInPlace ? scratch.data() : call.recv,
         static_cast<int>(call.count), type, op, getComm(call));
-    std::ranges::copy(scratch, getTarget(call, 0));
+    std::ranges::copy(scratch, call.getTarget(0));
     return check("MPI_Reduce_scatter_block", code);
   }
 
@@ -137,10 +129,10 @@ Status MpiTransport::reduceScatter(const Call &call) const {
     status =
         forEachPiece("MPI_Reduce", call.count, 1, [&](size_t first, int count) {
           const void *source =
-              getSource(call, (root * call.count + first) * width);
+              call.getSource((root * call.count + first) * width);
           return mpi.MPI_Reduce(
               isInPlace && root == own ? MPI_IN_PLACE : source,
-              root == own ? getTarget(call, first * width) : nullptr, count,
+              root == own ? call.getTarget(first * width) : nullptr, count,
               type, op, root, getComm(call));
         });
   return status;
@@ -151,7 +143,7 @@ Status MpiTransport::exchangeBlocks(const Call &call) const {
   bool gathers = call.kind == CallKind::AllGather;
   size_t block = call.getBlockBytes();
   bool isInPlace =
-      gathers && call.send == getTarget(call, call.comm->rank * block);
+      gathers && call.send == call.getTarget(call.comm->rank * block);
   auto exchange = [&](size_t offset, int length) {
     // A piece of each block is one element of a type as long as a block.
     MPI_Datatype type = mpi.uint8;
@@ -166,9 +158,9 @@ Status MpiTransport::exchangeBlocks(const Call &call) const {
       mpi.MPI_Type_free(&dense);
       count = 1;
     }
-    const void *source = getSource(call, offset);
+    const void *source = call.getSource(offset);
     int code = (gathers ? mpi.MPI_Allgather : mpi.MPI_Alltoall)(
-        isInPlace ? MPI_IN_PLACE : source, count, type, getTarget(call, offset),
+        isInPlace ? MPI_IN_PLACE : source, count, type, call.getTarget(offset),
         count, type, getComm(call));
     if (isStrided)
       mpi.MPI_Type_free(&type);
@@ -183,7 +175,7 @@ Status MpiTransport::broadcast(const Call &call) const {
     std::memcpy(call.recv, call.send, call.getBlockBytes());
   return forEachPiece(
       "MPI_Bcast", call.getBlockBytes(), 1, [&](size_t offset, int length) {
-        return mpi.MPI_Bcast(getTarget(call, offset), length, mpi.uint8,
+        return mpi.MPI_Bcast(call.getTarget(offset), length, mpi.uint8,
                              call.peer, getComm(call));
       });
 }
@@ -229,8 +221,8 @@ Status MpiTransport::exchangeMessages(const Step &calls) const {
     // `verifyGroup` allows one buffer at both ends only for a message to self,
     // which MPI then copies onto itself.
     auto *data = call.kind == CallKind::Recv
-                     ? getTarget(call, 0)
-                     : const_cast<std::byte *>(getSource(call, 0));
+                     ? call.getTarget(0)
+                     : const_cast<std::byte *>(call.getSource(0));
     if (Status status = forEachPiece("MPI_Isend", call.getBlockBytes(), 1,
                                      [&](size_t offset, int length) {
                                        return start(call, data + offset, length,

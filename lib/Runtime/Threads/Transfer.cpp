@@ -15,19 +15,10 @@ using namespace meshwright::runtime;
 
 using Calls = std::span<const Call *const>;
 
-static const std::byte *getSource(const Call &call, size_t block) {
-  return static_cast<const std::byte *>(call.send) +
-         block * call.getBlockBytes();
-}
-
-static std::byte *getTarget(const Call &call, size_t block) {
-  return static_cast<std::byte *>(call.recv) + block * call.getBlockBytes();
-}
-
 static void copyBlock(const Call &from, size_t fromBlock, const Call &to,
                       size_t toBlock) {
-  const std::byte *source = getSource(from, fromBlock);
-  std::byte *target = getTarget(to, toBlock);
+  const std::byte *source = from.getSource(fromBlock * from.getBlockBytes());
+  std::byte *target = to.getTarget(toBlock * to.getBlockBytes());
   if (from.count != 0 && source != target)
     std::memcpy(target, source, from.getBlockBytes());
 }
@@ -43,13 +34,13 @@ static void reduceBlock(Calls calls, size_t block, Calls receivers) {
   size_t total = first.getBlockBytes();
   for (size_t offset = 0; offset < total; offset += sizeof(piece)) {
     size_t size = std::min(sizeof(piece), total - offset);
-    std::memcpy(piece, getSource(first, block) + offset, size);
+    std::memcpy(piece, first.getSource(block * total + offset), size);
     for (const Call *call : calls.subspan(1))
       combineElements(type, first.getCombiner(), piece,
-                      getSource(*call, block) + offset,
+                      call->getSource(block * total + offset),
                       size / getByteWidth(type));
     for (const Call *receiver : receivers)
-      std::memcpy(getTarget(*receiver, 0) + offset, piece, size);
+      std::memcpy(receiver->getTarget(offset), piece, size);
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "Transforms/Common/Causes.h"
 #include "Dialect/Imported.h"
+#include "Transforms/Common/Signature.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Dialect/ShardingInterfaces.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -33,13 +34,8 @@ static Location getSubjectLoc(Value value) {
   Value source = value;
   while (source.getDefiningOp() && passesElementsOn(source.getDefiningOp()))
     source = source.getDefiningOp()->getOperand(0);
-  if (auto argument = dyn_cast<BlockArgument>(source))
-    if (auto function =
-            dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp()))
-      if (argument.getOwner()->isEntryBlock() &&
-          function.getArgAttr(argument.getArgNumber(),
-                              MWDialect::paramAttrName))
-        return argument.getLoc();
+  if (isParameter(source))
+    return source.getLoc();
   while (isa_and_nonnull<CommActionOp, ReshardOp>(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
   return value.getLoc();

@@ -110,5 +110,5 @@ Indexed EinsumBuilder::copy(const Indexed &source, const Loops &loops,
 }
 
 Value EinsumBuilder::convert(Value value, Type type) {
-  return buildFloatCast(builder, builder.getLoc(), value, type);
+  return buildElementCast(builder, builder.getLoc(), value, type);
 }

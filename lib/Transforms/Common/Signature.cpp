@@ -81,3 +81,13 @@ void mw::alignChunkShardings(FunctionOpInterface function, MeshOp mesh) {
       alignShardings(results, mesh))
     function.setAllResultAttrs(results.attrs);
 }
+
+bool mw::isParameter(Value value) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  if (!argument || !argument.getOwner()->isEntryBlock())
+    return false;
+  auto function =
+      dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
+  return function &&
+         function.getArgAttr(argument.getArgNumber(), MWDialect::paramAttrName);
+}

@@ -43,6 +43,9 @@ SmallVector<Operation *> getReturns(FunctionOpInterface function);
 /// What `splitChunks` appends to the name of an argument, as in `qkv[1]`.
 std::string getChunkSuffix(size_t index);
 
+/// Whether `value` is a function's argument that is marked `mw.param`.
+bool isParameter(Value value);
+
 } // namespace mlir::mw
 
 #endif // MESHWRIGHT_LIB_TRANSFORMS_COMMON_SIGNATURE_H

@@ -14,6 +14,7 @@
 #include "Gradients/Cotangents.h"
 #include "Transforms/Common/Causes.h"
 #include "Transforms/Common/Rewrites.h"
+#include "Transforms/Common/Signature.h"
 #include "Transforms/Common/Sweep.h"
 #include "Transforms/Grad/Normalize.h"
 #include "meshwright/Dialect/Annotations.h"
@@ -33,11 +34,8 @@ using namespace mlir;
 using namespace mlir::mw;
 
 static SmallVector<Value> getParameters(FunctionOpInterface function) {
-  SmallVector<Value> parameters;
-  for (BlockArgument argument : function.getArguments())
-    if (function.getArgAttr(argument.getArgNumber(), MWDialect::paramAttrName))
-      parameters.push_back(argument);
-  return parameters;
+  return llvm::filter_to_vector(ValueRange(function.getArguments()),
+                                isParameter);
 }
 
 static bool isFloats(Type type) {

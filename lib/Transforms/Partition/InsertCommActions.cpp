@@ -10,6 +10,7 @@
 #include "Transforms/Common/FactorAxes.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Common/ManualRegions.h"
+#include "Transforms/Common/Signature.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Transforms/Partition.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -37,7 +38,6 @@ public:
 private:
   void findActiveValues();
   bool losesNoAxes(Operation *op) const;
-  bool isParameterOrView(Value value);
   Value getHooked(Value value, AxisSpan axes);
   void insertManualActions(ManualOp region);
 
@@ -123,7 +123,7 @@ bool ActionInserter::losesNoAxes(Operation *op) const {
   return allAlike;
 }
 
-bool ActionInserter::isParameterOrView(Value value) {
+static bool isParameterOrView(Value value) {
   while (Operation *op = value.getDefiningOp()) {
     if (OpOperand *source = getRearrangedOperand(value))
       value = source->get();
@@ -133,9 +133,7 @@ bool ActionInserter::isParameterOrView(Value value) {
     else
       return false;
   }
-  auto argument = cast<BlockArgument>(value);
-  return argument.getOwner() == &function.front() &&
-         function.getArgAttr(argument.getArgNumber(), MWDialect::paramAttrName);
+  return isParameter(value);
 }
 
 /// `value` below a hook over `axes`. The hook goes above rearrangements, so

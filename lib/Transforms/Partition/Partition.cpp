@@ -15,6 +15,7 @@
 #include "Transforms/Common/FactorAxes.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Common/ManualRegions.h"
+#include "Transforms/Common/Signature.h"
 #include "Transforms/Partition/Reshards.h"
 #include "Transforms/Partition/Windows.h"
 #include "meshwright/Dialect/Annotations.h"
@@ -161,21 +162,16 @@ Type Partitioner::localizeBoundary(Type type, DictionaryAttr &attrs) {
 }
 
 void Partitioner::localizeSignature() {
-  SmallVector<Type> inputs(function.getArgumentTypes()),
-      results(function.getResultTypes());
-  SmallVector<DictionaryAttr> inputAttrs, resultAttrs;
-  function.getAllArgAttrs(inputAttrs);
-  function.getAllResultAttrs(resultAttrs);
+  Boundary inputs = Boundary::getArguments(function);
+  Boundary results = Boundary::getResults(function);
   for (auto [type, attrs, argument] :
-       llvm::zip_equal(inputs, inputAttrs, function.getArguments())) {
+       llvm::zip_equal(inputs.types, inputs.attrs, function.getArguments())) {
     type = localizeBoundary(type, attrs);
     argument.setType(type);
   }
-  for (auto [type, attrs] : llvm::zip_equal(results, resultAttrs))
+  for (auto [type, attrs] : llvm::zip_equal(results.types, results.attrs))
     type = localizeBoundary(type, attrs);
-  function.setType(function.cloneTypeWith(inputs, results));
-  function.setAllArgAttrs(inputAttrs);
-  function.setAllResultAttrs(resultAttrs);
+  setSignature(function, inputs, results);
   function->setAttr(MWDialect::partitionedAttrName, mesh.getSymbolRef());
 }
 

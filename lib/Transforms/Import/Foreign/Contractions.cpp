@@ -28,17 +28,6 @@ struct Operand {
 };
 } // namespace
 
-static Value buildConverted(OpBuilder &builder, Location loc, Value tensor,
-                            Type type) {
-  if (getElementTypeOrSelf(tensor) == type)
-    return tensor;
-  return buildMap(builder, loc, type, tensor,
-                  [&](OpBuilder &body, ValueRange element) {
-                    return convertScalarToDtype(body, loc, element[0], type,
-                                                /*isUnsignedCast=*/false);
-                  });
-}
-
 /// The result has the batch dimensions, then the free ones of each side.
 static Value buildDot(OpBuilder &builder, Location loc, const Operand &lhs,
                       const Operand &rhs, Type type) {
@@ -114,7 +103,7 @@ LogicalResult Importer::importDotGeneral(Operation *op) {
   }
   Value product = buildDot(rewriter, op->getLoc(), lhs, rhs, type);
   rewriter.replaceOp(
-      op, buildConverted(rewriter, op->getLoc(), product, resultType));
+      op, buildElementCast(rewriter, op->getLoc(), product, resultType));
   return success();
 }
 
@@ -170,7 +159,7 @@ LogicalResult Importer::importAttention(Operation *op) {
   Value mixed = buildDot(rewriter, loc, {weights, batch, {rank - 1}},
                          {op->getOperand(2), batch, {rank - 2}}, type);
   rewriter.replaceOp(op,
-                     buildConverted(rewriter, loc, mixed,
-                                    getElementTypeOrSelf(op->getResult(0))));
+                     buildElementCast(rewriter, loc, mixed,
+                                      getElementTypeOrSelf(op->getResult(0))));
   return success();
 }

@@ -15,6 +15,7 @@
 #include "Builders/Tensors.h"
 #include "Transforms/Common/CustomGradient.h"
 #include "Transforms/Common/ManualRegions.h"
+#include "Transforms/Common/Signature.h"
 #include "Transforms/Import/SequenceParallel/Attention.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -39,12 +40,9 @@ static bool mayHaveGradient(SmallVector<Value> worklist) {
     }
     auto argument = cast<BlockArgument>(value);
     Operation *owner = argument.getOwner()->getParentOp();
-    auto function = dyn_cast<FunctionOpInterface>(owner);
-    if (!function)
+    if (!isa<FunctionOpInterface>(owner))
       llvm::append_range(worklist, owner->getResults());
-    else if (!argument.getOwner()->isEntryBlock() ||
-             function.getArgAttr(argument.getArgNumber(),
-                                 MWDialect::paramAttrName))
+    else if (!argument.getOwner()->isEntryBlock() || isParameter(argument))
       return true;
   }
   return false;
