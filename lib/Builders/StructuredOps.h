@@ -57,6 +57,10 @@ linalg::GenericOp buildEmptyGeneric(OpBuilder &builder, Location loc,
                                     ArrayRef<AffineMap> maps,
                                     ArrayRef<utils::IteratorType> loops);
 
+/// Replaces `op` with a `linalg.generic` that reads the source element by
+/// element.
+void lowerGather(RewriterBase &rewriter, tensor::GatherOp op);
+
 } // namespace mlir::mw
 
 #endif // MESHWRIGHT_LIB_BUILDERS_STRUCTUREDOPS_H

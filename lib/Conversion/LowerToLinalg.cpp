@@ -6,7 +6,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Builders/Accumulators.h"
-#include "Builders/Lookups.h"
 #include "Builders/Padding.h"
 #include "Builders/Scalars.h"
 #include "Builders/StructuredOps.h"

@@ -13,7 +13,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Report/Json.h"
-#include "Report/Timeline.h"
+#include "Report/Report.h"
 
 #include <set>
 

@@ -72,6 +72,17 @@ void printTable(const Report &report, raw_ostream &os);
 void printJson(const Report &report, raw_ostream &os);
 void printPage(const Report &report, raw_ostream &os);
 
+struct Span {
+  const Activity *activity;
+  /// All the runs of an activity in a loop make one span.
+  double start, end;
+  /// The most that is live from the previous span to the end of this one.
+  double liveBytes;
+};
+
+/// One span for each activity of the report's step, in the same order.
+std::vector<Span> layOutTimeline(const Report &report);
+
 } // namespace mlir::mw::report
 
 #endif // MESHWRIGHT_LIB_REPORT_REPORT_H

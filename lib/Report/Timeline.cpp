@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Report/Timeline.h"
+#include "Report/Report.h"
 #include "meshwright/Dialect/AsyncOps.h"
 
 using namespace mlir;

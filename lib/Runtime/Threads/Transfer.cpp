@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Runtime/Threads/Transfer.h"
+#include "Runtime/Threads/World.h"
 #include "TensorIO/Elements.h"
 
 #include <algorithm>

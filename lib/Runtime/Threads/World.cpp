@@ -7,7 +7,6 @@
 
 #include "Runtime/Threads/World.h"
 #include "Runtime/Activities.h"
-#include "Runtime/Threads/Transfer.h"
 
 #include <algorithm>
 #include <set>

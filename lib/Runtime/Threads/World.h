@@ -120,6 +120,10 @@ private:
   std::condition_variable wakeLauncher;
 };
 
+/// Moves the data of one collective, given every rank's call in rank order, or
+/// of one message, given its send and then its receive. The calls must agree.
+void transfer(std::span<const Call *const> calls);
+
 } // namespace meshwright::runtime
 
 #endif // MESHWRIGHT_LIB_RUNTIME_THREADS_WORLD_H

@@ -3,7 +3,6 @@ add_meshwright_library(MeshwrightPartition USES_MLIR
   InsertReshards.cpp
   Partition.cpp
   Pipeline.cpp
-  Reshards.cpp
   Windows.cpp
   VerifySpmd/Arithmetic.cpp
   VerifySpmd/AxisSets.cpp

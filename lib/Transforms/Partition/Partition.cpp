@@ -16,9 +16,9 @@
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Common/ManualRegions.h"
 #include "Transforms/Common/Signature.h"
-#include "Transforms/Partition/Reshards.h"
 #include "Transforms/Partition/Windows.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Sharding/Reshard.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -33,6 +33,7 @@ namespace mlir::mw {
 
 using namespace mlir;
 using namespace mlir::mw;
+using meshwright::CollectiveKind;
 
 namespace {
 
@@ -188,6 +189,45 @@ void Partitioner::removeAnnotations() {
     rewriter.replaceOp(op, op->getOperands());
 }
 
+/// Applies `step` to `input`, which is part of a tensor of `globalType`.
+static Value buildStep(OpBuilder &builder, Location loc, MeshOp mesh,
+                       Value input, RankedTensorType globalType,
+                       const meshwright::ReshardStep &step) {
+  Type type = getLocalType(globalType, step.target);
+  auto finish = [&](auto op) -> Value {
+    op.setTransitionAttr(TransitionAttr::get(
+        builder.getContext(), globalType.getShape(),
+        mesh.getShardingAttr(step.source), mesh.getShardingAttr(step.target)));
+    return op;
+  };
+  switch (step.kind) {
+  case CollectiveKind::AllReduce:
+    return finish(AllReduceOp::create(builder, loc, input, mesh, step.axes,
+                                      step.source.combiner));
+  case CollectiveKind::AllGather:
+    return finish(
+        AllGatherOp::create(builder, loc, type, input, mesh, step.concatAxes));
+  case CollectiveKind::ReduceScatter:
+    return finish(ReduceScatterOp::create(
+        builder, loc, type, input, mesh, step.splitAxes, step.source.combiner));
+  case CollectiveKind::AllToAll:
+    return finish(AllToAllOp::create(builder, loc, type, input, mesh,
+                                     step.concatAxes, step.splitAxes));
+  case CollectiveKind::Permute:
+    return finish(PermuteOp::create(builder, loc, input, mesh, step.axes,
+                                    step.targetAxes));
+  case CollectiveKind::LocalSlice:
+    return finish(
+        LocalSliceOp::create(builder, loc, type, input, mesh, step.splitAxes));
+  case CollectiveKind::MakePending:
+    return finish(MakePendingOp::create(builder, loc, input, mesh, step.axes,
+                                        step.target.combiner));
+  case CollectiveKind::Broadcast:
+    break;
+  }
+  llvm_unreachable("no layout is held by one device alone");
+}
+
 LogicalResult Partitioner::run() {
   bool allAgree = true;
   forEachSite(
@@ -214,8 +254,10 @@ LogicalResult Partitioner::run() {
 
   for (auto [op, globalType, steps] : reshards) {
     rewriter.setInsertionPoint(op);
-    rewriter.replaceOp(op, buildReshard(rewriter, op.getLoc(), mesh,
-                                        op.getInput(), globalType, *steps));
+    Value shard = op.getInput();
+    for (const meshwright::ReshardStep &step : *steps)
+      shard = buildStep(rewriter, op.getLoc(), mesh, shard, globalType, step);
+    rewriter.replaceOp(op, shard);
   }
   for (auto &[op, partition, fetches] : splitOps) {
     rewriter.setInsertionPoint(op);

@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Builders/Lookups.h"
+#include "Builders/StructuredOps.h"
 #include "Builders/Tensors.h"
 #include "Transforms/Import/Prepare/Prepare.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
