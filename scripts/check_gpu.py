@@ -185,7 +185,8 @@ def main() -> int:
     packing.add_argument(
         "--corpus",
         type=Path,
-        help="more cases: folders with forward.mlir, inputs.safetensors and expected.safetensors",
+        help="more cases: folders with forward.mlir, inputs.safetensors and expected.safetensors, "
+        "as in build/test/corpus; this needs the safetensors package, which is packed along",
     )
     checking = parser.add_argument_group("checking")
     checking.add_argument("--only", default="", metavar="REGEX", help="the cases to run")

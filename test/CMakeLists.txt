@@ -5,6 +5,12 @@ find_program(MESHWRIGHT_LIT NAMES lit llvm-lit
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 configure_file(Unit/lit.site.cfg.py.in Unit/lit.site.cfg.py @ONLY)
 
+set(corpus_archive ${CMAKE_CURRENT_SOURCE_DIR}/Corpus/Inputs/corpus.tar.xz)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${corpus_archive})
+file(REMOVE_RECURSE ${CMAKE_CURRENT_BINARY_DIR}/corpus)
+file(ARCHIVE_EXTRACT INPUT ${corpus_archive}
+  DESTINATION ${CMAKE_CURRENT_BINARY_DIR}/corpus)
+
 add_meshwright_executable(check-broadcasts USES_MLIR
   Conformance/check-broadcasts.cpp LINK MeshwrightDriver)
 add_meshwright_executable(check-checkpoint-paths

@@ -32,6 +32,7 @@ config.substitutions.append(("%python", config.python))
 config.substitutions.append(("%root", config.project_source_dir))
 config.substitutions.append(("%version", config.version))
 config.substitutions.append(("%bin", f"{config.project_binary_dir}/bin"))
+config.substitutions.append(("%corpus", f"{config.test_exec_root}/corpus"))
 config.substitutions.append(("%plugin", f"{config.project_binary_dir}/lib/libMeshwrightPlugin.so"))
 # Only programs that are built with the sanitizers too can use the libraries.
 if config.sanitizers:

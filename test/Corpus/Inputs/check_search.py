@@ -10,7 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from check_corpus import mismatch, read_f32
+from check_corpus import mismatch
+from safetensors.numpy import load_file
 
 from unannotate import keep_data_shardings
 
@@ -56,8 +57,8 @@ def find_fault(case, scratch):
         return None
     flags = ["--grad", f"--memory-limit={limit}", "--inputs", inputs, "--output", output]
     subprocess.run(["mw-run", chosen, *flags], check=True)
-    expected = read_f32(case / "expected.safetensors")
-    return mismatch(read_f32(output), expected, list(expected))
+    expected = load_file(case / "expected.safetensors")
+    return mismatch(load_file(output), expected, list(expected))
 
 
 def main():

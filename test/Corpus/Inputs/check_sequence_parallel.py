@@ -9,7 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from check_corpus import mismatch, read_f32
+from check_corpus import mismatch
+from safetensors.numpy import load_file
 
 # Only the tensors that have a dimension of heads have rank 4.
 CONSTRAINT = re.compile(r"mw\.sharding_constraint (%\w+) <.*> : (tensor<(?:\d+x){4}f32>)")
@@ -20,8 +21,8 @@ def run(text, case, scratch, *flags):
     output, traffic = scratch / "output", scratch / "traffic"
     files = ["--inputs", case / "inputs.safetensors", "--output", output, "--traffic", traffic]
     subprocess.run(["mw-run", "-", "--grad", *files, *flags], input=text, text=True, check=True)
-    expected = read_f32(case / "expected.safetensors")
-    fault = mismatch(read_f32(output), expected, list(expected))
+    expected = load_file(case / "expected.safetensors")
+    fault = mismatch(load_file(output), expected, list(expected))
     assert fault is None, fault
     return json.loads(traffic.read_text())["bytes_sent"]
 
