@@ -32,6 +32,14 @@ find_package(Threads REQUIRED)
 
 require_package(OpenBLAS OpenBLAS libopenblas-dev CONFIG)
 
+# xxHash is compiled in from its header, and has no package for CMake.
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+if(NOT XXHASH_INCLUDE_DIR)
+  message(FATAL_ERROR "Meshwright needs xxHash 0.8 or later. On Debian 12, as root:\n"
+    "  apt-get install libxxhash-dev\n"
+    "Elsewhere, set XXHASH_INCLUDE_DIR to the folder of its xxhash.h.")
+endif()
+
 # CUDA 12 and NCCL 2.18, or later ones, are optional. The runtime loads them on
 # demand, so it needs only their headers.
 option(MESHWRIGHT_WITH_CUDA "Build the CUDA back end if CUDA and NCCL are found" ON)

@@ -6,13 +6,15 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Checkpoint/Checkpoint.h"
+#include "Checkpoint/Checksums.h"
 #include "Checkpoint/Coverage.h"
-#include "Checkpoint/Files.h"
+#include "Checkpoint/HuggingFace.h"
 #include "Checkpoint/Metadata.h"
 #include "Checkpoint/OtherFiles.h"
 #include "Checkpoint/Read.h"
 #include "Checkpoint/Scan.h"
 #include "Checkpoint/SliceText.h"
+#include "Checkpoint/Stages.h"
 
 #include <algorithm>
 #include <unistd.h>
@@ -64,9 +66,15 @@ static Status addShard(Checkpoint &checkpoint, StoredTensor part) {
   return ok();
 }
 
-static Status readShard(Checkpoint &checkpoint, const std::string &path,
+static Status readShard(Checkpoint &checkpoint, const std::string &relativePath,
                         const ShardName &name) {
+  std::string path = fs::path(checkpoint.path) / relativePath;
   StoredShard shard{path, name.ranks, {}, 0, {}};
+  if (auto found = checkpoint.checksums.find(relativePath);
+      found != checkpoint.checksums.end())
+    shard.checksums = found->second;
+  else if (!checkpoint.checksums.empty())
+    return getForeignFileError(path);
   Result<SafetensorsHeader> header = readHeader(path, shard.identity);
   if (!header)
     return header.getError();
@@ -113,7 +121,7 @@ static Status addFile(Checkpoint &checkpoint, const std::string &path) {
                  "_NAME.safetensors"};
   if (Result<std::string> valid = getShardPath(*name); !valid)
     return Error{fullPath + ": " + valid.getError().message};
-  if (Status status = readShard(checkpoint, fullPath, *name); !status)
+  if (Status status = readShard(checkpoint, path, *name); !status)
     return inTensor(name->tensor, status.getError());
   return ok();
 }
@@ -156,10 +164,17 @@ Status checkpoint::scanFiles(Checkpoint &checkpoint,
           {(fs::path(checkpoint.path) / getName(name.object) / *path).string() +
            " is missing, and there are no shards in its place"});
   }
-  return finishTensors(checkpoint);
+  if (Status status = finishTensors(checkpoint); !status)
+    return status;
+  // The shards that are left may cover their tensor without one that was saved.
+  for (const auto &[path, checksums] : checkpoint.checksums)
+    if (classifyFile(path) == FileKind::Shard &&
+        !std::ranges::binary_search(*files, path))
+      return Error{(fs::path(checkpoint.path) / path).string() + " is missing"};
+  return ok();
 }
 
-Result<Checkpoint> Checkpoint::open(const std::string &path) {
+Result<Checkpoint> Checkpoint::open(const std::string &path, bool salvage) {
   std::error_code error;
   if (!fs::is_directory(path, error))
     return Error{path + ": " +
@@ -171,7 +186,8 @@ Result<Checkpoint> Checkpoint::open(const std::string &path) {
 
   Checkpoint checkpoint;
   checkpoint.path = path;
-  Result<std::vector<ShardName>> listed = readMetadata(checkpoint);
+  Result<std::vector<ShardName>> listed =
+      readMetadata(checkpoint, /*withChecksums=*/!salvage);
   if (!listed)
     return listed.getError();
   checkpoint.listsTensors = !listed->empty();
@@ -179,6 +195,9 @@ Result<Checkpoint> Checkpoint::open(const std::string &path) {
     return status.getError();
   if (checkpoint.tensors.empty())
     return Error{path + ": the checkpoint has no tensors"};
+  if (!salvage)
+    if (Status status = checkNoStageIsMissing(checkpoint); !status)
+      return status.getError();
   return checkpoint;
 }
 
@@ -204,6 +223,16 @@ Result<Checkpoint> Checkpoint::openFiles(std::span<const std::string> paths) {
   if (Status status = finishTensors(checkpoint); !status)
     return status.getError();
   return checkpoint;
+}
+
+Result<Checkpoint> Checkpoint::openAny(const std::string &path, bool salvage) {
+  std::error_code ignored;
+  if (!fs::is_directory(path, ignored))
+    return path.ends_with(".json") ? openIndex(path) : openFiles({&path, 1});
+  if (fs::exists(fs::path(path) / metadataFileName, ignored))
+    return open(path, salvage);
+  Result<std::string> weights = findWeights(path);
+  return weights ? openAny(*weights) : weights.getError();
 }
 
 const StoredTensor *Checkpoint::find(std::string_view name) const {

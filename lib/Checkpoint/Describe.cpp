@@ -41,7 +41,8 @@ std::string checkpoint::formatSummary(const Checkpoint &checkpoint) {
   const Parallelism &sizes = checkpoint.sizes;
   out << "format " << checkpoint.version << ", tp " << sizes.tp << ", pp "
       << sizes.pp << ", ep " << sizes.ep << ", dp " << sizes.dp << ", step "
-      << checkpoint.step << "\n";
+      << checkpoint.step << (checkpoint.saveId.empty() ? "" : ", save ")
+      << checkpoint.saveId << "\n";
 
   size_t nameWidth = 0, typeWidth = 0;
   for (const auto &[name, tensor] : checkpoint.tensors) {
@@ -109,16 +110,18 @@ std::string checkpoint::formatJson(const Checkpoint &checkpoint) {
                      {"shards", shards}};
   }
   const Parallelism &sizes = checkpoint.sizes;
-  json root = {{"path", checkpoint.path},
-               {"version", checkpoint.version},
-               {"step", checkpoint.step},
-               {"tp", sizes.tp},
-               {"pp", sizes.pp},
-               {"ep", sizes.ep},
-               {"dp", sizes.dp},
-               {"tensors", tensors},
-               {"torch_files", checkpoint.torchFiles},
-               {"other_files", checkpoint.otherFiles}};
+  json root = {
+      {"path", checkpoint.path},
+      {"version", checkpoint.version},
+      {"step", checkpoint.step},
+      {"save", checkpoint.saveId.empty() ? json() : json(checkpoint.saveId)},
+      {"tp", sizes.tp},
+      {"pp", sizes.pp},
+      {"ep", sizes.ep},
+      {"dp", sizes.dp},
+      {"tensors", tensors},
+      {"torch_files", checkpoint.torchFiles},
+      {"other_files", checkpoint.otherFiles}};
   return root.dump(-1, ' ', /*ensure_ascii=*/false,
                    json::error_handler_t::replace) +
          "\n";

@@ -38,6 +38,7 @@ public:
   ~File();
 
   int get() const { return fd; }
+  const std::string &getPath() const { return path; }
   FileIdentity getIdentity() const;
 
   /// Also sets the disk to work on the bytes, so that a later sync is short.

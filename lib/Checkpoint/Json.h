@@ -10,36 +10,16 @@
 
 #include "Checkpoint/Files.h"
 
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 namespace meshwright::checkpoint {
 
-/// Reads a file that holds a JSON object of sane size and depth.
-inline Result<nlohmann::json> readJsonObject(const std::string &path) {
-  constexpr int64_t maxSize = 100'000'000;
-  constexpr int maxDepth = 100;
-  Result<File> file = File::openRegular(path);
-  if (!file)
-    return file.getError();
-  if (file->getIdentity().size > maxSize)
-    return Error{path + ": too large for a checkpoint's metadata"};
-  bool isTooDeep = false;
-  nlohmann::json root;
-  try {
-    root = nlohmann::json::parse(std::ifstream(path),
-                                 [&](int depth, auto, auto &) {
-                                   return !(isTooDeep |= depth > maxDepth);
-                                 });
-  } catch (const nlohmann::json::exception &error) {
-    // The line and the cause follow the exception's name in brackets.
-    std::string message = error.what();
-    return Error{path + ": not JSON: " + message.substr(message.find(' ') + 1)};
-  }
-  if (isTooDeep || !root.is_object())
-    return Error{path + ": not a JSON object"};
-  return root;
-}
+/// Reads a file that holds a JSON object of sane size and depth. It may have
+/// comments and a byte-order mark, and be in Windows' UTF-16.
+Result<nlohmann::json> readJsonObject(const std::string &path);
+
+/// A whole number that is not negative, spelt as `2`, `2.0` or `"2"`.
+std::optional<int64_t> getInteger(const nlohmann::json &value);
 
 /// The value that `keys` lead to, or null.
 inline const nlohmann::json &

@@ -14,6 +14,8 @@
 #include "Checkpoint/Json.h"
 #include "Checkpoint/SliceText.h"
 
+#include <charconv>
+
 using namespace meshwright;
 using namespace meshwright::checkpoint;
 using nlohmann::json;
@@ -25,23 +27,61 @@ static Status readCount(const json &value, const std::string &what,
                         int64_t least, int64_t &count) {
   if (value.is_null())
     return ok();
-  if (!value.is_number_integer() || value < least || value > INT64_MAX / 2)
+  count = getInteger(value).value_or(-1);
+  if (count < least)
     return Error{"'" + what + "' must be an integer of at least " +
                  std::to_string(least) + ", not " + value.dump()};
-  count = value.get<int64_t>();
   return ok();
 }
 
-static Result<std::vector<ShardName>> readManifest(const json &manifest,
-                                                   Parallelism &sizes) {
+static Status readChecksums(const json &manifest, Checkpoint &checkpoint) {
+  const json &id = lookUp(manifest, {"save"}),
+             &entries = lookUp(manifest, {"checksums"});
+  if (id.is_null() && entries.is_null())
+    return ok();
+  ChecksumList list;
+  for (const auto &[path, text] : entries.items())
+    if (text.is_string())
+      list.emplace(path, text.get<std::string>());
+  checkpoint.saveId = computeSaveId(list);
+  if (id != checkpoint.saveId)
+    return Error{"the checksums are not those of the save " + id.dump() +
+                 ", so this file is damaged; 'mw-ckpt reshard --salvage' "
+                 "copies the checkpoint without checking them"};
+  for (auto &[path, text] : list)
+    checkpoint.checksums.emplace(
+        path, std::make_shared<FileChecksums>(std::move(text)));
+  return ok();
+}
+
+static Status readUnsavedInputs(const json &entry, UnsavedInputs &inputs) {
+  if (entry.is_null())
+    return ok();
+  Error error{"'custom_metas.meshwright.inputs' must have the lists of names "
+              "'given' and 'random', and a 'seed' in quotes"};
+  std::string seed;
+  try {
+    entry.at("given").get_to(inputs.given);
+    entry.at("random").get_to(inputs.random);
+    entry.at("seed").get_to(seed);
+  } catch (const json::exception &) {
+    return error;
+  }
+  std::from_chars(seed.data(), seed.data() + seed.size(), inputs.seed);
+  return seed == std::to_string(inputs.seed) ? ok() : error;
+}
+
+static Result<std::vector<ShardName>>
+readManifest(const json &manifest, Checkpoint &checkpoint, bool withChecksums) {
+  Parallelism &sizes = checkpoint.sizes;
   std::vector<ShardName> names;
   if (manifest.is_null())
     return names;
-  const json &version = lookUp(manifest, {"version"});
-  if (!version.is_number_integer())
+  std::optional<int64_t> version = getInteger(lookUp(manifest, {"version"}));
+  if (!version)
     return Error{"'custom_metas.meshwright' has no version"};
-  if (version > manifestVersion)
-    return Error{"Meshwright's format version " + version.dump() +
+  if (*version > manifestVersion)
+    return Error{"Meshwright's format version " + std::to_string(*version) +
                  " is newer than " + std::to_string(manifestVersion) +
                  ", the last that this release reads"};
   for (auto [key, size] :
@@ -58,11 +98,17 @@ static Result<std::vector<ShardName>> readManifest(const json &manifest,
       names.push_back({object, name.get<std::string>(), std::nullopt});
     }
   }
+  Status status =
+      readUnsavedInputs(lookUp(manifest, {"inputs"}), checkpoint.unsavedInputs);
+  if (status && withChecksums)
+    status = readChecksums(manifest, checkpoint);
+  if (!status)
+    return status.getError();
   return names;
 }
 
-static Result<std::vector<ShardName>> readFields(const json &root,
-                                                 Checkpoint &checkpoint) {
+static Result<std::vector<ShardName>>
+readFields(json root, Checkpoint &checkpoint, bool withChecksums) {
   const json &version = lookUp(root, {"version"});
   if (!version.is_string())
     return Error{"'version' must be a string"};
@@ -79,25 +125,28 @@ static Result<std::vector<ShardName>> readFields(const json &root,
     if (const json &value = lookUp(root, {key});
         !value.is_null() && !value.is_object())
       return Error{std::string("'") + key + "' must be an object"};
+  checkpoint.isFromNanotron = !lookUp(root, {"metas", "data_stages"}).empty();
+  json manifest = std::exchange(root["custom_metas"]["meshwright"], nullptr);
   checkpoint.metadata = root.dump();
-  return readManifest(lookUp(root, {"custom_metas", "meshwright"}),
-                      checkpoint.sizes);
+  return readManifest(manifest, checkpoint, withChecksums);
 }
 
-Result<std::vector<ShardName>>
-checkpoint::readMetadata(Checkpoint &checkpoint) {
+Result<std::vector<ShardName>> checkpoint::readMetadata(Checkpoint &checkpoint,
+                                                        bool withChecksums) {
   std::string path = fs::path(checkpoint.path) / metadataFileName;
   Result<json> root = readJsonObject(path);
   if (!root)
     return root.getError();
-  Result<std::vector<ShardName>> names = readFields(*root, checkpoint);
+  Result<std::vector<ShardName>> names =
+      readFields(std::move(*root), checkpoint, withChecksums);
   if (!names)
     return Error{path + ": " + names.getError().message};
   return names;
 }
 
 Result<std::string>
-checkpoint::formatMetadata(const CheckpointWriter::Contents &contents) {
+checkpoint::formatMetadata(const CheckpointWriter::Contents &contents,
+                           const ChecksumList &checksums) {
   const Checkpoint *origin = contents.origin;
   json root = {{"cp", 1},
                {"metas",
@@ -105,10 +154,18 @@ checkpoint::formatMetadata(const CheckpointWriter::Contents &contents) {
                  {"consumed_tokens_total", 0},
                  {"last_stage_idx", nullptr},
                  {"data_stages", json::array()}}}};
-  json manifest = {{"version", manifestVersion},
-                   {"pp", contents.sizes.pp},
-                   {"ep", contents.sizes.ep},
-                   {"tensors", json::object()}};
+  json manifest = {
+      {"version", manifestVersion},       {"pp", contents.sizes.pp},
+      {"ep", contents.sizes.ep},          {"tensors", json::object()},
+      {"save", computeSaveId(checksums)}, {"checksums", checksums}};
+  const UnsavedInputs *inputs = contents.unsavedInputs;
+  if (!inputs && origin)
+    inputs = &origin->unsavedInputs;
+  // The seed is text, since many JSON tools round a number of 64 bits.
+  if (inputs && !(inputs->given.empty() && inputs->random.empty()))
+    manifest["inputs"] = {{"given", inputs->given},
+                          {"random", inputs->random},
+                          {"seed", std::to_string(inputs->seed)}};
   for (const TensorSpec &spec : contents.tensors)
     manifest["tensors"][std::string(getName(spec.object))].push_back(spec.name);
   try {
@@ -120,7 +177,10 @@ checkpoint::formatMetadata(const CheckpointWriter::Contents &contents) {
     root["metas"]["last_train_step"] =
         (origin ? origin->step : 0) + contents.stepsTaken;
     root["custom_metas"]["meshwright"] = std::move(manifest);
-    return root.dump(2) + "\n";
+    // The name of an input that is not saved need not be UTF-8.
+    return root.dump(2, ' ', /*ensure_ascii=*/false,
+                     json::error_handler_t::replace) +
+           "\n";
   } catch (const json::exception &error) {
     return Error{std::string("cannot write the metadata: ") + error.what()};
   }

@@ -8,6 +8,7 @@
 #ifndef MESHWRIGHT_LIB_CHECKPOINT_METADATA_H
 #define MESHWRIGHT_LIB_CHECKPOINT_METADATA_H
 
+#include "Checkpoint/Checksums.h"
 #include "meshwright/Checkpoint/Writer.h"
 
 namespace meshwright::checkpoint {
@@ -17,9 +18,11 @@ constexpr const char *metadataFileName = "checkpoint_metadata.json";
 
 /// Reads that file into `checkpoint`, and returns the tensors that it lists.
 /// nanotron's own files list none.
-Result<std::vector<ShardName>> readMetadata(Checkpoint &checkpoint);
+Result<std::vector<ShardName>> readMetadata(Checkpoint &checkpoint,
+                                            bool withChecksums);
 
-Result<std::string> formatMetadata(const CheckpointWriter::Contents &contents);
+Result<std::string> formatMetadata(const CheckpointWriter::Contents &contents,
+                                   const ChecksumList &checksums);
 
 } // namespace meshwright::checkpoint
 

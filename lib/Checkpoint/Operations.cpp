@@ -46,29 +46,8 @@ private:
 };
 } // namespace
 
-/// This is how a lost host shows. It is no error, because a last stage may have
-/// only a norm and a tied head.
-static void warnOfEmptyStage(const Checkpoint &checkpoint,
-                             const OperationOptions &options) {
-  std::set<int64_t> stages;
-  for (const auto &[name, tensor] : checkpoint.tensors)
-    for (const StoredShard &shard : tensor.shards)
-      if (shard.ranks)
-        stages.insert(shard.ranks->pp.index);
-  int64_t stage = 0;
-  while (stages.contains(stage))
-    ++stage;
-  if (!checkpoint.listsTensors && !stages.empty() &&
-      stage < checkpoint.sizes.pp)
-    warn(options, checkpoint.path + " has no shard of stage " +
-                      std::to_string(stage) + " of " +
-                      std::to_string(checkpoint.sizes.pp) +
-                      ", so that stage's tensors may be missing");
-}
-
 Status checkpoint::verify(const Checkpoint &checkpoint,
                           const OperationOptions &options) {
-  warnOfEmptyStage(checkpoint, options);
   if (!options.weightsOnly)
     if (Status status = checkTorchFiles(checkpoint); !status)
       return status;
@@ -87,13 +66,18 @@ Status checkpoint::verify(const Checkpoint &checkpoint,
                                  });
     if (!status)
       return status;
+    // The tensor is not read from a shard that is empty, or repeats another.
+    for (const StoredShard &shard : tensor.shards)
+      if (status && shard.checksums)
+        status = shard.checksums->checkAll(shard.path);
+    if (!status)
+      return inTensor(name, status.getError());
   }
   return ok();
 }
 
 Status checkpoint::merge(const Checkpoint &source, const std::string &path,
                          const OperationOptions &options) {
-  warnOfEmptyStage(source, options);
   // The transformers library refuses a file that names no framework.
   runtime::SafetensorsHeader header{{}, {{"format", "pt"}}};
   for (const auto &[name, tensor] : source.tensors)
@@ -127,12 +111,29 @@ Status checkpoint::merge(const Checkpoint &source, const std::string &path,
   return status;
 }
 
-Result<CheckpointWriter> checkpoint::rewrite(const Checkpoint &source,
-                                             const std::string &path,
-                                             const Mesh &mesh,
-                                             std::span<const TensorSpec> specs,
-                                             const OperationOptions &options) {
-  warnOfEmptyStage(source, options);
+Result<CheckpointWriter>
+checkpoint::beginOutput(const Checkpoint &source, const std::string &path,
+                        const OperationOptions &options) {
+  Result<std::string> hidden = StagedOutput::getHiddenPath(path);
+  if (std::error_code ignored;
+      hidden && fs::equivalent(*hidden, source.path, ignored))
+    return Error{"writing " + path + " would remove the source, " +
+                 source.path + "; give that another name first"};
+  return CheckpointWriter::begin(path, options.overwrite);
+}
+
+Status checkpoint::checkOutput(const Checkpoint &source,
+                               const std::string &path,
+                               const OperationOptions &options) {
+  Result<CheckpointWriter> writer = beginOutput(source, path, options);
+  return writer ? ok() : writer.getError();
+}
+
+Status checkpoint::rewrite(const Checkpoint &source,
+                           const CheckpointWriter &writer,
+                           const std::string &path, const Mesh &mesh,
+                           std::span<const TensorSpec> specs,
+                           const OperationOptions &options) {
   for (const TensorSpec &spec : specs) {
     Result<const StoredTensor *> tensor = findMatching(source, spec);
     if (!tensor)
@@ -141,25 +142,18 @@ Result<CheckpointWriter> checkpoint::rewrite(const Checkpoint &source,
       return Error{(*tensor)->shards.front().path + ": " +
                    status.getError().message};
   }
-  Result<CheckpointWriter> writer =
-      CheckpointWriter::begin(path, options.overwrite);
-  if (!writer)
-    return writer;
 
   Progress progress(source, options);
   for (const TensorSpec &spec : specs) {
     TileReader read = progress.getReader(*source.find(spec.name));
     for (int64_t position = 0; position < mesh.getNumDevices(); ++position)
       if (std::optional<ShardPlan> plan = planShard(spec, mesh, position))
-        if (Status status = writeShard(writer->getDirectory(), spec, *plan,
+        if (Status status = writeShard(writer.getDirectory(), spec, *plan,
                                        source.version, read);
             !status)
-          return status.getError();
+          return status;
   }
-  if (Status status = copyOtherFiles(source, writer->getDirectory(), path);
-      !status)
-    return status.getError();
-  return writer;
+  return copyOtherFiles(source, writer.getDirectory(), path);
 }
 
 Status checkpoint::split(const Checkpoint &source, const std::string &path,
@@ -181,9 +175,12 @@ Status checkpoint::split(const Checkpoint &source, const std::string &path,
     if (!described.contains(name) && isKept(tensor, options))
       all.push_back({tensor.object, name, tensor.type, tensor.shape,
                      Layout::getReplicated(tensor.shape.size())});
-  Result<CheckpointWriter> writer = rewrite(source, path, mesh, all, options);
+  Result<CheckpointWriter> writer = beginOutput(source, path, options);
   if (!writer)
     return writer.getError();
+  if (Status status = rewrite(source, *writer, path, mesh, all, options);
+      !status)
+    return status;
   return writer->commit(
       {all, getParallelism(mesh, all), 0, &source, source.version});
 }

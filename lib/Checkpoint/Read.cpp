@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Checkpoint/Read.h"
-#include "Checkpoint/Files.h"
+#include "Checkpoint/Checksums.h"
 
 #include <algorithm>
 #include <array>
@@ -101,15 +101,23 @@ Status checkpoint::readPiece(const StoredTensor &tensor,
         {shard.path + ": the file has changed since it was opened"});
   size_t width = tensor.type.getByteWidth();
   ScatterReader reader(file->get(), shard.path);
+  // The header counts too: it says what the bytes mean.
+  Status status = shard.checksums
+                      ? shard.checksums->check(*file, 0, shard.dataOffset)
+                      : ok();
   forEachRun(piece.slice.global.extents,
              {shard.slices.shape, piece.slice.localOffsets}, origin,
              [&](size_t from, size_t to, size_t count) {
-               reader.add(shard.dataOffset + from * width, data + to * width,
-                          count * width);
+               uint64_t offset = shard.dataOffset + from * width;
+               if (status && shard.checksums)
+                 status = shard.checksums->check(*file, offset,
+                                                 offset + count * width);
+               if (status)
+                 reader.add(offset, data + to * width, count * width);
              });
-  if (Status status = reader.finish(); !status)
-    return inTensor(tensor.name, status.getError());
-  return ok();
+  if (status)
+    status = reader.finish();
+  return status ? status : inTensor(tensor.name, status.getError());
 }
 
 Status StoredTensor::read(const Tile &tile, std::byte *data,

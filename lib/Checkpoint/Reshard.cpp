@@ -6,14 +6,13 @@
 //===----------------------------------------------------------------------===//
 //
 // A checkpoint does not say how its model is split in general, only how it was
-// split once. The dimensions and chunks are found again from the slices, and
-// the order of the layers from the names.
+// split once. The dimensions and chunks are found again from the slices.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Checkpoint/Rewrite.h"
 #include "Checkpoint/Scan.h"
-#include "Checkpoint/Scanner.h"
+#include "Checkpoint/Stages.h"
 #include "Checkpoint/TorchFiles.h"
 
 #include <algorithm>
@@ -101,117 +100,6 @@ static bool isEven(const TensorSpec &spec) {
 }
 
 //===----------------------------------------------------------------------===//
-// Pipeline stages
-//===----------------------------------------------------------------------===//
-
-namespace {
-/// The name of a module up to its first part that is a number, and that number.
-struct Layer {
-  std::string_view stack;
-  int64_t number;
-
-  auto operator<=>(const Layer &) const = default;
-};
-} // namespace
-
-static std::optional<Layer> getLayer(std::string_view name) {
-  for (size_t begin = 0, end; (end = name.find('.', begin)) != name.npos;
-       begin = end + 1) {
-    Scanner scanner{name.substr(begin, end - begin)};
-    if (int64_t number; scanner.consume(number) && scanner.rest.empty())
-      return Layer{name.substr(0, begin), number};
-  }
-  return std::nullopt;
-}
-
-static Result<std::map<Layer, int64_t>>
-placeLayers(std::span<const TensorSpec> specs, int64_t numStages,
-            std::vector<int64_t> counts) {
-  std::map<Layer, int64_t> stages;
-  for (const TensorSpec &spec : specs)
-    if (std::optional<Layer> layer = getLayer(spec.name);
-        layer && spec.object == ObjectType::Model)
-      stages[*layer] = 0;
-  int64_t numLayers = std::ssize(stages);
-  if (counts.empty())
-    for (int64_t stage = 0; stage < numStages; ++stage)
-      counts.push_back(numLayers / numStages +
-                       (stage < numLayers % numStages ? 1 : 0));
-  if (std::ssize(counts) != numStages ||
-      std::ranges::any_of(
-          counts,
-          [&](int64_t count) { return count < 0 || count > numLayers; }) ||
-      std::reduce(counts.begin(), counts.end()) != numLayers)
-    return Error{"the layers per stage must be " + std::to_string(numStages) +
-                 " numbers that add up to the checkpoint's " +
-                 std::to_string(numLayers) + " layers"};
-  auto next = stages.begin();
-  for (int64_t stage = 0; stage < numStages; ++stage)
-    for (int64_t i = 0; i < counts[stage]; ++i)
-      next++->second = stage;
-  return stages;
-}
-
-static bool isWithin(std::string_view name, std::string_view module) {
-  return name.starts_with(module) &&
-         (name.size() == module.size() || name[module.size()] == '.');
-}
-
-static Status assignStages(const Checkpoint &source,
-                           const ReshardOptions &options, int64_t numStages,
-                           std::span<TensorSpec> specs) {
-  Result<std::map<Layer, int64_t>> layers =
-      placeLayers(specs, numStages, options.layersPerStage);
-  if (!layers)
-    return layers.getError();
-  bool keepsStages =
-      numStages == source.sizes.pp && options.layersPerStage.empty();
-  // Tensors that are stored whole go with the others of their layer.
-  for (const auto &[name, tensor] : source.tensors)
-    if (std::optional<Layer> layer = getLayer(name);
-        layer && tensor.stage && keepsStages)
-      (*layers)[*layer] = *tensor.stage;
-
-  for (TensorSpec &spec : specs) {
-    std::optional<int64_t> old = source.find(spec.name)->stage;
-    std::optional<Layer> layer = getLayer(spec.name);
-    // What is in no layer comes before them all, or after.
-    bool isFirst = old && source.sizes.pp > 1
-                       ? *old == 0
-                       : spec.name.find("embed") != std::string::npos;
-    spec.stage = {isFirst ? 0 : numStages - 1, numStages};
-    if (old && keepsStages)
-      spec.stage.index = *old;
-    else if (layer && layers->contains(*layer))
-      spec.stage.index = layers->at(*layer);
-  }
-
-  // A name sorts before those that it begins.
-  for (const auto &[module, stage] : options.stages) {
-    if (stage < 0 || stage >= numStages)
-      return Error{"there is no stage " + std::to_string(stage) + " of " +
-                   std::to_string(numStages) + " for '" + module + "'"};
-    bool isUsed = false;
-    for (TensorSpec &spec : specs) {
-      if (isWithin(spec.name, module)) {
-        spec.stage.index = stage;
-        isUsed = true;
-      }
-    }
-    if (!isUsed)
-      return Error{source.path + " has no module or tensor '" + module + "'"};
-  }
-
-  std::set<int64_t> used;
-  for (const TensorSpec &spec : specs)
-    used.insert(spec.stage.index);
-  if (std::ssize(used) < numStages && !keepsStages)
-    return Error{"only " + std::to_string(used.size()) + " of " +
-                 std::to_string(numStages) + " stages would have a tensor"};
-  return ok();
-}
-
-//===----------------------------------------------------------------------===//
 // Resharding
 //===----------------------------------------------------------------------===//
 
@@ -271,9 +159,6 @@ Status checkpoint::reshard(const Checkpoint &source, const std::string &path,
                  "Run 'python -m meshwright.checkpoint reshard' with the same "
                  "arguments to reshard it too, or pass "
                  "--weights-only to leave it behind"};
-  if (hasTorchState)
-    if (Status status = checkTorchFiles(source); !status)
-      return status;
 
   Mesh mesh = *Mesh::create({{"ep", sizes->ep}, {"tp", sizes->tp}});
   std::vector<TensorSpec> specs;
@@ -282,9 +167,15 @@ Status checkpoint::reshard(const Checkpoint &source, const std::string &path,
       specs.push_back(getSpec(tensor, source.sizes, mesh));
   if (Status status = assignStages(source, options, sizes->pp, specs); !status)
     return status;
-  Result<CheckpointWriter> writer = rewrite(source, path, mesh, specs, options);
+  Result<CheckpointWriter> writer = beginOutput(source, path, options);
   if (!writer)
     return writer.getError();
+  if (hasTorchState)
+    if (Status status = checkTorchFiles(source); !status)
+      return status;
+  if (Status status = rewrite(source, *writer, path, mesh, specs, options);
+      !status)
+    return status;
 
   if (hasTorchState) {
     Checkpoint unfinished;

@@ -23,12 +23,17 @@ inline void warn(const OperationOptions &options, const std::string &message) {
     options.onWarning(message);
 }
 
-/// Begins a checkpoint at `path` with every shard of `specs`, and the other
-/// files of `source`.
-Result<CheckpointWriter> rewrite(const Checkpoint &source,
-                                 const std::string &path, const Mesh &mesh,
-                                 std::span<const TensorSpec> specs,
-                                 const OperationOptions &options);
+/// Begins the checkpoint at `path` that is made from `source`.
+Result<CheckpointWriter> beginOutput(const Checkpoint &source,
+                                     const std::string &path,
+                                     const OperationOptions &options);
+
+/// Gives that checkpoint every shard of `specs`, and the other files of
+/// `source`.
+Status rewrite(const Checkpoint &source, const CheckpointWriter &writer,
+               const std::string &path, const Mesh &mesh,
+               std::span<const TensorSpec> specs,
+               const OperationOptions &options);
 
 } // namespace meshwright::checkpoint
 

@@ -67,6 +67,9 @@ static Result<bool> checkTarget(const std::string &target, Kind kind,
 /// Fails for a place at which an output would do harm, or could never be put.
 static Status checkPlace(const fs::path &target) {
   std::error_code ignored;
+  if (target.filename() == metadataFileName)
+    return Error{target.string() +
+                 ": that is the name of a checkpoint's metadata"};
   for (fs::path folder = target; folder.has_relative_path();
        folder = folder.parent_path())
     if (isObjectFolder(folder.filename().native()) &&

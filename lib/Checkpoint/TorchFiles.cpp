@@ -6,9 +6,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "Checkpoint/TorchFiles.h"
+#include "Checkpoint/Checksums.h"
 #include "Checkpoint/Json.h"
-#include "Checkpoint/Scanner.h"
 
+#include <algorithm>
 #include <array>
 #include <unistd.h>
 
@@ -33,38 +34,50 @@ struct Grid {
   std::string getPath(const std::string &kind,
                       const std::array<std::string, 4> &rank) const {
     auto of = [](int64_t size) { return "-of-" + std::to_string(size); };
+    bool hasDp = isZero && (kind == "optimizer" || hasSchedulerPerDpRank);
     return kind + "/" + kind + "_pp-" + rank[0] + of(sizes.pp) +
-           (isZero ? "_dp-" + rank[1] + of(sizes.dp) : "") + "_tp-" + rank[2] +
+           (hasDp ? "_dp-" + rank[1] + of(sizes.dp) : "") + "_tp-" + rank[2] +
            of(sizes.tp) + "_exp-" + rank[3] + of(sizes.ep) + ".pt";
   }
 
   Parallelism sizes;
   bool isZero = false;
+  /// nanotron's library can write those, but the dp ranks of its trainer share
+  /// one file, and look for no other.
+  bool hasSchedulerPerDpRank = false;
+  nlohmann::json config = nullptr;
 };
 } // namespace
 
-static Result<Grid> readGrid(const fs::path &root) {
+static Result<Grid> readGrid(const Checkpoint &checkpoint) {
+  fs::path root = checkpoint.path;
   Result<nlohmann::json> config = readJsonObject(root / configPath);
   if (!config)
     return config.getError();
   Grid grid{{}, lookUp(*config, {"type"}) == "ZeroDistributedOptimizer"};
   for (auto [key, member] : sizeKeys) {
-    int64_t &size = grid.sizes.*member;
-    const nlohmann::json &value = lookUp(*config, {"parallelism", key});
-    std::string text =
-        value.is_string() ? value.get<std::string>() : value.dump();
-    if (Scanner scanner{text};
-        !scanner.consume(size) || !scanner.rest.empty() || size < 1)
+    grid.sizes.*member =
+        getInteger(lookUp(*config, {"parallelism", key})).value_or(0);
+    if (grid.sizes.*member < 1)
       return Error{(root / configPath).string() + ": '" + key +
                    "' must be a positive number"};
   }
+  grid.hasSchedulerPerDpRank =
+      std::ranges::any_of(checkpoint.torchFiles, [](const std::string &path) {
+        return path.starts_with("lr_scheduler/") &&
+               path.find("_dp-") != path.npos;
+      });
+  grid.config = std::move(*config);
   return grid;
 }
 
 bool checkpoint::isTorchFile(std::string_view path) {
-  return path == configPath ||
-         (path.ends_with(".pt") && (path.starts_with("optimizer/") ||
-                                    path.starts_with("lr_scheduler/")));
+  return path == configPath || isTorchArchive(path);
+}
+
+bool checkpoint::isTorchArchive(std::string_view path) {
+  return path.ends_with(".pt") &&
+         (path.starts_with("optimizer/") || path.starts_with("lr_scheduler/"));
 }
 
 /// `torch.save` writes a zip archive, whose last record has a fixed size.
@@ -82,6 +95,26 @@ static Status checkArchive(const std::string &path) {
   return ok();
 }
 
+/// State may be added to weights that were saved without any.
+static Status checkChecksums(const Checkpoint &checkpoint) {
+  fs::path root = checkpoint.path;
+  bool wasSavedWithState = false;
+  for (const auto &[path, checksums] : checkpoint.checksums) {
+    if (!isTorchArchive(path))
+      continue;
+    wasSavedWithState = true;
+    if (!std::ranges::binary_search(checkpoint.torchFiles, path))
+      return Error{(root / path).string() + ": the file is missing"};
+    if (Status status = checksums->checkAll(root / path); !status)
+      return status;
+  }
+  for (const std::string &path : checkpoint.torchFiles)
+    if (wasSavedWithState && isTorchArchive(path) &&
+        !checkpoint.checksums.contains(path))
+      return getForeignFileError(root / path);
+  return ok();
+}
+
 Status checkpoint::checkTorchFiles(const Checkpoint &checkpoint) {
   fs::path root = checkpoint.path;
   bool hasOptimizer = false, hasSchedulerPerRank = false;
@@ -92,10 +125,10 @@ Status checkpoint::checkTorchFiles(const Checkpoint &checkpoint) {
       if (Status status = checkArchive(root / path); !status)
         return status;
   }
-  if (!hasOptimizer)
-    return ok();
+  if (Status status = checkChecksums(checkpoint); !status || !hasOptimizer)
+    return status;
 
-  Result<Grid> grid = readGrid(root);
+  Result<Grid> grid = readGrid(checkpoint);
   if (!grid)
     return grid.getError();
 
@@ -123,20 +156,25 @@ static std::string formatGrid(const Grid &grid) {
   nlohmann::json root = {{"sizes", {pp, tp, ep, dp}},
                          {"is_zero", grid.isZero},
                          {"config", configPath},
+                         {"config_content", grid.config},
                          {"optimizer", grid.getPath("optimizer", rank)},
                          {"scheduler", grid.getPath("lr_scheduler", rank)},
                          {"shared_scheduler", "lr_scheduler/lr_scheduler.pt"}};
+  // nanotron spells every number in the configuration as a string.
   for (auto [key, member] : sizeKeys)
-    root["parallelism"][key] = std::to_string(grid.sizes.*member);
+    root["config_content"]["parallelism"][key] =
+        std::to_string(grid.sizes.*member);
   return root.dump() + "\n";
 }
 
 Result<std::string> checkpoint::formatTorchGrids(const Checkpoint &source,
                                                  const Parallelism &target) {
   Result<Grid> grid = std::ranges::binary_search(source.torchFiles, configPath)
-                          ? readGrid(source.path)
+                          ? readGrid(source)
                           : Grid{source.sizes};
   if (!grid)
     return grid.getError();
-  return formatGrid(*grid) + formatGrid({target, grid->isZero});
+  return formatGrid(*grid) +
+         formatGrid({target, grid->isZero, /*hasSchedulerPerDpRank=*/false,
+                     grid->config});
 }

@@ -15,8 +15,11 @@ namespace meshwright::checkpoint {
 /// Whether `path`, relative to a checkpoint, belongs to that state.
 bool isTorchFile(std::string_view path);
 
-/// Checks, without reading the state, that every rank's file is there and ends
-/// as an archive does.
+/// Whether it is one that `torch.save` writes, and not their configuration.
+bool isTorchArchive(std::string_view path);
+
+/// Checks that every rank's file is there, ends as an archive does, and matches
+/// its checksum if it was saved with one.
 Status checkTorchFiles(const Checkpoint &checkpoint);
 
 /// Tells the Python package what the files are called: a line of JSON for the

@@ -8,7 +8,7 @@
 #ifndef MESHWRIGHT_LIB_CHECKPOINT_WRITE_H
 #define MESHWRIGHT_LIB_CHECKPOINT_WRITE_H
 
-#include "Checkpoint/Files.h"
+#include "Checkpoint/Checksums.h"
 #include "meshwright/Checkpoint/Writer.h"
 
 namespace meshwright::checkpoint {
@@ -30,9 +30,11 @@ std::optional<ShardPlan> planShard(const TensorSpec &spec, const Mesh &mesh,
 using TileReader =
     std::function<Status(const Tile &, std::byte *, ArrayOrigin)>;
 
-/// Appends the array that `slices` describe to `file`, a block at a time.
+/// Appends the array that `slices` describe to `file`, a block at a time, and
+/// adds it to `checksums` if there are any.
 Status appendSlices(File &file, const ShardSlices &slices, size_t byteWidth,
-                    const TileReader &read);
+                    const TileReader &read,
+                    ChecksumWriter *checksums = nullptr);
 
 /// Writes the file under `directory`, without waiting for the disk.
 Status writeShard(const std::string &directory, const TensorSpec &spec,

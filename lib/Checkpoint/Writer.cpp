@@ -7,6 +7,7 @@
 
 #include "meshwright/Checkpoint/Writer.h"
 #include "Checkpoint/Metadata.h"
+#include "Checkpoint/Nanotron.h"
 #include "Checkpoint/Read.h"
 #include "Checkpoint/Scan.h"
 #include "Checkpoint/SliceText.h"
@@ -133,7 +134,8 @@ Parallelism checkpoint::getParallelism(const Mesh &mesh,
 }
 
 Status checkpoint::appendSlices(File &file, const ShardSlices &slices,
-                                size_t byteWidth, const TileReader &read) {
+                                size_t byteWidth, const TileReader &read,
+                                ChecksumWriter *checksums) {
   std::vector<std::byte> buffer;
   return forEachBlock(
       slices.shape, byteWidth, [&](const Tile &block, size_t size) -> Status {
@@ -152,6 +154,8 @@ Status checkpoint::appendSlices(File &file, const ShardSlices &slices,
               !status)
             return status;
         }
+        if (checksums)
+          checksums->add(buffer);
         return file.append(buffer);
       });
 }
@@ -167,10 +171,16 @@ Status checkpoint::writeShard(const std::string &directory,
   Result<File> file = File::create(fs::path(directory) / plan.path);
   if (!file)
     return inTensor(spec.name, file.getError());
-  Status status = file->append(*header.encode());
+  std::string text = *header.encode();
+  ChecksumWriter checksums;
+  checksums.add(std::as_bytes(std::span(text)));
+  Status status = file->append(text);
   if (status)
-    status = appendSlices(*file, plan.slices, spec.type.getByteWidth(), read);
-  return status ? file->close() : status;
+    status = appendSlices(*file, plan.slices, spec.type.getByteWidth(), read,
+                          &checksums);
+  if (status)
+    status = file->close();
+  return status ? leaveChecksums(file->getPath(), checksums.finish()) : status;
 }
 
 //===----------------------------------------------------------------------===//
@@ -296,6 +306,33 @@ const std::string &CheckpointWriter::getDirectory() const {
   return output->getPath();
 }
 
+/// Gives the files of `written` their final names, and lists their checksums.
+static Result<ChecksumList> finishFiles(const Checkpoint &written,
+                                        const Checkpoint *origin) {
+  ChecksumList list;
+  auto add = [&](const fs::path &path, const fs::path &finalPath) -> Status {
+    Result<std::string> text = takeChecksums(path);
+    if (!text)
+      return text.getError();
+    list.emplace(finalPath.lexically_relative(written.path), std::move(*text));
+    std::error_code error;
+    if (path != finalPath)
+      fs::rename(path, finalPath, error);
+    return error ? Status(getFileError(finalPath, "write", error)) : ok();
+  };
+  for (const auto &[name, tensor] : written.tensors)
+    for (const StoredShard &shard : tensor.shards)
+      if (Status status =
+              add(shard.path, getPathForNanotron(tensor, shard, origin));
+          !status)
+        return status.getError();
+  for (const std::string &name : written.torchFiles)
+    if (fs::path path = fs::path(written.path) / name; isTorchArchive(name))
+      if (Status status = add(path, path); !status)
+        return status.getError();
+  return list;
+}
+
 Status CheckpointWriter::commit(const Contents &contents) {
   if (contents.tensors.empty())
     return Error{"there are no tensors to save"};
@@ -308,7 +345,10 @@ Status CheckpointWriter::commit(const Contents &contents) {
     return status;
   if (Status status = checkTorchFiles(written); !status)
     return status;
-  Result<std::string> metadata = formatMetadata(contents);
+  Result<ChecksumList> checksums = finishFiles(written, contents.origin);
+  if (!checksums)
+    return checksums.getError();
+  Result<std::string> metadata = formatMetadata(contents, *checksums);
   if (!metadata)
     return metadata.getError();
 

@@ -3,6 +3,8 @@
 import itertools
 import json
 import os
+import re
+import sys
 from fractions import Fraction
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from checkpoints import WEIGHTS, get_values, write_weights
 
 import meshwright as mw
 from meshwright import checkpoint
+from meshwright.checkpoint.__main__ import main
 
 torch = pytest.importorskip("torch")
 
@@ -62,7 +65,7 @@ def train(shards, names, shares_groups):
     return {"optimizer": state, "lr_scheduler": scheduler.state_dict()}
 
 
-def write_checkpoint(path, tp=2, pp=1, dp=1, zero=False, shares_groups=False):
+def write_checkpoint(path, tp=2, pp=1, dp=1, zero=False, shares_groups=False, dp_schedulers=False):
     write_weights(path, tp=tp, pp=pp, dp=dp)
     offsets, shapes = {}, {}
     for stage, rank, part in itertools.product(range(pp), range(tp), range(dp if zero else 1)):
@@ -77,8 +80,10 @@ def write_checkpoint(path, tp=2, pp=1, dp=1, zero=False, shares_groups=False):
             elif rank == 0:
                 shapes[name] = list(map(str, shape))
                 offsets.setdefault(name, {})[str(part)] = [str(held[0]), str(held[-1] + 1)]
-        infix = f"_dp-{part}-of-{dp}" if zero else ""
         for kind, state in train(shards, names, shares_groups).items():
+            # The dp ranks of nanotron's trainer all write the same scheduler's file.
+            has_dp = zero and (kind == "optimizer" or dp_schedulers)
+            infix = f"_dp-{part}-of-{dp}" if has_dp else ""
             (path / kind).mkdir(exist_ok=True)
             ranks = f"pp-{stage}-of-{pp}{infix}_tp-{rank}-of-{tp}_exp-0-of-1"
             torch.save(state, path / kind / f"{kind}_{ranks}.pt")
@@ -125,6 +130,21 @@ def test_state_is_what_the_new_ranks_would_write(tmp_path, old, new, style):
     assert read_state(tmp_path / "new") == read_state(expected)
 
 
+def test_a_scheduler_for_each_dp_rank_becomes_the_trainers(tmp_path):
+    old = write_checkpoint(tmp_path / "old", dp=2, zero=True, dp_schedulers=True)
+    checkpoint.reshard(old, tmp_path / "new", dp=3)
+    expected = write_checkpoint(tmp_path / "expected", dp=3, zero=True)
+    assert read_state(tmp_path / "new") == read_state(expected)
+
+
+def test_the_configuration_may_be_edited_on_windows(tmp_path):
+    checkpoint.reshard(write_checkpoint(tmp_path / "old", zero=True), tmp_path / "new", dp=2)
+    config = tmp_path / "new/optimizer/optimizer_config.json"
+    config.write_text("// Two ranks.\r\n" + config.read_text(), encoding="utf-16")
+    checkpoint.reshard(tmp_path / "new", tmp_path / "back", dp=1)
+    assert read_state(tmp_path / "back") == read_state(tmp_path / "old")
+
+
 def test_each_parameter_counts_its_own_steps(tmp_path):
     checkpoint.reshard(write_checkpoint(tmp_path / "old"), tmp_path / "new", tp=1)
     [path] = (tmp_path / "new").glob("optimizer/*.pt")
@@ -132,8 +152,8 @@ def test_each_parameter_counts_its_own_steps(tmp_path):
     assert len({step.data_ptr() for step in steps}) == len(WEIGHTS)
 
 
-def edit_second_rank(path, change):
-    [file] = path.glob("optimizer/*tp-1-of-2*")
+def edit_second_rank(path, change, kind="optimizer"):
+    [file] = path.glob(f"{kind}/*tp-1-of-2*")
     content = torch.load(file)
     change(content)
     torch.save(content, file)
@@ -190,11 +210,50 @@ def test_missing_and_truncated_files(tmp_path):
         checkpoint.verify(path)
 
 
-def test_replicas_that_differ_are_reported(tmp_path):
+def test_resharded_state_has_checksums(tmp_path):
+    path = tmp_path / "new"
+    checkpoint.reshard(write_checkpoint(tmp_path / "old"), path)
+    checkpoint.verify(path)
+    file = edit_second_rank(path, lambda content: content["state"][0]["exp_avg"].add_(1))
+    with pytest.raises(mw.ToolError, match=f"{file}: does not match its checksum"):
+        checkpoint.verify(path)
+    with pytest.raises(mw.ToolError, match=f"{file}: does not match its checksum"):
+        checkpoint.reshard(path, tmp_path / "wide", tp=4)
+    checkpoint.verify(path, weights_only=True)
+    checkpoint.reshard(path, tmp_path / "wide", tp=4, salvage=True)
+    checkpoint.verify(tmp_path / "wide")
+
+
+@pytest.mark.parametrize(
+    ("kind", "change", "what"),
+    [
+        ("optimizer", lambda c: c["gradient_accumulator"]["norm.weight"].add_(1), "the gradient_"),
+        ("optimizer", lambda c: c["param_groups"][0].update(lr=9.0), "the settings of 'token_"),
+        ("lr_scheduler", lambda c: c.update(last_epoch=9), "last_epoch"),
+        ("lr_scheduler", lambda c: c["base_lrs"].reverse(), "the schedule of 'token_"),
+    ],
+)
+def test_a_replica_that_differs_is_not_dropped_unasked(tmp_path, kind, change, what):
+    path = write_checkpoint(tmp_path / "old")
+    file = edit_second_rank(path, change, kind)
+    before = read_state(path)
+    with pytest.raises(mw.CheckpointError, match=f"{file} and its replica .* differ in {what}"):
+        checkpoint.reshard(path, path, tp=1, overwrite=True)
+    assert read_state(path) == before
+    checkpoint.reshard(path, path, tp=1, overwrite=True, keep_first_replica=True)
+    assert read_state(path) == read_state(write_checkpoint(tmp_path / "expected", tp=1))
+
+
+def test_the_command_keeps_the_first_replica(tmp_path, monkeypatch):
     path = write_checkpoint(tmp_path / "old")
     edit_second_rank(path, lambda content: content["gradient_accumulator"]["norm.weight"].add_(1))
-    with pytest.warns(mw.MeshwrightWarning, match=r"'norm\.weight'.* than its replica"):
-        checkpoint.reshard(path, tmp_path / "new", tp=1)
+    arguments = ["", "reshard", str(path), "-o", str(tmp_path / "new"), "--tp=1"]
+    monkeypatch.setattr(sys, "argv", arguments)
+    with pytest.raises(SystemExit, match="--keep-first-replica"):
+        main()
+    arguments.append("--keep-first-replica")
+    main()
+    assert checkpoint.inspect(tmp_path / "new").tp == 1
 
 
 @needs_samples
@@ -217,4 +276,7 @@ def test_nanotron_moments_survive(tmp_path, name):
     assert to_plain(moments) == to_plain({key: each.flatten() for key, each in expected.items()})
 
     checkpoint.reshard(tmp_path / "one", tmp_path / "back", tp=2, dp=sample.dp, ep=sample.ep)
-    assert read_state(tmp_path / "back") == read_state(sample.path)
+    assert read_state(tmp_path / "back") == {
+        re.sub(r"_dp-\d+-of-\d+", "", name) if "lr_scheduler" in name else name: content
+        for name, content in read_state(sample.path).items()
+    }

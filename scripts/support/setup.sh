@@ -80,7 +80,7 @@ Meshwright installs its dependencies on Debian 12 only. Elsewhere, install:
   - MLIR and LLVM 22 with headers, shared libraries and mlir-tblgen, and set
     MLIR_DIR to the installation's lib/cmake/mlir
   - a C++20 compiler, CMake 3.20 or later, and Ninja
-  - nlohmann/json 3.10 or later, and OpenBLAS
+  - nlohmann/json 3.10 or later, xxHash 0.8 or later, and OpenBLAS
   - for the tests: GoogleTest with GoogleMock, Python 3.11 with venv, lit and FileCheck
 TEXT
 }
@@ -106,7 +106,8 @@ get_toolchain_options() {
 # configure ON|OFF: whether the tests are needed. Once on, they stay on.
 configure() {
   local tests=$1 options=()
-  local packages=(cmake ninja-build nlohmann-json3-dev libopenblas-dev libopenmpi-dev openmpi-bin)
+  local packages=(cmake ninja-build nlohmann-json3-dev libopenblas-dev libopenmpi-dev openmpi-bin
+    libxxhash-dev)
   if [[ -z ${MLIR_DIR:-} ]]; then
     packages+=(libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools clang-22 lld-22)
     [[ -z $sanitize ]] || packages+=(libclang-rt-22-dev)

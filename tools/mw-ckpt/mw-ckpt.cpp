@@ -9,7 +9,6 @@
 #include "Program.h"
 #include "meshwright/Checkpoint/Operations.h"
 #include "llvm/Support/CommandLine.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/WithColor.h"
 
@@ -25,14 +24,15 @@ namespace {
 struct Flags {
   cl::SubCommand inspect{"inspect", "List a checkpoint's tensors and shards"};
   cl::SubCommand verify{"verify",
-                        "Check that a checkpoint is complete and readable"};
+                        "Check that a checkpoint is complete and undamaged"};
   cl::SubCommand merge{"merge", "Write a checkpoint as one safetensors file"};
-  cl::SubCommand split{
-      "split", "Shard safetensors files, or a checkpoint, as a program does"};
+  cl::SubCommand split{"split",
+                       "Shard a model or a checkpoint as a program does"};
   cl::SubCommand reshard{"reshard",
                          "Write a checkpoint for other numbers of ranks"};
   cl::SubCommandGroup writing{&merge, &split, &reshard};
   cl::SubCommandGroup reading{&verify, &merge, &split, &reshard};
+  cl::SubCommandGroup salvaging{&inspect, &merge, &split, &reshard};
   cl::SubCommandGroup onDirectory{&inspect, &verify, &merge, &reshard};
 
   cl::OptionCategory category{"mw-ckpt options"};
@@ -41,9 +41,10 @@ struct Flags {
   cl::opt<std::string> directory{cl::Positional, cl::Required,
                                  cl::desc("<checkpoint>"), cl::sub(onDirectory),
                                  in};
-  cl::list<std::string> sources{
-      cl::Positional, cl::OneOrMore,
-      cl::desc("<safetensors files, or a checkpoint>"), cl::sub(split), in};
+  cl::list<std::string> sources{cl::Positional, cl::OneOrMore,
+                                cl::desc("<safetensors files, a Hugging Face "
+                                         "folder or index, or a checkpoint>"),
+                                cl::sub(split), in};
   cl::opt<std::string> output{"o",
                               cl::Required,
                               cl::value_desc("path"),
@@ -56,6 +57,9 @@ struct Flags {
   cl::opt<bool> weightsOnly{"weights-only",
                             cl::desc("Leave out optimizer and scheduler state"),
                             cl::sub(reading), in};
+  cl::opt<bool> salvage{
+      "salvage", cl::desc("Ignore checksums, and a missing pipeline stage"),
+      cl::sub(salvaging), in};
   cl::opt<double> progress{
       "progress",
       cl::init(2),
@@ -206,26 +210,33 @@ static Status runReshard(const Flags &flags, const Checkpoint &source,
   return reshard(source, flags.output, options);
 }
 
+static Result<Checkpoint> openSource(const Flags &flags) {
+  if (!flags.split)
+    return Checkpoint::open(flags.directory, flags.salvage);
+  if (flags.sources.size() == 1)
+    return Checkpoint::openAny(flags.sources[0], flags.salvage);
+  return Checkpoint::openFiles(
+      std::vector<std::string>(flags.sources.begin(), flags.sources.end()));
+}
+
 static Status run(const Flags &flags) {
-  bool isFiles =
-      flags.split && !(flags.sources.size() == 1 &&
-                       llvm::sys::fs::is_directory(flags.sources[0]));
-  Result<Checkpoint> source =
-      isFiles ? Checkpoint::openFiles(std::vector<std::string>(
-                    flags.sources.begin(), flags.sources.end()))
-              : Checkpoint::open(flags.split ? flags.sources[0]
-                                             : flags.directory.getValue());
+  Result<Checkpoint> source = openSource(flags);
   if (!source)
     return source.getError();
+  OperationOptions options{flags.overwrite, flags.weightsOnly, nullptr,
+                           nullptr};
   llvm::FailureOr<mlir::mw::ProgramShardings> program;
-  if (flags.split && llvm::failed(program = mlir::mw::readShardings(
-                                      flags.program, flags.pipeline, *source)))
-    return Error{};
+  if (flags.split) {
+    // Completing the shardings may take a long search.
+    if (Status status = checkOutput(*source, flags.output, options); !status)
+      return status;
+    program = mlir::mw::readShardings(flags.program, flags.pipeline, *source);
+    if (llvm::failed(program))
+      return Error{};
+  }
 
   handleSignals();
   ProgressMeter meter(flags.progress);
-  OperationOptions options{flags.overwrite, flags.weightsOnly, nullptr,
-                           nullptr};
   options.onProgress = [&](uint64_t done, uint64_t total) {
     meter.update(done, total);
     return isInterrupted ? Error{"interrupted"} : ok();
@@ -246,9 +257,13 @@ static Status run(const Flags &flags) {
     return runReshard(flags, *source, options);
   Status status = verify(*source, options);
   meter.clear();
-  return status ? print(llvm::formatv("{0}: ok, {1} tensor(s)\n", source->path,
-                                      source->tensors.size()))
-                : status;
+  if (!status)
+    return status;
+  return print(llvm::formatv(
+      "{0}: ok, {1} tensor(s); {2}\n", source->path, source->tensors.size(),
+      source->saveId.empty()
+          ? "it has no checksums, so the values were not checked"
+          : "the checksums of save " + source->saveId + " match"));
 }
 
 int main(int argc, char **argv) {

@@ -10,6 +10,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include <filesystem>
+#include <fstream>
 #include <numeric>
 #include <random>
 #include <unistd.h>
@@ -218,7 +219,9 @@ TEST_F(CheckpointTest, ADeviceTouchesOnlyItsOwnSlices) {
     ASSERT_EQ(getMessage(saveDevice(mesh, position, specs)), "ok");
     numFiles.push_back(std::ranges::count_if(
         fs::recursive_directory_iterator(writer->getDirectory()),
-        [](const auto &entry) { return entry.is_regular_file(); }));
+        [](const auto &entry) {
+          return entry.path().extension() == ".safetensors";
+        }));
   }
   EXPECT_THAT(numFiles, ElementsAre(0, 0, 1, 3));
   ASSERT_EQ(getMessage(writer->commit({specs, getParallelism(mesh, specs)})),
@@ -367,6 +370,45 @@ TEST_F(CheckpointTest, TensorsLargerThanTheBufferAreCopiedInBlocks) {
     std::iota(expected.begin(), expected.end(), 0);
     EXPECT_TRUE(loadRows(spec, 1, 0) == expected);
   }
+}
+
+static void flipBit(const std::string &path, uint64_t offset) {
+  std::fstream file(path, std::ios::in | std::ios::out | std::ios::binary);
+  auto position = static_cast<std::streamoff>(offset);
+  auto byte = static_cast<char>(file.seekg(position).get() ^ 1);
+  file.seekp(position).put(byte);
+}
+
+TEST_F(CheckpointTest, NoByteOfAShardChangesUnnoticed) {
+  Mesh mesh = *Mesh::create({{"tp", 3}});
+  save(mesh, {getSpec("w", {4}, {{mesh.getAxis(0)}})});
+  Checkpoint intact = *Checkpoint::open(path);
+  // The last shard is empty.
+  for (const StoredShard &shard : intact.find("w")->shards) {
+    for (int64_t offset = 0; offset < shard.identity.size; ++offset) {
+      flipBit(shard.path, offset);
+      Result<Checkpoint> damaged = Checkpoint::open(path);
+      EXPECT_FALSE(damaged && verify(*damaged)) << shard.path << ":" << offset;
+      flipBit(shard.path, offset);
+    }
+  }
+  EXPECT_EQ(getMessage(verify(*Checkpoint::open(path))), "ok");
+}
+
+TEST_F(CheckpointTest, ADeviceChecksTheBlocksThatItReads) {
+  // A row is as long as a block, but the header shifts it.
+  TensorSpec spec = getSpec("w", {4, 1 << 20}, {{}, {}});
+  save(Mesh(), {spec});
+  StoredShard shard = Checkpoint::open(path)->find("w")->shards.front();
+  flipBit(shard.path, 3 * (4 << 20) + shard.dataOffset - 1);
+
+  Checkpoint checkpoint = *Checkpoint::open(path);
+  Mesh mesh = *Mesh::create({{"tp", 4}});
+  spec.layout.dims[0] = {mesh.getAxis(0)};
+  std::vector<std::byte> row(4 << 20);
+  EXPECT_EQ(getMessage(loadShard(checkpoint, spec, mesh, 1, row)), "ok");
+  EXPECT_THAT(getMessage(loadShard(checkpoint, spec, mesh, 2, row)),
+              HasSubstr("does not match its checksum"));
 }
 
 TEST(PathsTest, NamesRoundTrip) {

@@ -12,7 +12,11 @@
 #include "meshwright/Runtime/SafetensorsHeader.h"
 #include "meshwright/Sharding/Slices.h"
 
+#include <memory>
+
 namespace meshwright::checkpoint {
+
+class FileChecksums;
 
 /// Tells a file from one that has taken its place.
 struct FileIdentity {
@@ -38,6 +42,8 @@ struct StoredShard {
   /// Where the elements begin in the file.
   uint64_t dataOffset = 0;
   FileIdentity identity;
+  /// Null if the checkpoint has none.
+  std::shared_ptr<FileChecksums> checksums = nullptr;
 };
 
 /// A tensor on disk. Its shards cover it, and agree where they overlap.
@@ -49,7 +55,7 @@ struct StoredTensor {
   };
 
   /// Copies `tile` into the row-major array at `data`. Only files that hold a
-  /// part of the tile are opened.
+  /// part of the tile are opened. What is read must match their checksums.
   Status read(const Tile &tile, std::byte *data, ArrayOrigin origin) const;
 
   uint64_t getByteSize() const { return *type.getByteSize(shape); }
@@ -73,14 +79,30 @@ struct Parallelism {
   bool operator==(const Parallelism &) const = default;
 };
 
+/// The arguments of the run that saved a checkpoint which are not in it: the
+/// batch, but also any weight that is no parameter.
+struct UnsavedInputs {
+  /// Those that came from a file.
+  std::vector<std::string> given;
+  /// Those that were made from `seed`.
+  std::vector<std::string> random;
+  uint64_t seed = 0;
+};
+
 /// The headers of a checkpoint's files, checked against each other. Errors name
 /// the tensor and the file.
 struct Checkpoint {
   /// Opens a directory. Of the data, it reads only what two shards both hold.
-  static Result<Checkpoint> open(const std::string &path);
+  /// With `salvage`, checksums are ignored and a pipeline stage may be missing.
+  static Result<Checkpoint> open(const std::string &path, bool salvage = false);
 
   /// Opens plain safetensors files as a checkpoint that is not split.
   static Result<Checkpoint> openFiles(std::span<const std::string> paths);
+
+  /// Opens what `path` is: a checkpoint, a safetensors file, or a Hugging Face
+  /// model's folder or index.
+  static Result<Checkpoint> openAny(const std::string &path,
+                                    bool salvage = false);
 
   /// Null if there is no such tensor.
   const StoredTensor *find(std::string_view name) const;
@@ -94,12 +116,19 @@ struct Checkpoint {
   std::map<std::string, StoredTensor, std::less<>> tensors;
   /// Whether the metadata names them, so that none can be missing unnoticed.
   bool listsTensors = false;
+  /// Tells this save from any with other contents. Empty without checksums.
+  std::string saveId;
+  /// For each file that was saved, by its path relative to `path`.
+  std::map<std::string, std::shared_ptr<FileChecksums>> checksums;
+  UnsavedInputs unsavedInputs;
+  /// Whether nanotron's trainer saved it, or the checkpoint that it came from.
+  bool isFromNanotron = false;
   /// nanotron's optimizer and scheduler state, which only PyTorch can read.
   /// These paths, and the next, are relative to `path`.
   std::vector<std::string> torchFiles;
   /// All that is no part of the format, such as a run's configuration.
   std::vector<std::string> otherFiles;
-  /// The text of `checkpoint_metadata.json`, if there is one.
+  /// nanotron's part of `checkpoint_metadata.json`, if there is one.
   std::string metadata;
 };
 

@@ -27,14 +27,20 @@ struct OperationOptions {
   std::function<void(const std::string &)> onWarning;
 };
 
-/// Reads all data, and checks that no file of nanotron's optimizer and
-/// scheduler state is missing or cut short.
+/// Reads all data and compares it with the checksums, if there are any. Checks
+/// that no file of nanotron's optimizer and scheduler state is missing or cut
+/// short.
 Status verify(const Checkpoint &checkpoint,
               const OperationOptions &options = {});
 
 /// Writes one safetensors file.
 Status merge(const Checkpoint &source, const std::string &path,
              const OperationOptions &options = {});
+
+/// Fails if `split` or `reshard` could not write to `path`. They check this
+/// themselves, but a caller may have long work to do first.
+Status checkOutput(const Checkpoint &source, const std::string &path,
+                   const OperationOptions &options = {});
 
 /// Writes the checkpoint that `mesh` would save. Tensors of `source` that are
 /// not among `specs` are stored whole.
@@ -45,7 +51,9 @@ Status split(const Checkpoint &source, const std::string &path,
 struct ReshardOptions : OperationOptions {
   /// Each is the source's unless it is set.
   std::optional<int64_t> tp, pp, ep, dp;
-  /// How many of the numbered layers each stage gets; by default, equally many.
+  /// How many of the numbered layers each stage gets. By default, as many as
+  /// nanotron gives it if the model is one of nanotron's, and else equally
+  /// many.
   std::vector<int64_t> layersPerStage;
   /// The stages of single modules or tensors. The longest name decides.
   std::map<std::string, int64_t> stages;

@@ -76,6 +76,8 @@ public:
     const Checkpoint *origin = nullptr;
     /// The shards' format version, if it is not that of `saveShards`.
     std::optional<std::string> version = std::nullopt;
+    /// If they are not those of `origin`.
+    const UnsavedInputs *unsavedInputs = nullptr;
   };
 
   /// Checks that every shard has been written, waits for the disk, and puts the

@@ -7,6 +7,8 @@ from .._tools import launch
 from ..errors import CheckpointError, InstallationError, MeshwrightError, MeshwrightWarning
 from ._tool import run
 
+_KEEP_FIRST = "--keep-first-replica"
+
 
 def main() -> None:
     arguments = sys.argv[1:]
@@ -15,7 +17,11 @@ def main() -> None:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", MeshwrightWarning)
         try:
-            run(["reshard", "--await-torch-files", *arguments[1:]], show_progress=True)
+            run(
+                ["reshard", "--await-torch-files", *(a for a in arguments[1:] if a != _KEEP_FIRST)],
+                show_progress=True,
+                keep_first_replica=_KEEP_FIRST in arguments,
+            )
         except (CheckpointError, InstallationError) as error:
             sys.exit(f"mw-ckpt: error: {error}")
         except MeshwrightError as error:

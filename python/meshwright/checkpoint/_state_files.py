@@ -28,8 +28,8 @@ class Grid:
 
     sizes: Rank
     is_zero: bool
-    # The sizes as the configuration spells them.
-    parallelism: dict[str, str]
+    # What the source's configuration says, with these sizes.
+    config_content: dict[str, Any]
     # Paths in the checkpoint. The last two have placeholders for the fields of a `Rank`.
     config: str
     shared_scheduler: str

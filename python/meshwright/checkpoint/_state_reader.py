@@ -1,16 +1,15 @@
 """Reads nanotron's optimizer state for any slice of a parameter."""
 
 import itertools
-import json
 import math
-import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from ..errors import CheckpointError, MeshwrightWarning
-from ._state_files import Grid, OptimizerFile, Rank
+from ..errors import CheckpointError
+from ._state_files import Grid, OptimizerFile, Rank, load
 from .description import Checkpoint, Shard, Slice, Tensor
 
 
@@ -59,13 +58,19 @@ def _find_overlap(lhs: Slice, rhs: Slice) -> list[tuple[slice, ...]] | None:
     ]
 
 
+def _refuse_replica(path: Path | None, first: Path | None, what: str) -> CheckpointError:
+    return CheckpointError(
+        f"{path} and its replica {first} differ in {what}, and only one can be kept; "
+        "--keep-first-replica (keep_first_replica=True) keeps the latter"
+    )
+
+
 class StateReader:
-    """All optimizer files of a checkpoint, checked against its weights and each other."""
+    """A checkpoint's optimizer and scheduler files, checked against its weights and each other."""
 
     def __init__(self, checkpoint: Checkpoint, grid: Grid) -> None:
         self.checkpoint, self.grid = checkpoint, grid
         self.config_path = checkpoint.path / grid.config
-        self.config = json.loads(self.config_path.read_bytes())
         self.files = {
             rank: OptimizerFile(checkpoint.path / grid.get_optimizer_path(rank))
             for first in self.grid.model_ranks()
@@ -86,6 +91,21 @@ class StateReader:
                 if (first := rank._replace(dp=0)) not in self.holders.setdefault(name, []):
                     self.holders[name].append(first)
         self._owners = {name: self._find_owners(name) for name in self.holders}
+        self.schedulers = {
+            rank: load(path) for rank in self.files if (path := self._find_scheduler(rank))
+        }
+
+    def _find_scheduler(self, rank: Rank) -> Path | None:
+        """Format 1.4 has only the first rank's."""
+        names = [self.grid.get_scheduler_path(rank)]
+        if rank == Rank(0, 0, 0):
+            names.append(self.grid.shared_scheduler)
+        paths = (self.checkpoint.path / n for n in names if n in self.checkpoint.torch_files)
+        return next(paths, None)
+
+    def is_per_group(self, rank: Rank, value: object) -> bool:
+        """Whether a value of the scheduler of `rank` has an entry for each parameter group."""
+        return isinstance(value, list) and len(value) == len(self.files[rank].groups)
 
     def _refuse(self, name: str, rank: Rank, reason: str) -> CheckpointError:
         return CheckpointError(f"tensor '{name}': {self.files[rank].path} {reason}")
@@ -117,32 +137,65 @@ class StateReader:
             for each in self.grid.dp_ranks(rank):
                 if name in self.files[each].values:
                     self._check_like(name, each, first)
-            owner = owners.setdefault(shard, rank)
-            if owner != rank:
-                self._compare_replicas(name, shard, owner, rank)
+            owners.setdefault(shard, rank)
         for shard in tensor.shards:
             if shard not in owners and math.prod(shard.shape) > 0:
                 raise self._refuse(name, first, f"has its state, but none has that of {shard.path}")
         return owners
 
-    def _compare_replicas(self, name: str, shard: Shard, owner: Rank, rank: Rank) -> None:
-        """Kernels that are not deterministic let replicas drift, so this is no error."""
-        for key, value in self.files[owner].values[name].items():
-            if is_elementwise(value) and not have_same_bits(
-                self._join(name, key, shard, owner), self._join(name, key, shard, rank)
-            ):
-                warnings.warn(
-                    f"tensor '{name}': {self.files[rank].path} has another {key} than its replica "
-                    f"{self.files[owner].path}, which is the one that is kept",
-                    MeshwrightWarning,
-                    stacklevel=1,
-                )
-                return
+    def compare_replicas(self) -> None:
+        """What several ranks hold is read from the first, so this raises unless they agree."""
+        self._compare_schedulers()
+        for name in self.holders:
+            self._compare_settings(name)
+            self._compare_values(name)
+
+    def _refuse_scheduler(self, rank: Rank, first: Rank, what: str) -> CheckpointError:
+        return _refuse_replica(self._find_scheduler(rank), self._find_scheduler(first), what)
+
+    def _compare_schedulers(self) -> None:
+        first = Rank(0, 0, 0)
+        for rank, scheduler in self.schedulers.items():
+            for key, value in scheduler.items():
+                expected = self.schedulers.get(first, {}).get(key)
+                if not self.is_per_group(rank, value) and not have_same_bits(value, expected):
+                    raise self._refuse_scheduler(rank, first, key)
+
+    def _compare_settings(self, name: str) -> None:
+        """Those of the parameter's group, in the optimizer and in the scheduler."""
+
+        def get_entries(rank: Rank) -> dict[str, Any]:
+            return {
+                key: value[self.files[rank].group_of[name]]
+                for key, value in self.schedulers.get(rank, {}).items()
+                if self.is_per_group(rank, value)
+            }
+
+        first, *others = (rank for rank, file in self.files.items() if name in file.values)
+        for rank in others:
+            files = self.files[rank], self.files[first]
+            if not have_same_bits(*(file.settings[file.group_of[name]] for file in files)):
+                raise _refuse_replica(files[0].path, files[1].path, f"the settings of '{name}'")
+            if rank in self.schedulers and not have_same_bits(*map(get_entries, (rank, first))):
+                raise self._refuse_scheduler(rank, first, f"the schedule of '{name}'")
+
+    def _compare_values(self, name: str) -> None:
+        tensor = find_tensor(self.checkpoint, name)
+        for rank in self.holders[name]:
+            shard = find_shard(tensor, rank) if tensor else None
+            if shard is None or (owner := self._owners[name][shard]) == rank:
+                continue
+            for key, value in self.files[owner].values[name].items():
+                if is_elementwise(value) and not have_same_bits(
+                    self._join(name, key, shard, owner), self._join(name, key, shard, rank)
+                ):
+                    paths = self.files[rank].path, self.files[owner].path
+                    raise _refuse_replica(*paths, f"the {key} of '{name}'")
 
     def _check_ranges(self, name: str, parts: Sequence[torch.Tensor]) -> None:
         """The configuration has the ranges of the first tp rank only."""
         try:
-            ranges = self.config["configs"]["param_name_to_dp_rank_offsets"].get(name)
+            ranges = self.grid.config_content["configs"]["param_name_to_dp_rank_offsets"].get(name)
             listed = ranges and [tuple(map(int, ranges[dp])) for dp in sorted(ranges, key=int)]
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise CheckpointError(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..errors import CheckpointError
-from ._state_files import MASTER_WEIGHTS, Grid, Rank, load, save
+from ._state_files import MASTER_WEIGHTS, Grid, Rank, save
 from ._state_reader import StateReader, find_shard, find_tensor, have_same_bits, is_elementwise
 from .description import Checkpoint, Shard, Tensor
 
@@ -18,9 +18,8 @@ def _get_dp_ranges(shard: Shard, dp: int) -> dict[int, tuple[int, int]]:
 
 
 class _StateWriter:
-    def __init__(self, source: Checkpoint, target: Checkpoint, old: Grid, new: Grid) -> None:
-        self.source, self.target, self.grid = source, target, new
-        self.reader = StateReader(source, old)
+    def __init__(self, reader: StateReader, target: Checkpoint, grid: Grid) -> None:
+        self.reader, self.source, self.target, self.grid = reader, reader.checkpoint, target, grid
         self.first_file = self.reader.files[Rank(0, 0, 0)]
         # nanotron makes a group for each parameter. Other groups exist on every rank.
         self.has_own_groups = all(
@@ -30,7 +29,7 @@ class _StateWriter:
             for group in self.reader.files[rank].groups
         )
         self.stages = self._place_on_stages()
-        self.schedulers = self._load_schedulers()
+        self.schedulers = reader.schedulers
 
     # Which rank has which parameter
 
@@ -85,6 +84,17 @@ class _StateWriter:
         rank = self.reader.holders[name][0]
         return rank, self.reader.files[rank].group_of[name]
 
+    def check_groups(self) -> None:
+        """Groups that parameters share are taken from the first rank."""
+        if self.has_own_groups:
+            return
+        for first, *_ in self.reader.holders.values():
+            if not have_same_bits(self.reader.files[first].settings, self.first_file.settings):
+                raise CheckpointError(
+                    f"{self.reader.files[first].path} and {self.first_file.path} have different "
+                    "parameter groups, so a new rank's cannot be those of both"
+                )
+
     def _get_groups(self, names: list[str]) -> list[tuple[dict[str, Any], list[str]]]:
         origins = {name: self._find_group(name) for name in names}
         if self.has_own_groups:
@@ -93,28 +103,9 @@ class _StateWriter:
                 for name, (rank, number) in origins.items()
             ]
         groups: list[tuple[dict[str, Any], list[str]]] = [(g, []) for g in self.first_file.groups]
-        for name, (rank, number) in origins.items():
-            if not have_same_bits(self.reader.files[rank].settings, self.first_file.settings):
-                raise CheckpointError(
-                    f"{self.reader.files[rank].path} and {self.first_file.path} have different "
-                    "parameter groups, so a new rank's cannot be those of both"
-                )
+        for name, (_, number) in origins.items():
             groups[number][1].append(name)
         return groups
-
-    def _load_schedulers(self) -> dict[Rank, dict[str, Any]]:
-        """Format 1.4 has only the first rank's."""
-        paths = {
-            rank: self.reader.grid.get_scheduler_path(rank)
-            for rank in self.reader.grid.model_ranks()
-        }
-        if paths[Rank(0, 0, 0)] not in self.source.torch_files:
-            paths = {Rank(0, 0, 0): self.grid.shared_scheduler}
-        return {
-            rank: load(self.source.path / path)
-            for rank, path in paths.items()
-            if path in self.source.torch_files
-        }
 
     def _get_scheduler(self, names: list[str]) -> dict[str, Any]:
         def get_entry(key: str, name: str) -> Any:
@@ -135,7 +126,7 @@ class _StateWriter:
             return first
         return {
             key: [get_entry(key, name) for name in names]
-            if isinstance(value, list) and len(value) == len(self.first_file.groups)
+            if self.reader.is_per_group(Rank(0, 0, 0), value)
             else value
             for key, value in first.items()
         }
@@ -184,16 +175,14 @@ class _StateWriter:
                 }
             path = self.target.path / self.grid.get_optimizer_path(rank)
             save(self._get_optimizer(names, values), path)
-            if self.reader.grid.get_scheduler_path(Rank(0, 0, 0)) in self.source.torch_files:
-                path = self.target.path / self.grid.get_scheduler_path(rank)
-                save(self._get_scheduler(names), path)
+        if self.reader.grid.get_scheduler_path(Rank(0, 0, 0)) in self.source.torch_files:
+            save(self._get_scheduler(names), self.target.path / self.grid.get_scheduler_path(first))
         if first == Rank(0, 0, 0) and self.grid.shared_scheduler in self.source.torch_files:
             save(self._get_scheduler(names), self.target.path / self.grid.shared_scheduler)
 
     def write_config(self) -> None:
         """nanotron spells every number in this file as a string."""
-        config = dict(self.reader.config)
-        config["parallelism"] = {**config["parallelism"], **self.grid.parallelism}
+        config = dict(self.grid.config_content)
         if self.grid.is_zero:
             shards = {
                 name: shard
@@ -229,15 +218,18 @@ class _StateWriter:
 
 
 def write_state(
-    source: Checkpoint, target: Checkpoint, old: Grid, new: Grid
+    source: Checkpoint, target: Checkpoint, old: Grid, new: Grid, keep_first_replica: bool
 ) -> Iterator[tuple[int, int]]:
     """Adds the state of `source` to `target`. Yields the ranks done, and their number in all."""
     if old.config not in source.torch_files:
         raise CheckpointError(
             f"{source.path / old.config} is missing, so {source.torch_files[0]} cannot be resharded"
         )
-    writer = _StateWriter(source, target, old, new)
+    writer = _StateWriter(StateReader(source, old), target, new)
     writer.check_nothing_is_left()
+    writer.check_groups()
+    if not keep_first_replica:
+        writer.reader.compare_replicas()
     writer.write_config()
     ranks = writer.grid.model_ranks()
     for done, rank in enumerate(ranks, 1):

@@ -18,7 +18,7 @@ from .description import parse_checkpoint
 _PROGRESS = re.compile(r"mw-ckpt: \d+ of \d+ MB")
 
 
-def _write_torch_files(lines: Sequence[str], show_progress: bool) -> None:
+def _write_torch_files(lines: Sequence[str], show_progress: bool, keep_first_replica: bool) -> None:
     """`lines` describe the source and the target, and then the grid of each."""
     source, target = map(parse_checkpoint, lines[:2])
     if importlib.util.find_spec("torch") is None:
@@ -30,12 +30,13 @@ def _write_torch_files(lines: Sequence[str], show_progress: bool) -> None:
     from ._state_files import parse_grid
     from ._state_writer import write_state
 
-    for done, total in write_state(source, target, *map(parse_grid, lines[2:])):
+    old, new = map(parse_grid, lines[2:])
+    for done, total in write_state(source, target, old, new, keep_first_replica):
         if show_progress:
             print(f"mw-ckpt: optimizer state of {done} of {total} ranks", file=sys.stderr)
 
 
-def run(arguments: Sequence[str], show_progress: bool) -> None:
+def run(arguments: Sequence[str], show_progress: bool, keep_first_replica: bool = False) -> None:
     lines: list[str] = []
     with subprocess.Popen(
         [find_tool("mw-ckpt"), *arguments],
@@ -50,7 +51,9 @@ def run(arguments: Sequence[str], show_progress: bool) -> None:
         try:
             for line in tool.stdout:
                 if line.startswith('{"'):
-                    _write_torch_files([line, *islice(tool.stdout, 3)], show_progress)
+                    _write_torch_files(
+                        [line, *islice(tool.stdout, 3)], show_progress, keep_first_replica
+                    )
                     tool.stdin.write("done\n")
                 elif not _PROGRESS.match(line):
                     lines.append(line)

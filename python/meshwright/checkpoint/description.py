@@ -40,7 +40,10 @@ class Tensor:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """The paths in `torch_files` and `other_files` are relative to `path`."""
+    """The paths in `torch_files` and `other_files` are relative to `path`.
+
+    `save` identifies the contents. It is `None` if there are no checksums.
+    """
 
     path: Path
     version: str
@@ -52,6 +55,7 @@ class Checkpoint:
     tensors: dict[str, Tensor]
     torch_files: tuple[str, ...]
     other_files: tuple[str, ...]
+    save: str | None = None
 
 
 def _parse_shard(entry: dict[str, Any]) -> Shard:
@@ -83,5 +87,5 @@ def parse_checkpoint(text: str) -> Checkpoint:
         tensors={name: _parse_tensor(entry) for name, entry in root["tensors"].items()},
         torch_files=tuple(root["torch_files"]),
         other_files=tuple(root["other_files"]),
-        **{key: root[key] for key in ("version", "step", "tp", "pp", "ep", "dp")},
+        **{key: root[key] for key in ("version", "step", "tp", "pp", "ep", "dp", "save")},
     )

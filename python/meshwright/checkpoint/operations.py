@@ -1,4 +1,7 @@
-"""The commands of `mw-ckpt` as functions. What it refuses is a `ToolError`."""
+"""The commands of `mw-ckpt` as functions. What it refuses is a `ToolError`.
+
+`salvage` ignores checksums, and a missing pipeline stage.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -10,14 +13,24 @@ from .description import Checkpoint, parse_checkpoint
 StrPath = str | os.PathLike[str]
 
 
-def _run(command: str, sources: Sequence[StrPath], progress: bool, **options: object) -> None:
+def _run(
+    command: str,
+    sources: Sequence[StrPath],
+    progress: bool,
+    keep_first_replica: bool = False,
+    **options: object,
+) -> None:
     flags = [
         f"--{name.replace('_', '-')}={os.fspath(each) if isinstance(each, os.PathLike) else each}"
         for name, value in options.items()
         for each in (value if isinstance(value, list) else [value])
         if each is not None
     ]
-    run([command, *flags, "--", *(os.fspath(path) for path in sources)], show_progress=progress)
+    run(
+        [command, *flags, "--", *(os.fspath(path) for path in sources)],
+        progress,
+        keep_first_replica,
+    )
 
 
 def inspect(path: StrPath) -> Checkpoint:
@@ -26,7 +39,7 @@ def inspect(path: StrPath) -> Checkpoint:
 
 
 def verify(path: StrPath, *, weights_only: bool = False, progress: bool = False) -> None:
-    """Reads all of a checkpoint, and raises unless it is complete."""
+    """Reads all of a checkpoint, and raises unless it is complete and matches its checksums."""
     _run("verify", [path], progress, weights_only=weights_only)
 
 
@@ -36,10 +49,19 @@ def merge(
     *,
     weights_only: bool = False,
     overwrite: bool = False,
+    salvage: bool = False,
     progress: bool = False,
 ) -> None:
     """Writes a checkpoint as one safetensors file."""
-    _run("merge", [path], progress, o=output, weights_only=weights_only, overwrite=overwrite)
+    _run(
+        "merge",
+        [path],
+        progress,
+        o=output,
+        weights_only=weights_only,
+        overwrite=overwrite,
+        salvage=salvage,
+    )
 
 
 def split(
@@ -50,10 +72,12 @@ def split(
     pipeline: str | None = None,
     weights_only: bool = False,
     overwrite: bool = False,
+    salvage: bool = False,
     progress: bool = False,
 ) -> None:
-    """Shards safetensors files, or a checkpoint, as the MLIR file `program` does.
+    """Shards a model as the MLIR file `program` does.
 
+    `source` is safetensors files, a Hugging Face folder or its index, or a checkpoint.
     `pipeline` has options of `--mw-pipeline`, which completes the program's shardings.
     """
     _run(
@@ -65,6 +89,7 @@ def split(
         pipeline=pipeline,
         weights_only=weights_only,
         overwrite=overwrite,
+        salvage=salvage,
     )
 
 
@@ -78,19 +103,23 @@ def reshard(
     dp: int | None = None,
     layers_per_stage: Sequence[int] = (),
     stages: Mapping[str, int] | None = None,
+    keep_first_replica: bool = False,
     weights_only: bool = False,
     overwrite: bool = False,
+    salvage: bool = False,
     progress: bool = False,
 ) -> None:
     """Writes a checkpoint for other numbers of ranks. Those that are not given stay.
 
     `stages` places single modules or tensors. nanotron's optimizer and scheduler state is
-    resharded too, which needs PyTorch, unless `weights_only` is set.
+    resharded too, which needs PyTorch, unless `weights_only` is set. Replicas of it that differ are
+    refused, unless `keep_first_replica` is set.
     """
     _run(
         "reshard",
         [path],
         progress,
+        keep_first_replica,
         o=output,
         tp=tp,
         pp=pp,
@@ -100,5 +129,6 @@ def reshard(
         stage=[f"{name}={stage}" for name, stage in (stages or {}).items()],
         weights_only=weights_only,
         overwrite=overwrite,
+        salvage=salvage,
         await_torch_files=True,
     )

@@ -61,7 +61,7 @@ CASES = {
         path.rename(str(path).replace("0-of-1", "0-of-2")) for path in map(get_path, (0, 1))
     ],
     "trailing_comma": lambda: METADATA.write_text('{"version": "1.5",\n}'),
-    "quoted_number": lambda: METADATA.write_text('{"version": "1.5", "tp": "2"}'),
+    "fraction": lambda: METADATA.write_text('{"version": "1.5", "tp": 2.5}'),
 }
 
 for name, damage in CASES.items():
