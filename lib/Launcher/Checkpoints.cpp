@@ -37,13 +37,35 @@ static Status checkType(const Port &port, const StoredTensor &tensor) {
                                 formatTensorType(port.type, port.shape));
 }
 
+/// Training would go on from a state of zeros, with the steps counting on.
+static Status checkNoStateIsLeft(const Program &program,
+                                 const Checkpoint &stored,
+                                 const TensorFile *given) {
+  std::span<const Port> state = program.getState();
+  bool hasOtherState =
+      !stored.torchFiles.empty() ||
+      std::ranges::any_of(stored.tensors, [](const auto &entry) {
+        return entry.second.object != ObjectType::Model;
+      });
+  if (state.empty() || !hasOtherState ||
+      (given && given->getEntries().contains(state.front().name)))
+    return ok();
+  return errorAt(state.front().site,
+                 "the optimizer state in " + stored.path +
+                     " is not that of @update: it has no '" +
+                     state.front().name +
+                     "'; pass --weights-only to start the state from zero");
+}
+
 Result<LoadedCheckpoint> LoadedCheckpoint::open(const Program &program,
-                                                const std::string &path,
+                                                const RunOptions &options,
                                                 const TensorFile *given) {
+  const std::string &path = options.loadPath;
   Result<Checkpoint> stored = Checkpoint::open(path);
   if (!stored)
     return stored.getError();
   bool hasState =
+      !options.weightsOnly &&
       std::ranges::any_of(program.getState(), [&](const Port &port) {
         return stored->find(port.name) != nullptr;
       });
@@ -51,10 +73,11 @@ Result<LoadedCheckpoint> LoadedCheckpoint::open(const Program &program,
   LoadedCheckpoint loaded;
   for (const Port &port : program.getInputs()) {
     size_t index = loaded.isLoaded.size();
-    bool isNeeded = index < program.main.signature.arguments.size()
-                        ? std::ranges::count(program.parameters, index) > 0
-                        : hasState;
-    const StoredTensor *tensor = stored->find(port.name);
+    bool isState = index >= program.main.signature.arguments.size();
+    bool isNeeded =
+        isState ? hasState : std::ranges::count(program.parameters, index) > 0;
+    const StoredTensor *tensor =
+        isState && !hasState ? nullptr : stored->find(port.name);
     if (!tensor && isNeeded)
       return errorAt(port.site, path + " has no tensor '" + port.name + "'");
     // A batch that the checkpoint happens to have must not hide a new one.
@@ -66,33 +89,57 @@ Result<LoadedCheckpoint> LoadedCheckpoint::open(const Program &program,
   }
   if (std::ranges::count(loaded.isLoaded, true) == 0)
     return Error{"no argument is named like a tensor of " + path};
+  if (!hasState && !options.weightsOnly)
+    if (Status status = checkNoStateIsLeft(program, *stored, given); !status)
+      return status.getError();
   loaded.stored = std::move(*stored);
+  if (given || options.randomInputs)
+    return loaded;
+  for (const Port &port : loaded.getOtherArguments(program))
+    if (std::ranges::count(loaded.stored.unsavedInputs.given, port.name) > 0)
+      return errorAt(
+          port.site,
+          "'" + port.name + "' is not in " + path +
+              ": the run that saved it took that from a file; pass "
+              "--inputs again, or --random-inputs for random values");
   return loaded;
 }
 
-void LoadedCheckpoint::warnOfUnused(const Program &program) const {
+std::vector<Port>
+LoadedCheckpoint::getOtherArguments(const Program &program) const {
+  const std::vector<Port> &arguments = program.main.signature.arguments;
+  std::vector<Port> others;
+  for (size_t index = 0; index < arguments.size(); ++index)
+    if (!isLoaded[index])
+      others.push_back(arguments[index]);
+  return others;
+}
+
+void LoadedCheckpoint::warnOfUnmatched(const Program &program,
+                                       const RunOptions &options) const {
   std::set<std::string> names;
   for (const Port &port : program.getInputs())
     names.insert(port.name);
-  bool needsState = !program.getState().empty(),
-       hasState = needsState && isLoaded.back(),
-       hasOtherState = !stored.torchFiles.empty();
+  bool hasState = !program.getState().empty() && isLoaded.back();
   std::vector<std::string> unused;
-  for (const auto &[name, tensor] : stored.tensors) {
-    if (names.contains(name))
-      continue;
-    if (tensor.object == ObjectType::Model || hasState)
+  for (const auto &[name, tensor] : stored.tensors)
+    if (!names.contains(name) &&
+        (tensor.object == ObjectType::Model || hasState))
       unused.push_back(name);
-    else
-      hasOtherState = true;
-  }
-  if (needsState && !hasState && hasOtherState)
-    printWarning("the optimizer state in " + stored.path +
-                 " is not that of @update, and is not loaded");
   if (!unused.empty())
     printWarning("the program does not use " + std::to_string(unused.size()) +
                  " tensor(s) of " + stored.path + ", such as '" +
                  unused.front() + "'");
+
+  if (!options.inputsPath.empty() || options.randomInputs)
+    return;
+  std::string unknown;
+  for (const Port &port : getOtherArguments(program))
+    if (std::ranges::count(stored.unsavedInputs.random, port.name) == 0)
+      unknown += (unknown.empty() ? "'" : ", '") + port.name + "'";
+  if (!unknown.empty())
+    printWarning("without --inputs, what " + stored.path +
+                 " does not have is random: " + unknown);
 }
 
 Result<HostTensor> LoadedCheckpoint::readTile(const Port &port,
@@ -133,9 +180,10 @@ static Status checkNothingIsLost(const Checkpoint &origin,
   return ok();
 }
 
-Result<SavedCheckpoint>
-SavedCheckpoint::create(const Program &program, const std::string &path,
-                        const LoadedCheckpoint *origin) {
+Result<SavedCheckpoint> SavedCheckpoint::create(const Program &program,
+                                                const std::string &path,
+                                                const LoadedCheckpoint *origin,
+                                                std::optional<uint64_t> seed) {
   if (program.parameters.empty())
     return Error{"there is nothing to --save: no argument is an mw.param"};
   SavedCheckpoint saved;
@@ -158,6 +206,14 @@ SavedCheckpoint::create(const Program &program, const std::string &path,
         std::ranges::count(port.shape, dynamicExtent) == 0 &&
         names.insert(port.name).second)
       saved.inputs.push_back(index);
+  // Nothing tells a frozen weight from the batch, which does not belong in a
+  // checkpoint. So the next run is told where the other arguments came from.
+  saved.unsaved.seed = seed.value_or(0);
+  for (size_t index = 0; index < numArguments; ++index)
+    if (const std::string &name = ports[index].name; !names.contains(name))
+      (seed && !(origin && origin->has(index)) ? saved.unsaved.random
+                                               : saved.unsaved.given)
+          .push_back(name);
 
   for (size_t index : saved.inputs) {
     const Port &port = ports[index];
@@ -209,7 +265,8 @@ Status SavedCheckpoint::saveTiles(int64_t device,
 Status SavedCheckpoint::commit(int64_t stepsTaken,
                                const LoadedCheckpoint *origin) {
   return writer->commit({specs, getParallelism(mesh, specs), stepsTaken,
-                         origin ? &origin->get() : nullptr});
+                         origin ? &origin->get() : nullptr,
+                         /*version=*/std::nullopt, &unsaved});
 }
 
 void SavedCheckpoint::abandon() {

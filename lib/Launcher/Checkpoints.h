@@ -9,6 +9,7 @@
 #define MESHWRIGHT_LIB_LAUNCHER_CHECKPOINTS_H
 
 #include "Launcher/Program.h"
+#include "Launcher/RunOptions.h"
 #include "TensorIO/TensorFile.h"
 #include "meshwright/Checkpoint/Writer.h"
 
@@ -20,21 +21,27 @@ namespace meshwright::execution {
 class LoadedCheckpoint {
 public:
   /// Fails unless it has every parameter, and all of the state or none. It
-  /// also supplies the other arguments that it has and `given` does not.
+  /// also supplies the other arguments that it has and `given` does not. Unless
+  /// `options` allow it, no state is left behind, and no value of the run that
+  /// saved it becomes a random one.
   static Result<LoadedCheckpoint> open(const Program &program,
-                                       const std::string &path,
+                                       const RunOptions &options,
                                        const runtime::TensorFile *given);
 
   const checkpoint::Checkpoint &get() const { return stored; }
   bool has(size_t input) const { return isLoaded[input]; }
-  /// Says so if the run leaves behind weights or an optimizer's state.
-  void warnOfUnused(const Program &program) const;
+  /// Names tensors that the program does not take, and random arguments that
+  /// the checkpoint knows nothing of.
+  void warnOfUnmatched(const Program &program, const RunOptions &options) const;
 
   /// Reads only the files that hold a part of the device's tile.
   Result<runtime::HostTensor> readTile(const Port &port, const Mesh &mesh,
                                        int64_t device) const;
 
 private:
+  /// The arguments of `main` that the checkpoint does not supply.
+  std::vector<Port> getOtherArguments(const Program &program) const;
+
   checkpoint::Checkpoint stored;
   std::vector<bool> isLoaded;
 };
@@ -44,10 +51,12 @@ private:
 class SavedCheckpoint {
 public:
   /// Finds what would keep the run from saving before it has done its work.
-  /// Arguments that `origin` has are saved even if they are no parameters.
+  /// Arguments that `origin` has are saved even if they are no parameters. The
+  /// others are random if there is a `seed`, and else come from a file.
   static Result<SavedCheckpoint> create(const Program &program,
                                         const std::string &path,
-                                        const LoadedCheckpoint *origin);
+                                        const LoadedCheckpoint *origin,
+                                        std::optional<uint64_t> seed);
   Status begin(bool overwrite);
 
   /// Gets the index in `Program::getInputs` of a tensor that is saved.
@@ -70,6 +79,7 @@ private:
   Mesh mesh;
   std::vector<size_t> inputs;
   std::vector<checkpoint::TensorSpec> specs;
+  checkpoint::UnsavedInputs unsaved;
   std::optional<checkpoint::CheckpointWriter> writer;
   /// Shared while a tile is written.
   std::unique_ptr<std::shared_mutex> mutex =

@@ -26,10 +26,13 @@ std::string execution::describeSharedOptions(const RunOptions &options) {
   std::string text = options.steps > 0
                          ? " --steps=" + std::to_string(options.steps)
                          : " --repeat=" + std::to_string(options.repeat);
-  text += options.inputsPath.empty() ? " --seed=" + std::to_string(options.seed)
-                                     : " --inputs";
+  if (!options.inputsPath.empty())
+    text += " --inputs";
+  else if (options.seed || options.loadPath.empty())
+    text += " --seed=" + std::to_string(options.seed.value_or(0));
   text += options.check ? " --check" : needsResults(options) ? " --output" : "";
   text += options.loadPath.empty() ? "" : " --load";
+  text += options.weightsOnly ? " --weights-only" : "";
   text += options.savePath.empty() ? "" : " --save";
   text += options.time ? " --time" : "";
   return text + (options.timelinePath.empty() ? "" : " --timeline");

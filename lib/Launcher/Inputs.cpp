@@ -46,7 +46,7 @@ Result<Inputs> Inputs::open(const Program &program, const RunOptions &options) {
   size_t numArguments = program.main.signature.arguments.size();
   inputs.ports = program.getInputs();
   inputs.numGiven = numArguments;
-  inputs.seed = options.seed;
+  inputs.seed = options.seed.value_or(0);
   std::optional<TensorFile> &file = inputs.file;
   if (!options.inputsPath.empty()) {
     Result<TensorFile> opened = TensorFile::open(options.inputsPath);
@@ -55,10 +55,11 @@ Result<Inputs> Inputs::open(const Program &program, const RunOptions &options) {
     file = std::move(*opened);
   }
   if (!options.loadPath.empty()) {
-    Result<LoadedCheckpoint> loaded = LoadedCheckpoint::open(
-        program, options.loadPath, file ? &*file : nullptr);
+    Result<LoadedCheckpoint> loaded =
+        LoadedCheckpoint::open(program, options, file ? &*file : nullptr);
     if (!loaded)
       return loaded.getError();
+    inputs.seed = options.seed.value_or(loaded->get().unsavedInputs.seed);
     inputs.checkpoint = std::move(*loaded);
   }
   if (!file)

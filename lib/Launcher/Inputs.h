@@ -34,6 +34,10 @@ public:
   const LoadedCheckpoint *getCheckpoint() const {
     return checkpoint ? &*checkpoint : nullptr;
   }
+  /// The seed of the arguments that no checkpoint has, unless a file does.
+  std::optional<uint64_t> getSeed() const {
+    return file ? std::nullopt : std::optional(seed);
+  }
   /// For example "step 11" for the first after a checkpoint of ten.
   std::string getStepName(int64_t index) const;
 

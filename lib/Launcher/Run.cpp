@@ -227,11 +227,12 @@ static Result<RunFiles> openFiles(const Program &program,
     return inputs.getError();
   RunFiles files{std::move(*inputs), std::nullopt};
   if (hasFirstDevice && files.inputs.getCheckpoint())
-    files.inputs.getCheckpoint()->warnOfUnused(program);
+    files.inputs.getCheckpoint()->warnOfUnmatched(program, options);
   if (options.savePath.empty())
     return files;
   Result<SavedCheckpoint> saved = SavedCheckpoint::create(
-      program, options.savePath, files.inputs.getCheckpoint());
+      program, options.savePath, files.inputs.getCheckpoint(),
+      files.inputs.getSeed());
   if (!saved)
     return saved.getError();
   if (hasFirstDevice)

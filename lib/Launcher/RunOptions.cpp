@@ -50,9 +50,8 @@ static Status parseTolerance(std::string_view value, RunOptions &options) {
 }
 
 static Status parseSeed(std::string_view value, RunOptions &options) {
-  std::optional<uint64_t> seed = parseNumber<uint64_t>(value);
-  options.seed = seed.value_or(0);
-  return seed ? ok() : Error{"must be a whole number, 0 or more"};
+  options.seed = parseNumber<uint64_t>(value);
+  return options.seed ? ok() : Error{"must be a whole number, 0 or more"};
 }
 
 static Status parseRepeat(std::string_view value, RunOptions &options) {
@@ -93,6 +92,11 @@ std::span<const RunFlag> execution::getRunFlags() {
        parsePath<&RunOptions::savePath>},
       {"overwrite", "", "Let --save replace a checkpoint",
        parseSwitch<&RunOptions::overwrite>},
+      {"weights-only", "", "Let --load leave the optimizer's state behind",
+       parseSwitch<&RunOptions::weightsOnly>},
+      {"random-inputs", "",
+       "Let arguments be random that were given to the run which is resumed",
+       parseSwitch<&RunOptions::randomInputs>},
       {"print", "", "Print the results", parseSwitch<&RunOptions::print>},
       {"traffic", "file", "JSON file for the bytes sent and the calls made",
        parsePath<&RunOptions::trafficPath>},

@@ -16,11 +16,16 @@ namespace meshwright::execution {
 struct RunOptions {
   /// Empty for random inputs.
   std::string inputsPath;
-  uint64_t seed = 0;
+  /// By default, that of the run that saved the checkpoint, or else 0.
+  std::optional<uint64_t> seed;
 
   /// Checkpoints; each is empty if there is none.
   std::string loadPath, savePath;
   bool overwrite = false;
+  /// Takes no optimizer state from the checkpoint.
+  bool weightsOnly = false;
+  /// Lets inputs be random that the run which saved it took from a file.
+  bool randomInputs = false;
 
   /// If positive, trains for that many steps.
   int64_t steps = 0;
