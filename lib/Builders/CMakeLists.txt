@@ -4,6 +4,7 @@ add_meshwright_library(MeshwrightBuilders USES_MLIR
   Padding.cpp
   RuntimeCalls.cpp
   Scalars.cpp
+  SliceBounds.cpp
   StructuredOps.cpp
   Tensors.cpp
   LINK MeshwrightDialect

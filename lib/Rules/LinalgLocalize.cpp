@@ -17,6 +17,7 @@
 #include "Dialect/Combiners.h"
 #include "Rules/Linalg.h"
 #include "Rules/Models.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -113,15 +114,30 @@ void Localizer::findLocalReads() {
 }
 
 bool Localizer::mayTrap(Operation *root) const {
-  if (auto extract = dyn_cast<tensor::ExtractOp>(root))
-    return root == lookup ||
-           llvm::any_of(extract.getIndicesMutable(), [&](OpOperand &index) {
-             return !localIndices.contains(&index) &&
-                    !matchPattern(index.get(), m_Constant());
-           });
-  if (isIntegerDivision(root))
-    return !matchPattern(root->getOperand(1), m_Constant()) ||
-           !isSpeculatable(root);
+  if (root == lookup)
+    return true;
+  if (isa<tensor::DimOp, tensor::ExtractOp, tensor::ExtractSliceOp,
+          tensor::InsertOp, tensor::InsertSliceOp>(root))
+    return llvm::any_of(root->getOpOperands(), [&](OpOperand &use) {
+      Value value = use.get();
+      // A guard may have made it without elements.
+      if (auto type = dyn_cast<TensorType>(value.getType()))
+        return !type.hasStaticShape() &&
+               value.getParentBlock() == root->getBlock();
+      return value.getType().isIndex() && !localIndices.contains(&use) &&
+             !matchPattern(value, m_Constant());
+    });
+  if (isIntegerDivision(root)) {
+    APInt divisor;
+    return !matchPattern(root->getOperand(1), m_ConstantInt(&divisor)) ||
+           !divisor.isStrictlyPositive();
+  }
+  // These divide by their operands.
+  if (auto apply = dyn_cast<affine::AffineApplyOp>(root))
+    return !apply.getAffineMap().getResult(0).isPureAffine();
+  if (isa<affine::AffineDelinearizeIndexOp, affine::AffineMaxOp,
+          affine::AffineMinOp>(root))
+    return true;
   // A region may branch or loop on what the padding holds.
   return root->getNumRegions() > 0 || !isMemoryEffectFree(root);
 }
@@ -172,7 +188,9 @@ void Localizer::makeIndicesGlobal() {
   });
 }
 
-/// Points the lookup at this device's rows, and returns whether they have it.
+/// Points the lookup at this device's rows, and returns whether it is to read.
+/// An index outside the whole table is read everywhere. It is outside the first
+/// block too, so it fails there as it would on one device.
 Value Localizer::makeLookupLocal() {
   Value owned;
   for (auto [dim, index] :
@@ -180,15 +198,31 @@ Value Localizer::makeLookupLocal() {
     if (localIndices.contains(&index) || !partition.isSplit(dim))
       continue;
     unsigned factor = dim.factors.front();
+    Value isOutside = arith::CmpIOp::create(
+        rewriter, loc, arith::CmpIPredicate::uge, index.get(),
+        buildIndex(rewriter, loc, rule.factors[factor].size));
     index.set(
         arith::SubIOp::create(rewriter, loc, index.get(), getOffset(factor)));
-    owned = buildBoth(owned, buildIsInRange(rewriter, loc, index.get(), 0,
-                                            partition.getBlockExtent(factor)));
+    Value isHere = buildIsInRange(rewriter, loc, index.get(), 0,
+                                  partition.getBlockExtent(factor));
+    owned = buildBoth(owned,
+                      arith::OrIOp::create(rewriter, loc, isHere, isOutside));
   }
   return owned;
 }
 
-/// Runs `nested` only if `condition` holds; otherwise its results are zero.
+/// Zero, or a tensor whose elements are undefined.
+static Value buildPlaceholder(OpBuilder &builder, Location loc, Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor)
+    return buildZero(builder, loc, type);
+  SmallVector<Value> extents;
+  while (extents.size() < tensor.getNumDynamicDims())
+    extents.push_back(buildIndex(builder, loc, 0));
+  return tensor::EmptyOp::create(builder, loc, tensor, extents);
+}
+
+/// Runs `nested` only if `condition` holds.
 void Localizer::guard(Operation *nested, Value condition) {
   rewriter.setInsertionPoint(nested);
   bool hasResults = nested->getNumResults() > 0;
@@ -206,7 +240,7 @@ void Localizer::guard(Operation *nested, Value condition) {
   scf::YieldOp::create(
       rewriter, loc,
       llvm::map_to_vector(nested->getResultTypes(), [&](Type type) {
-        return buildZero(rewriter, loc, type);
+        return buildPlaceholder(rewriter, loc, type);
       }));
 }
 

@@ -93,7 +93,8 @@ struct YieldModel : ControlFlowModel<YieldModel<Op>, Op> {
   }
 };
 
-/// Whether `op` divides integers, and so may trap on what padding holds.
+/// Whether `op` divides integers, and so may trap on what padding holds. A
+/// power does if its exponent is negative.
 bool isIntegerDivision(Operation *op);
 
 /// The combiner under which the one device that holds an element can pass it

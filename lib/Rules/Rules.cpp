@@ -10,6 +10,8 @@
 #include "Rules/Linearity.h"
 #include "Rules/Models.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Index/IR/IndexOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -64,16 +66,22 @@ void ElementwiseModel::localize(Operation *op, RewriterBase &rewriter,
   if (!isIntegerDivision(op))
     return;
   Location loc = op->getLoc();
-  const OperandRule &divisor = partition.getRule().operands[1];
-  SmallVector<PaddedDim> padded =
-      buildPaddedDims(rewriter, loc, partition, divisor.dims);
-  if (padded.empty())
-    return;
-  Value one = arith::ConstantOp::create(
-      rewriter, loc,
-      rewriter.getOneAttr(getElementTypeOrSelf(divisor.use->get())));
-  Value masked = maskPadding(rewriter, loc, divisor.use->get(), padded, one);
-  rewriter.modifyOpInPlace(op, [&] { divisor.use->set(masked); });
+  auto maskWithOnes = [&](const OperandRule &operand) {
+    SmallVector<PaddedDim> padded =
+        buildPaddedDims(rewriter, loc, partition, operand.dims);
+    if (padded.empty())
+      return;
+    Value tensor = operand.use->get();
+    Value one = arith::ConstantOp::create(
+        rewriter, loc, rewriter.getOneAttr(getElementTypeOrSelf(tensor)));
+    Value masked = maskPadding(rewriter, loc, tensor, padded, one);
+    rewriter.modifyOpInPlace(op, [&] { operand.use->set(masked); });
+  };
+  ArrayRef<OperandRule> operands = partition.getRule().operands;
+  maskWithOnes(operands[1]);
+  // A divisor of -1 that is broadcast meets the dividend's padding.
+  if (op->getOperand(0).getType() != op->getOperand(1).getType())
+    maskWithOnes(operands[0]);
 }
 
 FailureOr<ShardingRule> ConstantModel::getShardingRule(Operation *op) const {
@@ -100,7 +108,10 @@ void ConstantModel::localize(Operation *op, RewriterBase &rewriter,
 
 bool mw::isIntegerDivision(Operation *op) {
   return isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
-             arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op) ||
+             arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp,
+             index::DivSOp, index::DivUOp, index::RemSOp, index::RemUOp,
+             index::CeilDivSOp, index::CeilDivUOp, index::FloorDivSOp,
+             math::IPowIOp>(op) ||
          op->getName().getStringRef() == "tosa.intdiv";
 }
 

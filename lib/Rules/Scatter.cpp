@@ -9,6 +9,7 @@
 #include "Dialect/Combiners.h"
 #include "Rules/Models.h"
 #include "meshwright/Dialect/ScatterOps.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -18,12 +19,18 @@ using namespace mlir::mw;
 /// blocks fall out of range, and are dropped.
 static Value buildLocalIndices(OpBuilder &builder, Location loc, Value indices,
                                const OpPartition &partition, unsigned factor) {
+  // In too narrow a type, an index could wrap round into the block.
   Type type = getElementTypeOrSelf(indices);
+  if (!llvm::isIntN(type.getIntOrFloatBitWidth(),
+                    partition.getRule().factors[factor].size))
+    type = builder.getI64Type();
   Value offset = arith::IndexCastOp::create(
       builder, loc, type, buildBlockOffset(builder, loc, partition, factor));
   return buildMap(builder, loc, type, indices,
                   [&](OpBuilder &body, ValueRange index) {
-                    return arith::SubIOp::create(body, loc, index[0], offset);
+                    Value global = convertScalarToDtype(
+                        body, loc, index[0], type, /*isUnsignedCast=*/false);
+                    return arith::SubIOp::create(body, loc, global, offset);
                   });
 }
 

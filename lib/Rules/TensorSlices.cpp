@@ -8,13 +8,17 @@
 // Along a dimension that such an op shifts, the operand is read through a
 // window. Partitioning fetches it, so that the local op finds each element at
 // the position where the result wants it, and has only to choose among them.
+// The local op then no longer sees an offset that is out of range, so an
+// assertion takes over that check.
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/SliceBounds.h"
 #include "Builders/Tensors.h"
 #include "Rules/Linearity.h"
 #include "Rules/Models.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -23,8 +27,8 @@
 using namespace mlir;
 using namespace mlir::mw;
 
-/// Whether the slice takes all of a dimension. Its offset is then zero, even if
-/// it is known only at run time.
+/// Whether the slice takes all of a dimension. Its offset must then be zero,
+/// even if it is known only at run time.
 static bool takesAll(OffsetSizeAndStrideOpInterface slice, unsigned dim,
                      int64_t extent) {
   return ShapedType::isStatic(extent) &&
@@ -96,11 +100,14 @@ struct ExtractSliceModel
                               sizes = slice.getMixedSizes();
     Value owned;
     bool hasPaddedWindow = false;
-    for (auto [dim, offset, size] :
-         llvm::zip_equal(rule.operands[0].dims, offsets, sizes)) {
+    for (auto [index, dim, offset, size] :
+         llvm::enumerate(rule.operands[0].dims, offsets, sizes)) {
       if (!partition.isSplit(dim))
         continue;
       unsigned factor = dim.factors.front();
+      if (slice.isDynamicOffset(index))
+        assertSliceFits(rewriter, slice, index,
+                        rewriter.getIndexAttr(rule.factors[factor].size));
       int64_t block = partition.getBlockExtent(factor);
       if (rule.factors[factor].kind == FactorKind::Parallel) {
         offset = rewriter.getIndexAttr(0);
@@ -176,16 +183,24 @@ struct InsertSliceModel : RuleModel<InsertSliceModel, tensor::InsertSliceOp> {
     // The op's operands are shards by now, so it cannot say this itself.
     SmallVector<const DimRule *> sourceDims =
         alignSourceDims(insert, partition.getRule());
+    if (llvm::any_of(llvm::seq(sourceDims.size()), [&](unsigned dim) {
+          const DimRule *source = sourceDims[dim];
+          return partition.isSplit(dim) &&
+                 (!source || source->factors.empty() || source->window);
+        })) {
+      assertFits(rewriter, insert, partition, sourceDims);
+      replaceWithLocal(rewriter, op, partition,
+                       buildMerge(rewriter, insert, partition, sourceDims));
+      return;
+    }
     SmallVector<OpFoldResult> offsets = insert.getMixedOffsets(),
                               sizes = insert.getMixedSizes();
-    for (auto [dim, sourceDim] : llvm::enumerate(sourceDims)) {
+    for (auto [dim, factor] : llvm::enumerate(
+             ArrayRef(partition.getRule().factors).take_front(sizes.size()))) {
       if (!partition.isSplit(dim))
         continue;
-      if (!sourceDim || sourceDim->factors.empty() || sourceDim->window) {
-        replaceWithLocal(rewriter, op, partition,
-                         buildMerge(rewriter, insert, partition, sourceDims));
-        return;
-      }
+      assertSliceFits(rewriter, insert, dim,
+                      rewriter.getIndexAttr(factor.size));
       offsets[dim] = rewriter.getIndexAttr(0);
       sizes[dim] = rewriter.getIndexAttr(partition.getBlockExtent(dim));
     }
@@ -197,6 +212,9 @@ struct InsertSliceModel : RuleModel<InsertSliceModel, tensor::InsertSliceOp> {
 private:
   static SmallVector<const DimRule *>
   alignSourceDims(tensor::InsertSliceOp insert, const ShardingRule &rule);
+  static void assertFits(OpBuilder &builder, tensor::InsertSliceOp insert,
+                         const OpPartition &partition,
+                         ArrayRef<const DimRule *> sourceDims);
   static Value buildMerge(OpBuilder &builder, tensor::InsertSliceOp insert,
                           const OpPartition &partition,
                           ArrayRef<const DimRule *> sourceDims);
@@ -346,6 +364,29 @@ InsertSliceModel::alignSourceDims(tensor::InsertSliceOp insert,
   return aligned;
 }
 
+/// Checks along every dimension what the whole insertion would.
+void InsertSliceModel::assertFits(OpBuilder &builder,
+                                  tensor::InsertSliceOp insert,
+                                  const OpPartition &partition,
+                                  ArrayRef<const DimRule *> sourceDims) {
+  Location loc = insert.getLoc();
+  SmallVector<OpFoldResult> sizes = insert.getMixedSizes();
+  int64_t nextInSource = 0;
+  for (auto [dim, sourceDim] : llvm::enumerate(sourceDims)) {
+    assertSliceFits(
+        builder, insert, dim,
+        partition.isSplit(dim)
+            ? builder.getIndexAttr(partition.getRule().factors[dim].size)
+            : tensor::getMixedSize(builder, loc, insert.getDest(), dim));
+    if (sourceDim && insert.isDynamicSize(dim))
+      assertExtentIs(
+          builder, loc,
+          tensor::getMixedSize(builder, loc, insert.getSource(), nextInSource),
+          sizes[dim]);
+    nextInSource += sourceDim ? 1 : 0;
+  }
+}
+
 /// The destination's shard, with the elements that fall in it replaced.
 Value InsertSliceModel::buildMerge(OpBuilder &builder,
                                    tensor::InsertSliceOp insert,
@@ -414,6 +455,7 @@ Value InsertSliceModel::buildMerge(OpBuilder &builder,
 
 void mw::registerTensorSliceRules(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, tensor::TensorDialect *) {
+    context->loadDialect<cf::ControlFlowDialect>();
     tensor::ExtractSliceOp::attachInterface<ExtractSliceModel>(*context);
     tensor::InsertSliceOp::attachInterface<InsertSliceModel>(*context);
     tensor::PadOp::attachInterface<PadModel>(*context);

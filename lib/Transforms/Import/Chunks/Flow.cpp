@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Import/Chunks/Flow.h"
+#include "Builders/SliceBounds.h"
 #include "Builders/StructuredOps.h"
 #include "Builders/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
@@ -421,6 +422,9 @@ SmallVector<Value> ChunkFlow::splitPlacement(Operation *op,
 
   done.insert(op);
   OpBuilder builder(op);
+  if (insert)
+    for (auto [dim, extent] : llvm::enumerate(type.getShape()))
+      assertSliceFits(builder, insert, dim, builder.getIndexAttr(extent));
   SmallVector<Value> pieces =
       pad ? llvm::map_to_vector(chunks.sizes,
                                 [&](int64_t size) {

@@ -10,6 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/SliceBounds.h"
 #include "Builders/Tensors.h"
 #include "Transforms/Import/Chunks/Flow.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -44,7 +45,6 @@ SmallVector<Value> ChunkFlow::splitInsertion(tensor::InsertSliceOp op,
   SmallVector<size_t> kept = llvm::filter_to_vector(
       llvm::seq<size_t>(added.size()), [&](size_t dim) { return !added[dim]; });
   size_t dim = &fused == &op.getSourceMutable() ? kept[chunks.dim] : chunks.dim;
-  // The offset is zero even if it is computed, since a slice must be in bounds.
   int64_t extent = llvm::sum_of(chunks.sizes);
   if (added[dim] || op.getStaticSizes()[dim] != extent ||
       op.getType().getDimSize(dim) != extent || op.getStaticStrides()[dim] != 1)
@@ -59,6 +59,7 @@ SmallVector<Value> ChunkFlow::splitInsertion(tensor::InsertSliceOp op,
   OpBuilder builder(op);
   SmallVector<OpFoldResult> offsets = op.getMixedOffsets(),
                             sizes = op.getMixedSizes();
+  assertSliceFits(builder, op, dim, builder.getIndexAttr(extent));
   offsets[dim] = builder.getIndexAttr(0);
   for (auto [source, piece, size] :
        llvm::zip_equal(sources, pieces, chunks.sizes)) {

@@ -42,6 +42,9 @@ struct Selection {
   std::optional<Track> index;
   Combiner combiner = Combiner::Max;
   Tie tie = Tie::Lowest;
+  /// Whether a NaN, though it becomes the value, leaves the index at the best
+  /// number before it. PyTorch's exporters write such a loop.
+  bool stopsAtNaN = false;
 };
 
 } // namespace
@@ -105,7 +108,6 @@ static bool beats(Combiner combiner, double lhs, double rhs) {
 }
 
 /// Whether the body does what `selection` says, in every order of its inputs.
-/// Front ends disagree about the index of a NaN, so that is not compared.
 static bool holds(const Selection &selection, bool indexIsPosition,
                   bool startsWithNumber) {
   const Track &value = selection.value;
@@ -126,6 +128,10 @@ static bool holds(const Selection &selection, bool indexIsPosition,
       if (nanLoses && startsWithNumber && std::isnan(running))
         continue;
       for (auto [nextIndex, runningIndex] : indexPairs) {
+        // Only the start's index can be above a position.
+        if (indexIsPosition && startsWithNumber && std::isnan(running) &&
+            nextIndex < runningIndex)
+          continue;
         DenseMap<Value, Attribute> known = {
             {value.next, getNumber(type, next)},
             {value.running, getNumber(type, running)}};
@@ -138,16 +144,17 @@ static bool holds(const Selection &selection, bool indexIsPosition,
             selection.tie == Tie::Last ||
             (selection.tie != Tie::First &&
              (nextIndex < runningIndex) == (selection.tie == Tie::Lowest));
-        bool wins = next == running ? winsTie
-                                    : beats(selection.combiner, next, running);
+        bool isTie =
+            next == running || (std::isnan(next) && std::isnan(running));
+        bool wins = isTie ? winsTie : beats(selection.combiner, next, running);
+        bool stops = selection.stopsAtNaN && std::isnan(next + running);
         SmallVector<Attribute> yielded = evaluate(selection, known);
-        auto isRight = [&](const Track &track) {
+        auto takes = [&](const Track &track, bool takesNext) {
           return yielded[track.result] ==
-                 known[wins ? track.next : track.running];
+                 known[takesNext ? track.next : track.running];
         };
-        if (!isRight(value) ||
-            (selection.index && !std::isnan(next + running) &&
-             !isRight(*selection.index)))
+        if (!takes(value, wins) ||
+            (selection.index && !takes(*selection.index, wins && !stops)))
           return false;
       }
     }
@@ -221,7 +228,15 @@ static bool findMeaning(linalg::LinalgOp op, Selection &selection) {
       selection.combiner = combiner;
       selection.tie = tie;
       bool goesByOrder = tie == Tie::First || tie == Tie::Last;
-      if ((!goesByOrder || indexIsPosition) &&
+      if (goesByOrder && !indexIsPosition)
+        continue;
+      selection.stopsAtNaN = false;
+      if (holds(selection, indexIsPosition, startsWithNumber))
+        return true;
+      selection.stopsAtNaN =
+          isFloat && indexIsPosition &&
+          (combiner == Combiner::Max || combiner == Combiner::Min);
+      if (selection.stopsAtNaN &&
           holds(selection, indexIsPosition, startsWithNumber))
         return true;
     }
@@ -338,6 +353,27 @@ static Value buildAttains(OpBuilder &builder, Location loc, Value value,
   return arith::SelectOp::create(builder, loc, bestIsNaN, isNaN, isEqual);
 }
 
+/// The position of the first NaN, or the largest index if there is none.
+static Value buildFirstNaN(OpBuilder &builder, linalg::LinalgOp op,
+                           const Selection &selection) {
+  Location loc = op.getLoc();
+  const Track &value = selection.value, &index = *selection.index;
+  Value none =
+      buildNeutralElement(builder, loc, Combiner::Min, index.next.getType());
+  SmallVector<OpFoldResult> sizes =
+      tensor::getMixedSizes(builder, loc, op.getDpsInits()[index.result]);
+  return buildReduction(
+      builder, op, selection, {}, buildFilled(builder, loc, sizes, none),
+      Combiner::Min,
+      [&](OpBuilder &body, const IRMapping &mapping, ValueRange) {
+        Value next = mapping.lookupOrDefault(value.next);
+        Value isNaN = arith::CmpFOp::create(
+            body, loc, arith::CmpFPredicate::UNO, next, next);
+        return arith::SelectOp::create(
+            body, loc, isNaN, mapping.lookupOrDefault(index.next), none);
+      });
+}
+
 static Value buildIndexResult(OpBuilder &builder, linalg::LinalgOp op,
                               const Selection &selection, Value best) {
   Location loc = op.getLoc();
@@ -349,16 +385,40 @@ static Value buildIndexResult(OpBuilder &builder, linalg::LinalgOp op,
   Combiner combiner = wantsLow ? Combiner::Min : Combiner::Max;
   Value none = buildNeutralElement(builder, loc, combiner, type);
 
+  // If the index stops at a NaN, only the positions before `end` compete.
+  SmallVector<Value, 2> extras;
+  auto ifBefore = [&](OpBuilder &body, const IRMapping &mapping, Value end,
+                      Value term, Value otherwise) -> Value {
+    Value isBefore =
+        arith::CmpIOp::create(body, loc, arith::CmpIPredicate::slt,
+                              mapping.lookupOrDefault(index.next), end);
+    return arith::SelectOp::create(body, loc, isBefore, term, otherwise);
+  };
+  if (selection.stopsAtNaN) {
+    extras.push_back(buildFirstNaN(builder, op, selection));
+    best = buildReduction(
+        builder, op, selection, extras, startValue, selection.combiner,
+        [&](OpBuilder &body, const IRMapping &mapping, ValueRange in) {
+          Value worst = buildNeutralElement(body, loc, selection.combiner,
+                                            value.next.getType());
+          return ifBefore(body, mapping, in.front(),
+                          mapping.lookupOrDefault(value.next), worst);
+        });
+  }
+  extras.push_back(best);
+
   Value found = buildReduction(
-      builder, op, selection, best,
+      builder, op, selection, extras,
       buildFilled(builder, loc, tensor::getMixedSizes(builder, loc, best),
                   none),
-      combiner,
-      [&](OpBuilder &body, const IRMapping &mapping, ValueRange extras) {
+      combiner, [&](OpBuilder &body, const IRMapping &mapping, ValueRange in) {
         Value attains = buildAttains(
-            body, loc, mapping.lookupOrDefault(value.next), extras[0]);
-        return arith::SelectOp::create(
+            body, loc, mapping.lookupOrDefault(value.next), in.back());
+        Value term = arith::SelectOp::create(
             body, loc, attains, mapping.lookupOrDefault(index.next), none);
+        return selection.stopsAtNaN
+                   ? ifBefore(body, mapping, in.front(), term, none)
+                   : term;
       });
 
   // The start value competes too, and came before all others.
