@@ -1,6 +1,7 @@
 add_meshwright_library(MeshwrightTarget USES_MLIR
   AddEntryPoint.cpp
   ConvertToLLVM.cpp
+  Float8.cpp
   InsertRuntimeChecks.cpp
   LowerContractions.cpp
   OutlineKernels.cpp

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Builders/RuntimeCalls.h"
+#include "Target/Float8.h"
 #include "Target/Kernels.h"
 #include "meshwright/Target/Passes.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -129,6 +130,7 @@ struct ConvertToLLVMPass : mw::impl::ConvertToLLVMBase<ConvertToLLVMPass> {
     ModuleOp module = getOperation();
     // The runtime aligns every buffer, which saves the code that would.
     module.walk([](memref::AllocOp alloc) { alloc.removeAlignmentAttr(); });
+    expandFloat8(module);
     auto device = module.lookupSymbol<ModuleOp>(deviceModuleName);
     if ((device && failed(lower(device, /*isForGpu=*/true))) ||
         failed(lower(module, /*isForGpu=*/false)))

@@ -109,8 +109,9 @@ def ConvertToLLVM : Pass<"mw-convert-to-llvm", "::mlir::ModuleOp"> {
   let summary = "Converts branches and scalar code on buffers to the LLVM dialect";
   let description = [{
     Upstream's conversions, except that memory comes from the runtime and a
-    failed `cf.assert` calls `mwrtFail` with its location. An op that is left
-    over is an error. In `@mw_device`, mathematical functions come from libdevice.
+    failed `cf.assert` calls `mwrtFail` with its location. Ops on 8-bit floats
+    compute in `f32`. An op that is left over is an error. In `@mw_device`,
+    mathematical functions come from libdevice.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",

@@ -70,11 +70,14 @@ static void joinStartAfterwards(RewriterBase &rewriter, linalg::LinalgOp op,
 void mw::normalizeAccumulators(RewriterBase &rewriter, linalg::LinalgOp op) {
   if (op.getNumReductionLoops() == 0 || !op.hasPureTensorSemantics())
     return;
-  bool isNarrow = llvm::any_of(op->getResultTypes(), [](Type type) {
-    return getElementTypeOrSelf(type).isFloat() &&
-           getElementTypeOrSelf(type).getIntOrFloatBitWidth() < 32;
-  });
-  if (isNarrow && !isMatrixProduct(op) &&
+  auto isNarrowerThan = [&](unsigned width) {
+    return llvm::any_of(op->getResultTypes(), [&](Type type) {
+      return getElementTypeOrSelf(type).isFloat() &&
+             getElementTypeOrSelf(type).getIntOrFloatBitWidth() < width;
+    });
+  };
+  // Eight bits cannot hold a part of a sum, and are summed in f32 in any case.
+  if (isNarrowerThan(32) && (isNarrowerThan(16) || !isMatrixProduct(op)) &&
       llvm::none_of(op->getResults(), isUnreduced)) {
     detachAnnotations(rewriter, op);
     op = widenAccumulators(rewriter, op);
