@@ -10,6 +10,7 @@ add_meshwright_library(MeshwrightDialect USES_MLIR
   GlobalOps.cpp
   GradientInterface.cpp
   GradientOps.cpp
+  Imported.cpp
   ManualOps.cpp
   NcclOps.cpp
   Ops.cpp

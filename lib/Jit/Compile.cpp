@@ -70,6 +70,24 @@ static LogicalResult verifyRunsLocally(MeshOp mesh) {
   return success();
 }
 
+/// Does what is left to do for a `main` that is one device's program already.
+static LogicalResult finishPartitioned(ModuleOp module, func::FuncOp main,
+                                       const PipelineOptions &options) {
+  if (options.searches() || options.sequenceParallel)
+    return emitError(main.getLoc())
+           << "@" << mainFunctionName << " is already partitioned, so '"
+           << (options.searches() ? "auto" : "sequence-parallel")
+           << "' has nothing to split";
+  if (std::optional<StringRef> fault = findIdleOption(options))
+    return emitError(UnknownLoc::get(module.getContext()), *fault);
+  return runPasses(module, [&](OpPassManager &pm) {
+    buildGradientPipeline(pm, options);
+    if (options.memoryLimit != noMemoryLimit)
+      pm.addPass(
+          createLimitMemory({options.memoryLimit, options.optimizerState}));
+  });
+}
+
 LogicalResult mw::shard(ModuleOp module, const PipelineOptions &options,
                         bool isLocal) {
   auto meshes = module.getOps<MeshOp>();
@@ -89,9 +107,7 @@ LogicalResult mw::shard(ModuleOp module, const PipelineOptions &options,
         })))
       return failure();
     main = *findMain(module);
-  } else if (failed(runPasses(module, [&](OpPassManager &pm) {
-               buildGradientPipeline(pm, options);
-             }))) {
+  } else if (failed(finishPartitioned(module, main, options))) {
     return failure();
   }
   MeshOp mesh = getPartitionMesh(main);

@@ -24,6 +24,42 @@ namespace mlir::mw {
 using namespace mlir;
 using namespace mlir::mw;
 
+std::optional<StringRef> mw::findIdleOption(const PipelineOptions &options) {
+  if (options.regather && !options.grad)
+    return "the option 'regather' needs 'grad': it changes the backward pass "
+           "that "
+           "Meshwright builds, not one that the program already holds";
+  if (options.differentiateImported && !options.grad)
+    return "the option 'differentiate-imported' needs 'grad'";
+  if (options.effort != 1 && !options.searches())
+    return "the option 'effort' needs 'auto' or 'devices'";
+  if (options.optimizerState != 0 && !options.searches() &&
+      options.memoryLimit == noMemoryLimit)
+    return "the option 'optimizer-state' needs 'auto', 'devices' or "
+           "'memory-limit'";
+  if (!options.schedule && options.bucketBytes != defaultBucketBytes)
+    return "the option 'bucket-bytes' needs 'schedule'";
+  if (!options.schedule && options.overlapBytes != defaultOverlapBytes)
+    return "the option 'overlap-bytes' needs 'schedule'";
+  return std::nullopt;
+}
+
+namespace {
+/// Building a pipeline cannot fail, so one with wrong options is this pass.
+struct RefuseOptionsPass : PassWrapper<RefuseOptionsPass, OperationPass<>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(RefuseOptionsPass)
+
+  explicit RefuseOptionsPass(StringRef fault) : fault(fault) {}
+
+  void runOnOperation() override {
+    emitError(UnknownLoc::get(&getContext()), fault);
+    signalPassFailure();
+  }
+
+  StringRef fault;
+};
+} // namespace
+
 static void buildLaterPhases(OpPassManager &pm,
                              const PipelineOptions &options) {
   buildPartitionPipeline(pm);
@@ -33,7 +69,8 @@ static void buildLaterPhases(OpPassManager &pm,
 
 static LaterPhases getLaterPhases() {
   return {buildLaterPhases, [](StringRef function) {
-            return createGrad({.functionName = function.str()});
+            return createGrad({.functionName = function.str(),
+                               .differentiateImported = true});
           }};
 }
 
@@ -43,6 +80,8 @@ std::unique_ptr<Pass> mw::createAutoShard(AutoShardOptions options) {
 
 void mw::buildShardingPipeline(OpPassManager &pm,
                                const PipelineOptions &options) {
+  if (std::optional<StringRef> fault = findIdleOption(options))
+    return pm.addPass(std::make_unique<RefuseOptionsPass>(*fault));
   buildImportPipeline(pm, options);
   buildPlanPipeline(pm, options, getLaterPhases());
   buildLaterPhases(pm, options);

@@ -5,7 +5,7 @@
 // RUN: mw-run %t/map-that-reads-its-init.mlir --check
 // RUN: mw-run %t/lookup-with-mixed-results.mlir --check
 // RUN: mw-run %t/argmax-whose-index-wraps.mlir --check
-// RUN: mw-run %t/selection-that-starts-with-nan.mlir --check
+// RUN: mw-run %t/selection-that-starts-with-nan.mlir --check --allow-nonfinite
 // RUN: mw-run %t/branching-callee-in-loop.mlir --check
 // RUN: mw-run %t/affine-callee-in-loop.mlir --check
 // RUN: mw-run %t/dynamic-concat.mlir --check

@@ -30,6 +30,10 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
   Option<bool> regather{
       *this, "regather",
       llvm::cl::desc("Gather split weights again in the backward pass")};
+  Option<bool> differentiateImported{
+      *this, "differentiate-imported",
+      llvm::cl::desc("Vouch that a framework's module had no stopped gradient "
+                     "and no custom derivative")};
   Option<bool> sequenceParallel{
       *this, "sequence-parallel",
       llvm::cl::desc(
@@ -76,6 +80,9 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
 
   bool searches() const { return autoShard || devices != 0; }
 };
+
+/// Describes an option that is set, but that the others leave without effect.
+std::optional<StringRef> findIdleOption(const PipelineOptions &options);
 
 } // namespace mlir::mw
 

@@ -43,6 +43,28 @@ static bool isFloats(Type type) {
   return (tensor ? tensor.getElementType() : type).isFloat();
 }
 
+/// A framework's IR has lost what would make its gradient differ from the plain
+/// derivative, so nothing could tell a wrong result from a right one.
+static LogicalResult verifyNotImported(ModuleOp module,
+                                       FunctionOpInterface function) {
+  std::optional<StringRef> mark = findFrameworkMark(module);
+  if (!mark)
+    return success();
+  InFlightDiagnostic error = emitError(function.getLoc());
+  error << "cannot differentiate @" << function.getName()
+        << ": a framework has lowered it";
+  if (*mark != importedAttrName)
+    error << ", as '" << *mark << "' shows";
+  error << ", and its stopped gradients and custom derivatives left no trace "
+           "in the IR; ";
+  if (auto frontEnd = function->getAttrOfType<StringAttr>(importedAttrName))
+    error << "pass grad=True to " << frontEnd.getValue() << ", which imports";
+  else
+    error << "import";
+  return error << " the framework's own backward pass, or if the source has "
+                  "none of those, give the option 'differentiate-imported'";
+}
+
 /// Checks that `function` maps floating-point parameters to one loss.
 static LogicalResult verifyDifferentiable(FunctionOpInterface function) {
   auto fail = [&](Location loc) {
@@ -50,17 +72,6 @@ static LogicalResult verifyDifferentiable(FunctionOpInterface function) {
                           << ": ";
   };
   Location loc = function.getLoc();
-  Attribute origin = function->getAttr(importedAttrName);
-  if (auto frontEnd = dyn_cast_or_null<StringAttr>(origin))
-    return fail(loc) << "its stopped gradients and custom derivatives left no "
-                        "trace in the IR; pass grad=True to "
-                     << frontEnd.getValue()
-                     << ", which imports the framework's own backward pass";
-  if (origin)
-    emitWarning(loc) << "@" << function.getName()
-                     << " comes from a framework, whose stopped gradients and "
-                        "custom derivatives leave no trace in the IR; if it "
-                        "has any, import its own backward pass instead";
   if (!function.getFunctionBody().hasOneBlock())
     return fail(loc) << "its body must be one block";
   if (function.getNumResults() != 1)
@@ -176,7 +187,9 @@ struct GradPass : mw::impl::GradBase<GradPass> {
           << " to differentiate";
       return signalPassFailure();
     }
-    if (failed(verifyDifferentiable(function)))
+    if ((!differentiateImported &&
+         failed(verifyNotImported(module, function))) ||
+        failed(verifyDifferentiable(function)))
       return signalPassFailure();
     inlineCalls(module);
     if (failed(differentiate(function, regather)))

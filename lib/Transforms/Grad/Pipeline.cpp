@@ -18,7 +18,9 @@ void mw::buildGradientPipeline(OpPassManager &pm,
   if (options.grad && options.verify)
     pm.addPass(createVerifySpmdPass({.grad = true}));
   if (options.grad)
-    pm.addPass(createGrad({.regather = options.regather}));
+    pm.addPass(
+        createGrad({.regather = options.regather,
+                    .differentiateImported = options.differentiateImported}));
   pm.addPass(createStripGradientOps());
   if (options.verify)
     pm.addPass(createVerifySpmdPass());

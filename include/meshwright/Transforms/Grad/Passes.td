@@ -31,6 +31,10 @@ def Grad : MW_Pass<"mw-grad"> {
     Only ops between a parameter and the loss are differentiated, and each of
     them must implement `GradientOpInterface`. The pass first inlines calls and
     turns ops that work element by element into Linalg ops.
+
+    A module that a framework has lowered no longer shows its stopped gradients
+    and custom derivatives, and is refused. `mw.imported` marks such a module,
+    as does any op or attribute of JAX, StableHLO, Shardy or PyTorch.
   }];
   let options = [
     Option<"functionName", "function", "std::string", [{"main"}],
@@ -38,6 +42,9 @@ def Grad : MW_Pass<"mw-grad"> {
     Option<"regather", "regather", "bool", "false",
            "Gather split weights again in the backward pass, instead of "
            "keeping them">,
+    Option<"differentiateImported", "differentiate-imported", "bool", "false",
+           "Vouch that a framework's module had no stopped gradient and no "
+           "custom derivative">,
   ];
   let dependentDialects = tensorDialects # [
     "::mlir::affine::AffineDialect", "::mlir::index::IndexDialect"];

@@ -28,8 +28,9 @@ def Import : MW_Pass<"mw-import"> {
     | `stablehlo.dot_general`, `tm_tensor.attention`, `tm_tensor.scan` | Linalg |
     | Unsigned tensors | Signless ones, except in a public signature |
 
-    Any other op of those dialects is an error. Calls are inlined, and functions
-    are marked `mw.imported`.
+    Any other op of those dialects is an error. Calls are inlined. If the module
+    has any op or attribute of a framework, its functions are marked
+    `mw.imported`.
   }];
   let dependentDialects = tensorDialects;
 }

@@ -26,9 +26,9 @@ def AutoShard : MW_Pass<"mw-auto-shard"> {
     %0 = linalg.matmul {mw.sharding = #mw.sharding<@mesh, [{}, {"x"} ]>} ...
     ```
 
-    Without `memory-limit` the machine's memory is the limit, and missing that
-    is only a warning. The function gets a `mw.search` attribute with the
-    estimate and a lower bound, which `mw-report` shows.
+    Without `memory-limit` the machine's memory is the limit. If no plan meets
+    it, the pass fails with the least found. The function gets a `mw.search`
+    attribute with the estimate and a lower bound, which `mw-report` shows.
   }];
   let options = memoryOptions # [
     Option<"parameterLimit", "parameter-limit", "uint64_t", "noMemoryLimit",

@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Import/Foreign/ForeignOp.h"
+#include "Dialect/Imported.h"
 #include "meshwright/Dialect/Ops.h"
 #include "meshwright/Transforms/Import.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -14,10 +14,8 @@ using namespace mlir;
 using namespace mlir::mw;
 
 namespace {
+/// In the order of `foreignDialects`.
 enum class Foreign : uint8_t { Shardy, StableHlo, Chlo, Mhlo, TmTensor, Torch };
-
-constexpr StringLiteral foreignNames[] = {"sdy",  "stablehlo", "chlo",
-                                          "mhlo", "tm_tensor", "torch"};
 
 /// Takes any op, attribute and type, and knows nothing about them.
 template <Foreign Kind>
@@ -25,7 +23,7 @@ struct StandIn : Dialect {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(StandIn)
 
   static constexpr StringLiteral getDialectNamespace() {
-    return foreignNames[llvm::to_underlying(Kind)];
+    return foreignDialects[llvm::to_underlying(Kind)];
   }
 
   explicit StandIn(MLIRContext *context)
@@ -89,11 +87,6 @@ StandIn<Kind>::getParseOperationHook(StringRef name) const {
   if (name == "sdy.sharding_constraint" || name == "sdy.reshard")
     return ParseOpHook(parseShardingOp);
   return ParseOpHook(refuseCustomForm);
-}
-
-bool mw::isForeignName(StringRef name) {
-  return name.contains('.') &&
-         llvm::is_contained(foreignNames, name.split('.').first);
 }
 
 void mw::registerForeignDialects(DialectRegistry &registry) {

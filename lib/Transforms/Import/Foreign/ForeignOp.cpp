@@ -8,6 +8,7 @@
 #include "Transforms/Import/Foreign/ForeignOp.h"
 #include "Builders/Tensors.h"
 #include "Dialect/Combiners.h"
+#include "Dialect/Imported.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"

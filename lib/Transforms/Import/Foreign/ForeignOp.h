@@ -18,9 +18,6 @@
 
 namespace mlir::mw {
 
-/// Whether the name of an op or attribute is of a dialect that is imported.
-bool isForeignName(StringRef name);
-
 /// Starts the error that `op` cannot be imported; append the reason.
 InFlightDiagnostic refuse(Operation *op);
 

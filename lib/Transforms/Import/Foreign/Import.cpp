@@ -111,13 +111,9 @@ LogicalResult Importer::run(ModuleOp module) {
     return failure();
   // A collective finds its mesh in the manual region around it.
   inlineCalls(module);
-  for (auto function : module.getOps<FunctionOpInterface>()) {
-    if (function.isExternal())
-      continue;
-    dropSignedness(function);
-    if (!function->hasAttr(importedAttrName))
-      function->setDiscardableAttr(importedAttrName, rewriter.getUnitAttr());
-  }
+  for (auto function : module.getOps<FunctionOpInterface>())
+    if (!function.isExternal())
+      dropSignedness(function);
   foldSingleElements(rewriter, module);
 
   // Outer ops first. Each keeps the foreign ops in its regions, or refuses.
@@ -134,15 +130,25 @@ LogicalResult Importer::run(ModuleOp module) {
   return success();
 }
 
+/// The framework's own marks do not outlast importing and inlining.
+static void markImported(ModuleOp module) {
+  for (auto function : module.getOps<FunctionOpInterface>())
+    if (!function.isExternal() && !function->hasAttr(importedAttrName))
+      function->setDiscardableAttr(importedAttrName,
+                                   UnitAttr::get(module.getContext()));
+}
+
 namespace {
 struct ImportPass : mw::impl::ImportBase<ImportPass> {
   void runOnOperation() override {
+    if (!findFrameworkMark(getOperation()))
+      return markAllAnalysesPreserved();
+    markImported(getOperation());
     WalkResult search = getOperation().walk([](Operation *op) {
       return isForeign(op) ? WalkResult::interrupt() : WalkResult::advance();
     });
-    if (!search.wasInterrupted())
-      return markAllAnalysesPreserved();
-    if (failed(Importer(&getContext()).run(getOperation())))
+    if (search.wasInterrupted() &&
+        failed(Importer(&getContext()).run(getOperation())))
       signalPassFailure();
   }
 };

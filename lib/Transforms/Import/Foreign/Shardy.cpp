@@ -9,6 +9,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Imported.h"
 #include "Transforms/Import/Foreign/Importer.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "mlir/AsmParser/AsmParser.h"

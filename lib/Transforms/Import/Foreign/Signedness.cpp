@@ -11,6 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Builders/Scalars.h"
+#include "Dialect/Imported.h"
 #include "Transforms/Import/Foreign/Importer.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/CallInterfaces.h"

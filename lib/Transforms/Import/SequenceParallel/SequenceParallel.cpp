@@ -301,8 +301,10 @@ void SequenceParallelPass::runOnOperation() {
   if (failed(runPipeline(prepare, getOperation())))
     return signalPassFailure();
 
-  bool isWanted = false, isFound = false;
+  // Axes of one device ask for nothing.
+  bool hasFunction = false, isWanted = false, isFound = false;
   auto split = [&](FunctionOpInterface function, MeshOp functionMesh) {
+    hasFunction = true;
     FailureOr<SequenceAxes> axes = findAxes(functionMesh);
     if (failed(axes) || (axes->ring.empty() && axes->ulysses.empty()))
       return LogicalResult(axes);
@@ -323,8 +325,11 @@ void SequenceParallelPass::runOnOperation() {
   if (failed(forEachFunctionToShard(getOperation(), split)) ||
       (isFound && failed(runPipeline(prepare, getOperation()))))
     return signalPassFailure();
-  if (isWanted && !isFound)
-    emitWarning(getOperation().getLoc(),
-                "found no attention to split: a contraction, a softmax and "
-                "another contraction, with no annotations between them");
+  if (isFound || (hasFunction && !isWanted))
+    return;
+  emitError(getOperation().getLoc(),
+            "found no attention to split: a contraction, a softmax and another "
+            "contraction, with no annotations between them, in a program that "
+            "is not yet partitioned or differentiated");
+  signalPassFailure();
 }

@@ -135,10 +135,9 @@ FailureOr<Outcomes> AutoShardPass::chooseMesh(ModuleOp module,
       trial.seconds += outcome.summary.estimateSeconds;
       trial.peakBytes = std::max(trial.peakBytes, outcome.footprint.peakBytes);
     }
-    auto getRank = [&](const MeshTrial &ranked) {
-      bool isRefused = !ranked.fits && memoryLimit != noMemoryLimit;
+    auto getRank = [](const MeshTrial &ranked) {
       return std::pair(!ranked.fits,
-                       isRefused ? ranked.peakBytes : ranked.seconds);
+                       ranked.fits ? ranked.seconds : ranked.peakBytes);
     };
     auto *place = llvm::find_if(ranking, [&](const MeshTrial &other) {
       return getRank(trial) < getRank(other);
@@ -176,14 +175,29 @@ LogicalResult AutoShardPass::checkFit(FunctionOpInterface function,
   auto [peakBytes, parameterBytes, seconds] = outcome.footprint;
   if (parameterBytes > static_cast<double>(parameterLimit))
     return refuse("parameter", parameterLimit, parameterBytes);
-  if (peakBytes > static_cast<double>(memoryLimit))
-    return refuse("memory", memoryLimit, peakBytes);
-  if (!outcome.fits)
-    emitWarning(function.getLoc())
-        << llvm::formatv("no plan for @{0} fits the machine's {1:f0} bytes; "
-                         "the one chosen needs {2:f0}",
-                         function.getName(), hardware.memory, peakBytes);
-  return success();
+  if (outcome.fits)
+    return success();
+
+  bool hasOwnLimit = memoryLimit != noMemoryLimit;
+  InFlightDiagnostic error =
+      hasOwnLimit ? refuse("memory", memoryLimit, peakBytes)
+                  : emitError(function.getLoc()) << llvm::formatv(
+                        "no plan for @{0} fits the machine's {1:f0} bytes; the "
+                        "least found is {2:f0}",
+                        function.getName(), hardware.memory, peakBytes);
+  if (parameterBytes > 0)
+    error << llvm::formatv(", of which {0:f0} are parameters{1}",
+                           parameterBytes * (1 + optimizerState),
+                           optimizerState > 0 ? " and optimizer state" : "");
+  error << ". To shrink it, ";
+  if (grad && !regather)
+    error << "set 'regather', ";
+  error << "use more devices or a smaller batch, or remove annotations that "
+           "keep tensors whole";
+  if (!hasOwnLimit)
+    error << ". To get a plan all the same, as for a report, set "
+             "'memory-limit' to more bytes than that";
+  return error;
 }
 
 LogicalResult AutoShardPass::run(ModuleOp module) {
@@ -204,6 +218,10 @@ LogicalResult AutoShardPass::run(ModuleOp module) {
                                              : searchModule(module, *hardware);
   if (failed(outcomes))
     return failure();
+  if (outcomes->empty())
+    return emitError(
+        module.getLoc(),
+        "there is nothing to search: no function is left to shard");
   return success(llvm::all_of(*outcomes, [&](const auto &entry) {
     return succeeded(checkFit(entry.first, entry.second, *hardware));
   }));

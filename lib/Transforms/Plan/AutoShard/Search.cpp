@@ -83,23 +83,14 @@ private:
                     footprint.parameterBytes / parameterLimit);
   }
   double getLoad(const Plan &plan) const { return getLoad(plan.footprint); }
-  bool hasOwnLimit() const {
-    return std::min(options.memoryLimit, options.parameterLimit) !=
-           noMemoryLimit;
-  }
-  /// The plan that would be taken if the search ended now.
-  const std::optional<Plan> &getBase() const {
-    return hasOwnLimit() || (best && getLoad(*best) <= 1) ? best : fastest;
-  }
 
   Program &program;
   const meshwright::Machine &machine;
   const Options &options;
   double memoryLimit, parameterLimit;
   ReshardTimes::Plans plans;
-  /// The fastest that fits, or else the closest; and the fastest of all.
-  std::optional<Plan> best, fastest;
-  double fastestBound = 0;
+  /// The fastest that fits, or else the closest.
+  std::optional<Plan> best;
   bool takesTurns = false;
   Progress progress{program.function.getContext()};
 };
@@ -190,9 +181,6 @@ FailureOr<double> Searcher::searchWithinLimits(Round &round) {
       if (!solution.fits())
         low = capacity;
       isHopeless |= attempt == 0 && !solution.fits();
-      // Only an error has any use for the least.
-      if (isHopeless && options.memoryLimit == noMemoryLimit)
-        break;
     }
     capacity = !isHopeless && low < fitted && fitted < high ? fitted
                                                             : (low + high) / 2;
@@ -205,10 +193,9 @@ FailureOr<double> Searcher::searchWithinLimits(Round &round) {
 
 std::optional<Round> Searcher::buildRound(AxisSpan free, double maxPlans,
                                           bool isThorough) {
-  const std::optional<Plan> &base = getBase();
   auto space = std::make_shared<Space>(
       program, machine, plans,
-      base ? base->space->getArrangements(base->choices) : Arrangements(), free,
+      best ? best->space->getArrangements(best->choices) : Arrangements(), free,
       isThorough);
   std::optional<Objective> objective =
       buildObjective(*space, machine, options, maxPlans);
@@ -220,17 +207,10 @@ std::optional<Round> Searcher::buildRound(AxisSpan free, double maxPlans,
 FailureOr<double> Searcher::searchRound(Round &round) {
   const solver::Problem &problem = round.objective.problem;
   solver::Solution unlimited = solve(problem, {}, options.effort);
-  fastestBound = unlimited.bound;
   FailureOr<Plan> plan = compile(round, std::move(unlimited.choices));
   if (failed(plan))
     return failure();
-  if (!fastest || plan->seconds < fastest->seconds)
-    fastest = *plan;
-  // With no limit but the machine's, a hopeless search would go unused.
-  if (getLoad(*plan) <= 1 ||
-      (!hasOwnLimit() &&
-       *llvm::max_element(problem.getProfile(
-           problem.getLeastUsages(problem.getDomains()))) > memoryLimit))
+  if (getLoad(*plan) <= 1)
     return unlimited.bound;
   FailureOr<double> bound = searchWithinLimits(round);
   if (failed(bound))
@@ -248,7 +228,7 @@ FailureOr<double> Searcher::searchByTurns(AxisList atoms) {
   size_t lastGain = 0;
   for (size_t turn = 0;
        turn < 2 * atoms.size() && turn < lastGain + atoms.size(); ++turn) {
-    const Space *before = getBase() ? getBase()->space.get() : nullptr;
+    const Space *before = best ? best->space.get() : nullptr;
     std::optional<Round> round;
     if (takesPairs)
       round = buildRound(AxisSpan(atoms).first(2),
@@ -258,12 +238,12 @@ FailureOr<double> Searcher::searchByTurns(AxisList atoms) {
       round = buildRound(AxisSpan(atoms).first(1), solver::forbidden);
     if (failed(searchRound(*round)))
       return failure();
-    if (getBase()->space.get() != before)
+    if (best->space.get() != before)
       lastGain = turn;
     std::rotate(atoms.begin(), atoms.begin() + 1, atoms.end());
   }
   // No round has seen all plans.
-  return fastestBound = getFlopsBound();
+  return getFlopsBound();
 }
 
 double Searcher::getFlopsBound() const {
@@ -283,18 +263,16 @@ double Searcher::getFlopsBound() const {
 bool Searcher::tryPropagation(FunctionOpInterface copy,
                               Outcome &outcome) const {
   // A large model's search is not worth slowing for that, unless it has failed.
-  if (outcome.summary.tiesLayers && !takesTurns &&
-      (outcome.fits || !hasOwnLimit()))
+  if (outcome.summary.tiesLayers && !takesTurns && outcome.fits)
     return false;
   FailureOr<Footprint> footprint = propagateTrial(copy, machine, options);
   if (failed(footprint))
     return false;
   constexpr double worthTaking = 0.99;
   double load = std::max(getLoad(*footprint), 1.0);
-  if ((load > 1 && !hasOwnLimit()) ||
-      std::pair(load, footprint->seconds) >=
-          std::pair(std::max(getLoad(outcome.footprint), 1.0),
-                    worthTaking * outcome.footprint.seconds))
+  if (std::pair(load, footprint->seconds) >=
+      std::pair(std::max(getLoad(outcome.footprint), 1.0),
+                worthTaking * outcome.footprint.seconds))
     return false;
 
   SearchSummary &summary = outcome.summary;
@@ -328,12 +306,10 @@ FailureOr<Outcome> Searcher::run() {
     return failure();
 
   outcome.fits = getLoad(*best) <= 1;
-  bool takesBest = outcome.fits || hasOwnLimit();
-  const Plan &plan = takesBest ? *best : *fastest;
+  const Plan &plan = *best;
   outcome.footprint = plan.footprint;
   outcome.summary.estimateSeconds = plan.seconds;
-  outcome.summary.boundSeconds =
-      std::min(takesBest ? *bound : fastestBound, plan.seconds);
+  outcome.summary.boundSeconds = std::min(*bound, plan.seconds);
   plan.space->annotate(plan.choices, IRMapping());
   return outcome;
 }

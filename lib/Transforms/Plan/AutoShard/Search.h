@@ -44,8 +44,7 @@ private:
 struct Outcome {
   SearchSummary summary;
   Footprint footprint;
-  /// If not, and the options set a limit, the plan is the one that comes
-  /// closest. With only the machine's memory to go by, it is the fastest.
+  /// If not, the plan is the one that comes closest.
   bool fits = false;
 };
 

@@ -19,6 +19,8 @@ void search::buildTrialPipeline(OpPassManager &pm, const Options &options) {
   PipelineOptions pipeline;
   pipeline.grad = options.grad;
   pipeline.regather = options.regather;
+  // A trial's gradients are never used, and the real compilation checks.
+  pipeline.differentiateImported = true;
   pipeline.machine = options.machine;
   pipeline.verify = false;
   pipeline.schedule = false;

@@ -1,6 +1,6 @@
 // RUN: mw-opt %s --mw-import | FileCheck %s
 // RUN: mw-run %s --check
-// RUN: mw-opt %s --mw-pipeline=grad -o /dev/null 2>&1 | FileCheck %s --check-prefix=GRAD
+// RUN: not mw-opt %s --mw-pipeline=grad -o /dev/null 2>&1 | FileCheck %s --check-prefix=GRAD
 
 // CHECK: module {
 // CHECK-NEXT: mw.mesh @mesh = <["x"=2, "y"=2]>
@@ -14,7 +14,7 @@
 // CHECK-NEXT: mw.sharding_constraint %[[C]] <@mesh, [{}, {"x"}]>
 // CHECK-NOT: sdy
 
-// GRAD: warning: @main comes from a framework, whose stopped gradients and custom derivatives leave no trace
+// GRAD: error: cannot differentiate @main: a framework has lowered it
 module attributes {mhlo.num_partitions = 4 : i32} {
   sdy.mesh @mesh = <["x"=2, "y"=2]> {stablehlo.mesh = {}}
   "sdy.mesh"() <{mesh = #sdy.mesh<[]>, sym_name = "empty_mesh"}> : () -> ()

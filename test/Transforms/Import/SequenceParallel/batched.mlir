@@ -22,10 +22,10 @@
 // GATHERS: warning: this attention gathers its keys and values instead of passing them round, since [[WHY]]
 // GATHERS: check passed
 
-// RUN: sed 's/dimension(3)/dimension(2)/' %s | mw-opt --mw-sequence-parallel 2>&1 | FileCheck %s --check-prefix=NONE
-// NONE: warning: found no attention to split
+// RUN: sed 's/dimension(3)/dimension(2)/' %s | not mw-opt --mw-sequence-parallel 2>&1 | FileCheck %s --check-prefix=NONE
+// NONE: error: found no attention to split
 // RUN: sed 's/ins(%%terms : !q) outs(%%zero/ins(%%softmax : !scores) outs(%%zero/; s/return %%loss/%%both = linalg.reduce { arith.addf } ins(%%terms : !q) outs(%%loss : tensor<f64>) dimensions = [0, 1, 2, 3] return %%both/' %s \
-// RUN:   | mw-opt --mw-sequence-parallel 2>&1 | FileCheck %s --check-prefix=USED
+// RUN:   | not mw-opt --mw-sequence-parallel 2>&1 | FileCheck %s --check-prefix=USED
 // USED: warning: this attention is left as it is, since its scores or weights have other uses
 
 // Another keyed layout, and other names.

@@ -12,8 +12,8 @@
 // CHECK: check passed
 
 // Zeroing other rows is no softmax.
-// RUN: sed 's/cmpf oeq/cmpf ogt/' %s | mw-opt --mw-sequence-parallel 2>&1 | FileCheck %s --check-prefix=NONE
-// NONE: warning: found no attention to split
+// RUN: sed 's/cmpf oeq/cmpf ogt/' %s | not mw-opt --mw-sequence-parallel 2>&1 | FileCheck %s --check-prefix=NONE
+// NONE: error: found no attention to split
 
 mw.mesh @mesh = <topology cp=2, ulysses=4>
 

@@ -3,9 +3,9 @@
 
 // DEFINE: %{check} = mw-run - --sequence-parallel --grad --check 2>&1
 // DEFINE: %{splits} = %{check} | FileCheck %s --implicit-check-not=warning
-// DEFINE: %{stays} = mw-opt --mw-sequence-parallel 2>&1 | FileCheck %s --check-prefix=NONE
+// DEFINE: %{stays} = not mw-opt --mw-sequence-parallel 2>&1 | FileCheck %s --check-prefix=NONE
 // CHECK: check passed
-// NONE: warning: found no attention to split
+// NONE: error: found no attention to split
 
 // The batch passes for the heads, and "dp" still splits it.
 // RUN: mw-opt %s --mw-pipeline="sequence-parallel schedule=false" | FileCheck %s --check-prefix=RING --implicit-check-not=all_gather

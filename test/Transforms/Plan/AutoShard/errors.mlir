@@ -1,5 +1,5 @@
 // RUN: not mw-opt %s --mw-pipeline="auto memory-limit=1000" 2>&1 | FileCheck %s --check-prefix=LIMIT
-// LIMIT: errors.mlir:[[@LINE+27]]:1: error: no plan for @main meets the memory limit of 1000 bytes; the least found is 2048
+// LIMIT: errors.mlir:[[@LINE+29]]:1: error: no plan for @main meets the memory limit of 1000 bytes; the least found is 2048
 // RUN: mw-opt %s --mw-pipeline="auto memory-limit=2048" -o /dev/null
 
 // RUN: not mw-opt %s --mw-pipeline="auto memory-limit=2048 optimizer-state=2" 2>&1 | FileCheck %s --check-prefix=STATE
@@ -7,11 +7,13 @@
 
 // A limit also holds without a search.
 // RUN: not mw-opt %s --mw-pipeline=memory-limit=2048 2>&1 | FileCheck %s --check-prefix=BY-HAND
-// BY-HAND: errors.mlir:[[@LINE+20]]:8: error: @main needs 8192 bytes on each device here, which exceeds the memory limit of 2048
+// BY-HAND: errors.mlir:[[@LINE+22]]:8: error: @main needs 8192 bytes on each device here, which exceeds the memory limit of 2048
 
 // RUN: sed 's/"memory_bytes": 1e9/"memory_bytes": 100/' %S/Inputs/slow.json > %t.json
-// RUN: mw-opt %s --mw-pipeline="auto machine=%t.json" 2>&1 | FileCheck %s --check-prefix=MACHINE
-// MACHINE: warning: no plan for @main fits the machine's 100 bytes; the one chosen needs 2048
+// RUN: not mw-opt %s --mw-pipeline="auto machine=%t.json" 2>&1 | FileCheck %s --check-prefix=MACHINE
+// MACHINE: error: no plan for @main fits the machine's 100 bytes; the least found is 2048, of which 1024 are parameters.
+// MACHINE-SAME: To shrink it, use more devices{{.*}} set 'memory-limit'
+// RUN: mw-opt %s --mw-pipeline="auto machine=%t.json memory-limit=2048" --mw-report -o /dev/null
 
 // RUN: not mw-opt %s --mw-pipeline=devices=4 2>&1 | FileCheck %s --check-prefix=TWO-MESHES
 // TWO-MESHES: error: the option 'devices' chooses a mesh, but the module has one
