@@ -39,6 +39,9 @@ struct Flags {
       "emit", cl::value_desc("folder"),
       cl::desc("Write the compiled program for mw-launch, and do not run it"),
       in};
+  cl::opt<std::string> reference{
+      "reference", cl::value_desc("file"),
+      cl::desc("The unsharded program with which --check compares"), in};
   cl::opt<Target> target{
       "target", cl::desc("What to compile for; by default, the back end's"),
       cl::values(clEnumValN(Target::Cpu, "cpu", "For threads and MPI"),
@@ -52,6 +55,11 @@ struct Flags {
       "regather",
       cl::desc(
           "With --grad, gather split weights again instead of keeping them"),
+      in};
+  cl::opt<bool> differentiateImported{
+      "differentiate-imported",
+      cl::desc("With --grad, vouch that a framework's module had no stopped "
+               "gradient and no custom derivative"),
       in};
   cl::opt<bool> sequenceParallel{
       "sequence-parallel",
@@ -91,6 +99,8 @@ int main(int argc, char **argv) {
           !status)
         return finishTool(status);
   options.programPath = flags.program;
+  if (flags.reference.getNumOccurrences() > 0)
+    options.referencePath = flags.reference;
   if (flags.emit.getNumOccurrences() > 0)
     options.emitFolder = flags.emit;
   if (flags.target.getNumOccurrences() > 0)
@@ -101,6 +111,7 @@ int main(int argc, char **argv) {
   mw::PipelineOptions pipeline;
   pipeline.grad = flags.grad || options.run.steps > 0;
   pipeline.regather = flags.regather.getValue();
+  pipeline.differentiateImported = flags.differentiateImported.getValue();
   pipeline.sequenceParallel = flags.sequenceParallel.getValue();
   pipeline.autoShard = flags.autoShard.getValue();
   pipeline.optimizerState = flags.optimizerState.getValue();

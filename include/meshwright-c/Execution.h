@@ -41,7 +41,8 @@ static inline bool mwArrayIsNull(MwArray array) { return !array.ptr; }
 //===----------------------------------------------------------------------===//
 
 /// Makes `module` the program for one device that a plan is checked against. It
-/// runs no sharding pass. Emits an error if it fails.
+/// runs no sharding pass. With `grad` it also differentiates what a framework
+/// has lowered, as the plan must have. Emits an error if it fails.
 MLIR_CAPI_EXPORTED MlirLogicalResult mwModuleUnshard(MlirModule module,
                                                      bool grad);
 
@@ -88,6 +89,24 @@ MLIR_CAPI_EXPORTED MlirLogicalResult mwExecutableRun(
     MwExecutable executable, const MwArray *arguments, MwArray *results,
     const MwRunOptions *options, MlirStringCallback onError, void *userData);
 
+/// The differences that a check allows, as the flags of `mw-run` set them.
+typedef struct MwTolerance {
+  double relative;
+  double absolute;
+  bool allowNonFinite;
+  /// Whether the inputs are the user's own, as with `--inputs`.
+  bool hasOwnInputs;
+} MwTolerance;
+
+/// Runs `reference`, a program for one device, on its `arguments`, and judges
+/// another program's `results` by it as `mw-run --check` does. For each result
+/// in turn, sets an element of `passes` and gives `onVerdict` one line. Fails
+/// only if it cannot come to a verdict.
+MLIR_CAPI_EXPORTED MlirLogicalResult mwExecutableCheckResults(
+    MwExecutable reference, const MwArray *arguments, const MwArray *results,
+    const MwRunOptions *options, const MwTolerance *tolerance, bool *passes,
+    MlirStringCallback onVerdict, MlirStringCallback onError, void *userData);
+
 //===----------------------------------------------------------------------===//
 // Arrays
 //===----------------------------------------------------------------------===//
@@ -111,7 +130,8 @@ MLIR_CAPI_EXPORTED MlirLogicalResult mwArrayJoin(MwArray array,
                                                  MlirStringCallback onError,
                                                  void *userData);
 
-/// Compares as `mw-run --check` does, and prints the verdict either way.
+/// Compares two arrays by the tolerances alone, and prints the verdict either
+/// way. Arrays without a finite element do not pass.
 MLIR_CAPI_EXPORTED MlirLogicalResult mwArrayCompare(
     MwArray actual, MwArray expected, double relativeTolerance,
     double absoluteTolerance, MlirStringCallback callback, void *userData);

@@ -10,11 +10,14 @@
 #include "Jit/Compile.h"
 #include "Launcher/Inputs.h"
 #include "Launcher/Reports.h"
+#include "Launcher/Verdicts.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Pass/PassManager.h"
+
+#include <list>
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -56,6 +59,7 @@ MlirLogicalResult mwModuleUnshard(MlirModule module, bool grad) {
   registerPassManagerCLOptions();
   PipelineOptions options;
   options.grad = grad;
+  options.differentiateImported = true;
   return wrap(unshard(unwrap(module), options));
 }
 
@@ -146,35 +150,98 @@ MwArray mwExecutableCreateRandomArgument(MwExecutable executable, intptr_t pos,
                {onError, userData});
 }
 
+static Result<ShardedOutcome> run(MwExecutable executable,
+                                  ArrayRef<const ShardedTensor *> inputs,
+                                  const MwRunOptions &options, void *userData) {
+  constexpr double maxTimeout = 1e9;
+  if (!(options.timeoutSeconds >= 0 && options.timeoutSeconds <= maxTimeout))
+    return Error{"the timeout must be between 0 and 1e9 seconds"};
+  LaunchOptions launch;
+  if (options.timeoutSeconds > 0)
+    launch.timeout = std::chrono::ceil<std::chrono::milliseconds>(
+        std::chrono::duration<double>(options.timeoutSeconds));
+  launch.poisonMemory = options.poisonMemory;
+  launch.onUnresponsive = [&](const Error &error) {
+    Sink{options.onUnresponsive, userData}.write(error.message);
+  };
+  const Executable &program = unwrap(executable)->executable;
+  return runOnShards(
+      reinterpret_cast<EntryPoint *>(program.code.getEntryPoint()),
+      program.signature, inputs, launch);
+}
+
+static SmallVector<const ShardedTensor *> unwrapAll(const MwArray *arrays,
+                                                    size_t count) {
+  return llvm::map_to_vector(
+      ArrayRef(arrays, count),
+      [](MwArray array) -> const ShardedTensor * { return unwrap(array); });
+}
+
 MlirLogicalResult mwExecutableRun(MwExecutable executable,
                                   const MwArray *arguments, MwArray *results,
                                   const MwRunOptions *options,
                                   MlirStringCallback onError, void *userData) {
-  Sink errors{onError, userData};
-  constexpr double maxTimeout = 1e9;
-  if (!(options->timeoutSeconds >= 0 && options->timeoutSeconds <= maxTimeout))
-    return errors.fail({"the timeout must be between 0 and 1e9 seconds"});
-  LaunchOptions launch;
-  if (options->timeoutSeconds > 0)
-    launch.timeout = std::chrono::ceil<std::chrono::milliseconds>(
-        std::chrono::duration<double>(options->timeoutSeconds));
-  launch.poisonMemory = options->poisonMemory;
-  launch.onUnresponsive = [&](const Error &error) {
-    Sink{options->onUnresponsive, userData}.write(error.message);
-  };
-
-  const Executable &program = unwrap(executable)->executable;
-  SmallVector<const ShardedTensor *> inputs;
-  for (MwArray array : ArrayRef(arguments, program.signature.arguments.size()))
-    inputs.push_back(unwrap(array));
   Result<ShardedOutcome> outcome =
-      runOnShards(reinterpret_cast<EntryPoint *>(program.code.getEntryPoint()),
-                  program.signature, inputs, launch);
+      run(executable,
+          unwrapAll(arguments, getSignature(executable).arguments.size()),
+          *options, userData);
   if (!outcome)
-    return errors.fail(outcome.getError());
+    return Sink{onError, userData}.fail(outcome.getError());
   for (ShardedTensor &result : outcome->results)
     *results++ = wrap(new ShardedTensor(std::move(result)));
   Sink{options->onTraffic, userData}.write(formatTraffic(outcome->statistics));
+  return mlirLogicalResultSuccess();
+}
+
+MlirLogicalResult mwExecutableCheckResults(
+    MwExecutable reference, const MwArray *arguments, const MwArray *results,
+    const MwRunOptions *options, const MwTolerance *tolerance, bool *passes,
+    MlirStringCallback onVerdict, MlirStringCallback onError, void *userData) {
+  Sink errors{onError, userData};
+  const Signature &signature = getSignature(reference);
+  if (signature.mesh.getNumDevices() != 1)
+    return errors.fail({"the reference must be a program for one device"});
+  auto runReference =
+      [&](std::optional<Nudge> nudge) -> Result<std::vector<HostTensor>> {
+    SmallVector<const ShardedTensor *> inputs =
+        unwrapAll(arguments, signature.arguments.size());
+    std::list<ShardedTensor> nudged;
+    if (nudge) {
+      for (const ShardedTensor *&input : inputs) {
+        input = &nudged.emplace_back(*input);
+        nudge->apply(nudged.back().shards.front());
+      }
+    }
+    Result<ShardedOutcome> outcome = run(reference, inputs, *options, userData);
+    if (!outcome)
+      return outcome.getError();
+    std::vector<HostTensor> wholes;
+    for (ShardedTensor &result : outcome->results)
+      wholes.push_back(std::move(result.shards.front()));
+    return wholes;
+  };
+  Result<std::vector<HostTensor>> expected = runReference(std::nullopt);
+  if (!expected)
+    return errors.fail(expected.getError());
+
+  // A result on which replicas disagree is left out of the comparison.
+  std::vector<HostTensor> actual;
+  std::vector<std::optional<Error>> disagreements;
+  for (auto [result, wanted] :
+       llvm::zip_equal(unwrapAll(results, expected->size()), *expected)) {
+    Result<HostTensor> whole = result->join(ReplicaCheck::RequireEqual);
+    disagreements.push_back(whole ? std::nullopt
+                                  : std::optional(whole.getError()));
+    actual.push_back(whole ? std::move(*whole) : wanted);
+  }
+  std::vector<Verdict> verdicts = judgeRun(
+      actual, *expected,
+      {tolerance->relative, tolerance->absolute, tolerance->allowNonFinite},
+      tolerance->hasOwnInputs, runReference);
+  for (auto [verdict, error] : llvm::zip_equal(verdicts, disagreements)) {
+    *passes++ = !error && verdict.kind == Verdict::Matches;
+    Sink{onVerdict, userData}.write(error ? error->message : verdict.text);
+  }
   return mlirLogicalResultSuccess();
 }
 
@@ -225,5 +292,5 @@ MlirLogicalResult mwArrayCompare(MwArray actual, MwArray expected,
     return sink.fail((lhs ? rhs : lhs).getError());
   Verdict verdict = judge(*lhs, *rhs, {relativeTolerance, absoluteTolerance});
   sink.write(verdict.text);
-  return wrap(success(verdict.matches));
+  return wrap(success(verdict.kind == Verdict::Matches));
 }

@@ -140,6 +140,7 @@ ProgramCompiler::compileFunction(ModuleOp module, bool isUpdate,
 FailureOr<Program> ProgramCompiler::compile(ModuleOp module) {
   Program program;
   program.trains = options.steps > 0;
+  program.returnsGradients = options.pipeline.grad;
   FailureOr<OwningOpRef<ModuleOp>> extracted =
       program.trains ? extractUpdate(module) : OwningOpRef<ModuleOp>();
   if (failed(extracted))
@@ -158,10 +159,15 @@ FailureOr<Program> ProgramCompiler::compile(ModuleOp module) {
     PipelineOptions forward;
     forward.copyOptionValuesFrom(options.pipeline);
     forward.grad = false;
+    forward.regather = false;
+    forward.differentiateImported = false;
     forward.sequenceParallel = false;
     // The update follows the shardings that the model has by now.
     forward.autoShard = false;
     forward.devices = 0;
+    forward.effort = 1;
+    // Its arguments hold the optimizer's state.
+    forward.optimizerState = 0;
     if (failed(isSharded ? shardUpdate(update, *findMain(module), forward)
                          : unshard(update, forward)))
       return failure();
@@ -177,6 +183,87 @@ FailureOr<Program> ProgramCompiler::compile(ModuleOp module) {
   if (program.trains && failed(verifyTrainingInputs(program, inputLocs)))
     return failure();
   return program;
+}
+
+/// Checks that `own` has the types of `theirs`, and gives it their names.
+static LogicalResult matchPorts(std::vector<Port> &own, ArrayRef<Port> theirs,
+                                StringRef kind, Location loc) {
+  if (own.size() != theirs.size())
+    return emitError(loc) << "the reference has " << own.size() << " " << kind
+                          << "(s), but the program has " << theirs.size();
+  for (auto [index, port, other] : llvm::enumerate(own, theirs)) {
+    if (port.type != other.type || port.shape != other.shape)
+      return emitError(loc) << kind << " " << index << " of the reference is a "
+                            << formatTensorType(port.type, port.shape)
+                            << ", but that of the program is a "
+                            << formatTensorType(other.type, other.shape);
+    port.name = other.name;
+  }
+  return success();
+}
+
+static LogicalResult matchFunction(Function &own, const Function &theirs,
+                                   Location loc) {
+  return failure(
+      failed(matchPorts(own.signature.arguments, theirs.signature.arguments,
+                        "argument", loc)) ||
+      failed(matchPorts(own.signature.results, theirs.signature.results,
+                        "result", loc)));
+}
+
+/// Compiles the reference that the user has given for the bundle's program.
+static LogicalResult addOwnReference(const BundleOptions &options,
+                                     CompiledBundle &compiled) {
+  OwningOpRef<ModuleOp> module = ModuleOp(options.reference).clone();
+  if (failed(importForeignOps(*module)))
+    return failure();
+  FailureOr<func::FuncOp> main = findMain(*module);
+  if (failed(main))
+    return failure();
+  Location loc = main->getLoc();
+  if (llvm::any_of(module->getOps<FunctionOpInterface>(),
+                   [](FunctionOpInterface function) {
+                     return getPartitionMesh(function);
+                   }))
+    return emitError(loc, "the reference must not be partitioned");
+
+  // The program may have been differentiated before it was written out.
+  Bundle &bundle = compiled.bundle;
+  Program &program = bundle.program;
+  size_t numParameters = getParameterIndices(*main).size();
+  PipelineOptions pipeline;
+  pipeline.copyOptionValuesFrom(options.pipeline);
+  if (main->getNumResults() == 1 && numParameters > 0 &&
+      program.main.signature.results.size() == 1 + numParameters) {
+    pipeline.grad = true;
+    // Only the comparison sees these gradients.
+    pipeline.differentiateImported = true;
+  }
+  bundle.tolerance = std::max(bundle.tolerance, getTolerance(*module));
+  BundleOptions own{pipeline,
+                    options.target,
+                    options.steps,
+                    /*withReference=*/true,
+                    options.isLocal,
+                    options.folder};
+  bundle.reference =
+      ProgramCompiler(own, compiled, /*isSharded=*/false).compile(*module);
+  if (!bundle.reference)
+    return failure();
+
+  Program &reference = *bundle.reference;
+  if (reference.update.has_value() != program.update.has_value())
+    return emitError(loc, "only one of the reference and the program has @")
+           << updateFunctionName;
+  if (failed(matchFunction(reference.main, program.main, loc)) ||
+      (program.update &&
+       failed(matchFunction(*reference.update, *program.update, loc))))
+    return failure();
+  if (reference.returnsGradients && !program.returnsGradients) {
+    program.returnsGradients = true;
+    program.parameters = reference.parameters;
+  }
+  return success();
 }
 
 FailureOr<CompiledBundle> mw::compileBundle(ModuleOp module,
@@ -197,7 +284,7 @@ FailureOr<CompiledBundle> mw::compileBundle(ModuleOp module,
   bundle.tolerance =
       std::max(getTolerance(module), trains ? minTrainingTolerance : 0);
   OwningOpRef<ModuleOp> unsharded;
-  if (options.withReference && !bundle.wasPartitioned)
+  if (options.withReference && !options.reference && !bundle.wasPartitioned)
     unsharded = module.clone();
 
   FailureOr<Program> program =
@@ -205,6 +292,8 @@ FailureOr<CompiledBundle> mw::compileBundle(ModuleOp module,
   if (failed(program))
     return failure();
   bundle.program = std::move(*program);
+  if (options.reference && failed(addOwnReference(options, compiled)))
+    return failure();
   if (unsharded) {
     bundle.reference = ProgramCompiler(options, compiled, /*isSharded=*/false)
                            .compile(*unsharded);

@@ -24,6 +24,8 @@ struct BundleOptions {
   bool isLocal = true;
   /// Where to write the libraries. Without one, the code stays in memory.
   std::string folder = {};
+  /// The unsharded program to compare with, if it is not the module itself.
+  ModuleOp reference = nullptr;
 };
 
 struct CompiledBundle {

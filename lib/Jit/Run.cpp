@@ -25,11 +25,13 @@ namespace fs = std::filesystem;
 namespace {
 class Tool {
 public:
-  Tool(ModuleOp module, const ToolOptions &options,
+  Tool(ModuleOp module, ModuleOp reference, const ToolOptions &options,
        const PipelineOptions &pipeline)
       : module(module), options(options),
         bundleOptions{pipeline, options.target, options.run.steps,
-                      options.run.check} {}
+                      options.run.check} {
+    bundleOptions.reference = reference;
+  }
   ~Tool() { removeScratch(); }
 
   Status emit(const fs::path &folder);
@@ -126,6 +128,24 @@ Status Tool::run(const Role &role) {
                    [&] { removeScratch(); });
 }
 
+/// Diagnostics read the file again, by the name in their location.
+static Result<OwningOpRef<ModuleOp>> readReference(const ToolOptions &options,
+                                                   MLIRContext &context) {
+  if (!options.referencePath)
+    return OwningOpRef<ModuleOp>();
+  if (!options.run.check)
+    return Error{"--reference needs --check"};
+  auto source = readSource(*options.referencePath);
+  if (!source)
+    return Error{toString(source.takeError())};
+  auto sources = std::make_shared<llvm::SourceMgr>();
+  sources->AddNewSourceBuffer(std::move(*source), SMLoc());
+  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
+  if (!module)
+    return Error{};
+  return module;
+}
+
 Status mw::runProgram(const ToolOptions &options,
                       const PipelineOptions &pipeline) {
   Result<Role> role =
@@ -137,7 +157,13 @@ Status mw::runProgram(const ToolOptions &options,
     return Error{toString(source.takeError())};
   Status status = Error{};
   withModule(std::move(*source), [&](ModuleOp module) {
-    Tool tool(module, options, pipeline);
+    Result<OwningOpRef<ModuleOp>> reference =
+        readReference(options, *module.getContext());
+    if (!reference) {
+      status = reference.getError();
+      return;
+    }
+    Tool tool(module, reference->get(), options, pipeline);
     status =
         options.emitFolder ? tool.emit(*options.emitFolder) : tool.run(*role);
   });

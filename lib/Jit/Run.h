@@ -15,6 +15,8 @@ namespace mlir::mw {
 
 struct ToolOptions {
   std::string programPath;
+  /// The unsharded program for a check, if it is another file.
+  std::optional<std::string> referencePath;
   meshwright::execution::Target target = meshwright::execution::Target::Cpu;
   /// If set, the program is written there instead of being run.
   std::optional<std::string> emitFolder;

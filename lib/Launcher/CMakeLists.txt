@@ -1,5 +1,6 @@
 # What runs a compiled program. It links no LLVM.
 add_meshwright_library(MeshwrightLauncher
+  Check.cpp
   Checkpoints.cpp
   Contraction.cpp
   CpuSupport.cpp
@@ -11,6 +12,7 @@ add_meshwright_library(MeshwrightLauncher
   Run.cpp
   RunOptions.cpp
   Stepper.cpp
+  Verdicts.cpp
   Words.cpp
   LINK MeshwrightCheckpoint MeshwrightRuntime
 )

@@ -95,6 +95,8 @@ Status Worker::loadInputs() {
         run.inputs.readTile(i, ports[i], run.program.getMesh(), device.getId());
     if (!tile)
       return Error{ports[i].name + ": " + tile.getError().message};
+    if (run.nudge)
+      run.nudge->apply(*tile);
     if (Status status = stepper.setInput(i, std::move(*tile)); !status)
       return status;
   }

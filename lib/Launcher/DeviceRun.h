@@ -10,6 +10,7 @@
 
 #include "Launcher/Inputs.h"
 #include "Launcher/RunOptions.h"
+#include "Launcher/Verdicts.h"
 
 namespace meshwright::execution {
 
@@ -35,6 +36,8 @@ struct DeviceRun {
   bool isReference = false;
   /// Where the devices save their tiles in the end, if anywhere.
   SavedCheckpoint *saved = nullptr;
+  /// What to do to the inputs first, if anything.
+  std::optional<Nudge> nudge = std::nullopt;
 
   /// Loads the tiles of `device`, runs all steps, and hands the results to
   /// device 0, which fills in `outcome`. It works on every back end.

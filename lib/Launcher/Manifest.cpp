@@ -115,6 +115,7 @@ static json encode(const Program &program) {
   return {{"axes", axes},
           {"device_ids", program.getMesh().getDeviceIds()},
           {"trains", program.trains},
+          {"gradients", program.returnsGradients},
           {"parameters", program.parameters},
           {"main", encode(program.main)},
           {"update", program.update ? encode(*program.update) : json()}};
@@ -204,6 +205,7 @@ static Program decodeProgram(const json &entry) {
   };
   Program program{decodeFunction(entry.at("main")), entry.at("trains"),
                   entry.at("parameters"), std::nullopt};
+  program.returnsGradients = entry.value("gradients", program.trains);
   if (!entry.at("update").is_null())
     program.update = decodeFunction(entry.at("update"));
   return program;

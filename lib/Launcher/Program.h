@@ -64,6 +64,9 @@ struct Program {
   /// parameters and state, each in the layout that it came in. Without it,
   /// every step computes the same gradients.
   std::optional<Function> update;
+  /// Whether `main` is known to return a gradient for each parameter after the
+  /// loss, as it does in training.
+  bool returnsGradients = false;
 
   const Mesh &getMesh() const { return main.signature.mesh; }
   std::span<const Port> getState() const;
@@ -85,7 +88,8 @@ struct Bundle {
   Program program;
   /// The same for one CPU, if it was compiled for checking.
   std::optional<Program> reference;
-  /// Whether the source was one device's program, which has no reference.
+  /// Whether the source was one device's program, which has a reference only
+  /// if the user gives one.
   bool wasPartitioned = false;
   /// The relative difference that a check allows by default.
   double tolerance = 0;

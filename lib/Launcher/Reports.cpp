@@ -6,7 +6,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Launcher/Reports.h"
-#include "TensorIO/Compare.h"
 
 #include <cmath>
 #include <iomanip>
@@ -112,24 +111,4 @@ void execution::printLine(const std::string &text) {
   std::string line = text + "\n";
   std::fwrite(line.data(), 1, line.size(), stdout);
   std::fflush(stdout);
-}
-
-execution::Verdict execution::judge(const HostTensor &actual,
-                                    const HostTensor &expected,
-                                    Tolerance tolerance) {
-  Result<Comparison> comparison =
-      compareTensors(actual, expected, tolerance.relative);
-  if (!comparison)
-    return {false, "MISMATCH, " + comparison.getError().message};
-  bool matches =
-      comparison->matches || (isFloat(actual.getElementType()) &&
-                              comparison->difference <= tolerance.absolute);
-  std::ostringstream text;
-  text.precision(3);
-  text << (matches ? "ok" : "MISMATCH") << ", largest difference "
-       << comparison->difference << " (" << comparison->relativeDifference
-       << " relative)";
-  if (!matches)
-    text << ": " << comparison->description;
-  return {matches, text.str()};
 }

@@ -29,23 +29,6 @@ std::string formatTimeline(std::span<const std::string> devices);
 /// Writes a line to standard output at once.
 void printLine(const std::string &text);
 
-/// A result passes if its largest difference is within either bound.
-struct Tolerance {
-  /// A fraction of the expected tensor's largest magnitude.
-  double relative = 0;
-  double absolute = 0;
-};
-
-struct Verdict {
-  bool matches;
-  /// One line, which gives the largest difference.
-  std::string text;
-};
-
-/// Integers must be equal, whatever the tolerance.
-Verdict judge(const runtime::HostTensor &actual,
-              const runtime::HostTensor &expected, Tolerance tolerance);
-
 } // namespace meshwright::execution
 
 #endif // MESHWRIGHT_LIB_LAUNCHER_REPORTS_H

@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Launcher/Run.h"
-#include "Launcher/DeviceRun.h"
+#include "Launcher/Check.h"
 #include "Launcher/Manifest.h"
 #include "Launcher/Reports.h"
 #include "Runtime/Activities.h"
@@ -69,52 +69,6 @@ static Result<Outcome> runOnThreads(const DeviceRun &run) {
 // What device 0's process does with the outcome
 //===----------------------------------------------------------------------===//
 
-static Status check(const Bundle &bundle, const Inputs &inputs,
-                    const RunOptions &options, const Outcome &sharded) {
-  bool trains = bundle.program.trains;
-  if (!bundle.reference) {
-    printLine(trains ? "check passed: replicas agree; the program is already "
-                       "partitioned, so there is no unsharded one to compare"
-                     : "check passed: replicas agree; @main is already "
-                       "partitioned, so there is no unsharded program to "
-                       "compare");
-    return ok();
-  }
-  Result<Outcome> reference =
-      runOnThreads({*bundle.reference, inputs, options, /*isReference=*/true});
-  if (!reference)
-    return reference.getError();
-
-  Tolerance tolerance{options.relativeTolerance.value_or(bundle.tolerance),
-                      options.absoluteTolerance};
-  std::vector<std::string> mismatches;
-  auto compare = [&](const std::string &name, const HostTensor &actual,
-                     const HostTensor &expected) {
-    Verdict verdict = judge(actual, expected, tolerance);
-    printLine("check " + name + ": " + verdict.text);
-    if (!verdict.matches)
-      mismatches.push_back(name);
-  };
-  for (size_t i = 0; i < sharded.losses.size(); ++i)
-    compare(inputs.getStepName(i), sharded.losses[i], reference->losses[i]);
-  std::vector<Port> ports = bundle.program.getResults();
-  for (size_t i = 0; i < ports.size(); ++i)
-    compare(ports[i].name, sharded.results[i], reference->results[i]);
-
-  if (!mismatches.empty() && trains)
-    return Error{"training differs from the unsharded program's, first in " +
-                 mismatches.front()};
-  if (!mismatches.empty())
-    return Error{std::to_string(mismatches.size()) + " of " +
-                 std::to_string(ports.size()) +
-                 " results differ from the unsharded program's"};
-  printLine(
-      std::string("check passed: ") +
-      (trains ? "every step's loss and the final values" : "the results") +
-      " match the unsharded program's, and replicas agree");
-  return ok();
-}
-
 /// The output of training also has the inputs that did not change, so that
 /// another run can go on from it alone.
 static Status addTrainingTensors(const Program &program, const Inputs &inputs,
@@ -168,7 +122,8 @@ static Status conclude(const Bundle &bundle, RunFiles &files,
   if (options.time)
     printLine(formatTimes(outcome.stepTimes));
   if (options.check)
-    if (Status status = check(bundle, inputs, options, outcome); !status)
+    if (Status status = check(bundle, inputs, options, outcome, runOnThreads);
+        !status)
       return status;
   // The output reads the checkpoint that the new one may replace, but its
   // failure must not cost the training.
@@ -213,6 +168,10 @@ static Status completeOptions(const Bundle &bundle, RunOptions &options) {
   if (options.check && !bundle.reference && !bundle.wasPartitioned)
     return Error{"the program has no unsharded version to compare with; emit "
                  "it with --check"};
+  if (!options.check &&
+      (options.relativeTolerance || options.absoluteTolerance > 0 ||
+       options.allowNonFinite))
+    return Error{"--rtol, --atol and --allow-nonfinite need --check"};
   if (options.steps == 0)
     options.steps = bundle.steps;
   return ok();

@@ -41,6 +41,7 @@ struct RunOptions {
   /// By default, what suits the program's narrowest float.
   std::optional<double> relativeTolerance;
   double absoluteTolerance = 0;
+  bool allowNonFinite = false;
 
   /// By default, what suits the target and the launcher.
   std::optional<runtime::Backend> backend;

@@ -52,6 +52,15 @@ class RunOptions(ctypes.Structure):
     )
 
 
+class Tolerance(ctypes.Structure):
+    _fields_ = (
+        ("relative", c_double),
+        ("absolute", c_double),
+        ("allowNonFinite", c_bool),
+        ("hasOwnInputs", c_bool),
+    )
+
+
 class Printed:
     """Collects what a function prints. Pass `*printed.sink` as its callback and user data."""
 
@@ -182,7 +191,6 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "mwPassManagerAddObserver": (None, Handle, PassObserver, Handle),
     "mwRegisterPasses": (None,),
     # meshwright-c/Execution.h
-    "mwArrayCompare": (Status, Handle, Handle, c_double, c_double, *_SINK),
     "mwArrayDestroy": (None, Handle),
     "mwArrayGetDimSize": (Int64, Handle, Index),
     "mwArrayGetRank": (Index, Handle),
@@ -194,6 +202,17 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "mwExecutableDestroy": (None, Handle),
     "mwExecutableGetNumResults": (Index, Handle),
     "mwExecutableGetTolerance": (c_double, Handle),
+    "mwExecutableCheckResults": (
+        Status,
+        Handle,
+        POINTER(Handle),
+        POINTER(Handle),
+        POINTER(RunOptions),
+        POINTER(Tolerance),
+        POINTER(c_bool),
+        StringCallback,
+        *_SINK,
+    ),
     "mwExecutableRun": (
         Status,
         Handle,

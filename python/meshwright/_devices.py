@@ -71,6 +71,11 @@ def place(executable: Resident[int], inputs: dict[int, Input]) -> list[Placed]:
     return [_describe(_place(executable, index, value)) for index, value in inputs.items()]
 
 
+def _make_options(timeout: float, poison: bool, traffic: Printed) -> _capi.RunOptions:
+    on_unresponsive = _capi.StringCallback(lambda text, _: give_up(RunError(str(text))))
+    return _capi.RunOptions(timeout, poison, traffic.sink[0], on_unresponsive)
+
+
 def run(
     executable: Resident[int], inputs: Sequence[Input], timeout: float, poison: bool = False
 ) -> tuple[list[Placed], dict[str, Any]]:
@@ -79,17 +84,20 @@ def run(
     _, arguments = make_list(Handle, (array.value for array in arrays))
     results = (Handle * c.mwExecutableGetNumResults(executable.value))()
     error, traffic = Printed(), Printed()
-    on_unresponsive = _capi.StringCallback(lambda text, _: give_up(RunError(str(text))))
-    options = _capi.RunOptions(timeout, poison, traffic.sink[0], on_unresponsive)
+    options = _make_options(timeout, poison, traffic)
     if not c.mwExecutableRun(executable.value, arguments, results, options, *error.sink):
         raise RunError(str(error))
     return [_describe(Array(handle)) for handle in results], json.loads(str(traffic))
 
 
-def join(array: Resident[int], dtype: np.dtype[Any]) -> NDArray[Any]:
+def join(
+    array: Resident[int], dtype: np.dtype[Any], compare_replicas: bool = False
+) -> NDArray[Any]:
     whole = np.empty(_describe(array)[1], dtype)
     error = Printed()
-    if not c.mwArrayJoin(array.value, False, whole.nbytes, whole.ctypes.data, *error.sink):
+    if not c.mwArrayJoin(
+        array.value, compare_replicas, whole.nbytes, whole.ctypes.data, *error.sink
+    ):
         raise RunError(str(error))
     return whole
 
@@ -101,22 +109,51 @@ def get_shard(array: Resident[int], dtype: np.dtype[Any], device: int) -> NDArra
     return shard
 
 
+def check_replicas(
+    executable: Resident[int],
+    inputs: Sequence[Input],
+    timeout: float,
+    dtypes: Sequence[np.dtype[Any]],
+) -> list[tuple[bool, str]]:
+    """Returns for each result whether the devices that hold the same part of it agree."""
+    results, _ = run(executable, inputs, timeout, poison=True)
+    verdicts = []
+    for (array, _), dtype in zip(results, dtypes, strict=True):
+        try:
+            join(array, dtype, compare_replicas=True)
+            verdicts.append((True, "no value was checked, only that replicas agree"))
+        except RunError as error:
+            verdicts.append((False, str(error)))
+    return verdicts
+
+
 def check(
     executable: Resident[int],
-    reference: Resident[int] | None,
+    reference: Resident[int],
     inputs: Sequence[Input],
     timeout: float,
     rtol: float | None,
     atol: float,
+    allow_nonfinite: bool,
 ) -> list[tuple[bool, str]]:
-    """Returns a verdict on each result. With no reference, only replicas are compared."""
+    """Returns a verdict on each result."""
     actual, _ = run(executable, inputs, timeout, poison=True)
-    expected = run(reference, inputs, timeout, poison=True)[0] if reference else actual
     if rtol is None:
-        rtol = c.mwExecutableGetTolerance((reference or executable).value)
-    verdicts = []
-    for (lhs, _), (rhs, _) in zip(actual, expected, strict=True):
-        text = Printed()
-        matches = bool(c.mwArrayCompare(lhs.value, rhs.value, rtol, atol, *text.sink))
-        verdicts.append((matches, "ok, replicas agree" if matches and not reference else str(text)))
-    return verdicts
+        rtol = c.mwExecutableGetTolerance(reference.value)
+    arrays = [_place(reference, index, value) for index, value in enumerate(inputs)]
+    has_own_inputs = not any(isinstance(value, int) for value in inputs)
+    passes = (ctypes.c_bool * len(actual))()
+    texts: list[str] = []
+    error = Printed()
+    if not c.mwExecutableCheckResults(
+        reference.value,
+        make_list(Handle, (array.value for array in arrays))[1],
+        make_list(Handle, (array.value for array, _ in actual))[1],
+        _make_options(timeout, True, Printed()),
+        _capi.Tolerance(rtol, atol, allow_nonfinite, has_own_inputs),
+        passes,
+        _capi.StringCallback(lambda text, _: texts.append(str(text))),
+        *error.sink,
+    ):
+        raise RunError(str(error))
+    return list(zip(passes, texts, strict=True))

@@ -1,5 +1,6 @@
 """A compiled program: its IR, its report, and running and checking it."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _compiler, _devices, _patterns, _worker
-from ._checks import to_int64
+from ._checks import check_type, to_int64
 from .array import ShardedArray
-from .errors import CheckError
+from .errors import CheckError, MeshwrightWarning
 from .picture import Picture, draw
 from .report import Report
 from .sharding import Mesh
@@ -51,6 +52,10 @@ def _convert(value: ArrayLike | ShardedArray, port: Port) -> NDArray[Any]:
     return converted
 
 
+def _list_types(ports: tuple[Port, ...]) -> list[str]:
+    return [f"{port.dtype}{list(port.shape)}" for port in ports]
+
+
 def _check_timeout(timeout: float) -> float:
     if not timeout > 0:
         raise ValueError(f"the timeout must be a positive number of seconds, not {timeout}")
@@ -70,6 +75,9 @@ class Program:
         self.results: tuple[Port, ...] = compiled.results
         self.stages: tuple[str, ...] = ("input", *compiled.passes, *_LOWERINGS)
         self._positions = {port.name: index for index, port in enumerate(self.arguments)}
+        # The parameter of each result that is a gradient. A front end adds those it imports.
+        params = [port.name for port in self.arguments if port.is_param and grad]
+        self._gradients = dict(enumerate(params, start=1))
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy makes its own machine code.
@@ -183,9 +191,24 @@ class Program:
             bound[index] = value
         results = self._run(bound, _DEFAULT_TIMEOUT).results
         if self._grad:
-            names = [port.name for port in self.arguments if port.is_param]
-            return results[0], dict(zip(names, results[1:], strict=True))
+            return results[0], {name: results[index] for index, name in self._gradients.items()}
         return results[0] if len(results) == 1 else results
+
+    def _verify_reference(self, reference: "Program") -> None:
+        check_type(reference, Program, "the reference")
+        if reference._compiled.came_partitioned:
+            raise ValueError(
+                "the reference must be compiled from a program that is not partitioned"
+            )
+        for kind, own, theirs in (
+            ("arguments", self.arguments, reference.arguments),
+            ("results", self.results, reference.results),
+        ):
+            if _list_types(own) != _list_types(theirs):
+                raise ValueError(
+                    f"the reference has the {kind} {_list_types(theirs)}, but the program has "
+                    f"{_list_types(own)}"
+                )
 
     def check(
         self,
@@ -194,12 +217,16 @@ class Program:
         seed: int = 0,
         rtol: float | None = None,
         atol: float = 0.0,
+        allow_nonfinite: bool = False,
+        reference: "Program | None" = None,
         timeout: float = _DEFAULT_TIMEOUT,
     ) -> dict[str, str]:
         """Compares with the unsharded program, as `mw-run --check` does.
 
         Arguments that `inputs` lacks are random. Returns a verdict on each result, or raises
-        `CheckError`.
+        `CheckError`, as it also does if NaN or infinities leave it nothing to compare.
+        A program that came partitioned needs a `reference`, whose unsharded source it is
+        compared with.
         """
         if not (atol >= 0 and (rtol is None or rtol >= 0)):
             raise ValueError(f"a tolerance must be at least 0, not rtol={rtol} and atol={atol}")
@@ -210,20 +237,49 @@ class Program:
             _convert(bound[index], port) if index in bound else seed
             for index, port in enumerate(self.arguments)
         ]
-        reference = None
-        if not self._compiled.came_partitioned:
-            source = self._compiled.annotated
-            reference = _worker.devices.call(_devices.load_unsharded, source, self._grad)
-        verdicts = _worker.devices.call(
-            _devices.check,
-            executable,
-            reference,
-            arguments,
-            _check_timeout(timeout),
-            None if rtol is None else float(rtol),
-            float(atol),
-        )
-        texts = {port.name: text for port, (_, text) in zip(self.results, verdicts, strict=True)}
-        if not all(matches for matches, _ in verdicts):
-            raise CheckError("\n".join(f"{name}: {text}" for name, text in texts.items()))
-        return texts
+        timeout = _check_timeout(timeout)
+        if reference is not None:
+            self._verify_reference(reference)
+        source = reference or self
+        if source._compiled.came_partitioned:
+            warnings.warn(
+                "no value is checked, only that replicas agree: the program came partitioned; "
+                "pass reference=meshwright.compile(unsharded)",
+                MeshwrightWarning,
+                stacklevel=2,
+            )
+            dtypes = [port.dtype for port in self.results]
+            verdicts = _worker.devices.call(
+                _devices.check_replicas, executable, arguments, timeout, dtypes
+            )
+        else:
+            verdicts = _worker.devices.call(
+                _devices.check,
+                executable,
+                _worker.devices.call(
+                    _devices.load_unsharded, source._compiled.annotated, source._grad
+                ),
+                arguments,
+                timeout,
+                None if rtol is None else float(rtol),
+                float(atol),
+                bool(allow_nonfinite),
+            )
+        return self._conclude(verdicts, source._gradients)
+
+    def _conclude(
+        self, verdicts: list[tuple[bool, str]], gradients: Mapping[int, str]
+    ) -> dict[str, str]:
+        texts = {}
+        for index, (port, (_, text)) in enumerate(zip(self.results, verdicts, strict=True)):
+            suffix = f" [the gradient of '{gradients[index]}']" if index in gradients else ""
+            texts[port.name] = text + suffix
+        if all(passes for passes, _ in verdicts):
+            return texts
+        lines = [f"{name}: {text}" for name, text in texts.items()]
+        if any(text.startswith("NOT CHECKED") for passes, text in verdicts if not passes):
+            lines.append(
+                "pass inputs on which every result has finite values (random ones lie in "
+                "[-1, 1]), or allow_nonfinite=True to Program.check"
+            )
+        raise CheckError("\n".join(lines))

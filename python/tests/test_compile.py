@@ -55,7 +55,9 @@ def test_locations_are_printed_on_request(program):
 def test_a_partitioned_program_is_taken_as_it_is(program):
     again = mw.compile(program.ir())
     assert again.arguments == program.arguments
-    assert again.check() == {"result0": "ok, replicas agree"}
+    with pytest.warns(mw.MeshwrightWarning, match="no value is checked"):
+        assert again.check() == {"result0": "no value was checked, only that replicas agree"}
+    assert again.check(reference=program)["result0"].startswith("ok, largest difference")
     with pytest.raises(ValueError, match="already partitioned"):
         mw.compile(program.ir(), Mesh(tp=3))
 

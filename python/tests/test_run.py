@@ -165,6 +165,37 @@ def test_check_passes_on_a_training_step():
     assert all(text.startswith("ok, largest difference") for text in verdicts.values())
 
 
+def test_check_names_gradients_and_needs_finite_values():
+    code = """
+    func.func @main(%w: tensor<64xf32> {mw.name = "w", mw.param}) -> tensor<f32> {
+      %logs = math.log %w : tensor<64xf32>
+      %zero = arith.constant dense<0.0> : tensor<f32>
+      %sum = linalg.reduce { arith.addf } ins(%logs : tensor<64xf32>)
+          outs(%zero : tensor<f32>) dimensions = [0]
+      return %sum : tensor<f32>
+    }"""
+    program = mw.compile(code, Mesh(x=2), in_shardings=P("x"), grad=True)
+    with pytest.raises(mw.CheckError, match=r"(?s)result0: NOT CHECKED.*allow_nonfinite=True"):
+        program.check()
+    assert program.check(allow_nonfinite=True)
+    assert program.check({"w": np.linspace(2, 3, 64)})["result1"].endswith("[the gradient of 'w']")
+
+
+def test_check_finds_a_doubled_sum_by_a_reference():
+    source = """
+    mw.mesh @mesh = <["x"=2]>
+    func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+      return %x : tensor<4xf32>
+    }"""
+    doubled = source.replace("> {", "> attributes {mw.partitioned = @mesh} {").replace(
+        "return %x", '%y = mw.all_reduce sum %x @mesh {"x"} : tensor<4xf32>\n return %y'
+    )
+    with pytest.raises(mw.CheckError, match=r"result0: MISMATCH.*\(1 relative\)"):
+        mw.compile(doubled).check(reference=mw.compile(source))
+    with pytest.raises(ValueError, match=r"reference has the arguments \['float32\[8\]'\]"):
+        mw.compile(doubled).check(reference=mw.compile(source.replace("4x", "8x")))
+
+
 def test_check_fails_when_the_order_of_a_sum_matters():
     code = """
     func.func @main(%x: tensor<4xf32>) -> tensor<f32> {

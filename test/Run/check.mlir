@@ -16,7 +16,7 @@
 // RUN: sed 's/{"x"}/{}/' %t/diverges | mw-run - --check | FileCheck %s --check-prefix=PARTITIONED
 // FIRST: result0: tensor<i64> = 0
 // DIVERGES: error: result0: {{.*}}device
-// PARTITIONED: check passed: replicas agree; @main is already partitioned
+// PARTITIONED: no value was checked, only that replicas agree
 
 //--- sum
 mw.mesh @mesh = <["x"=2]>

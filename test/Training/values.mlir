@@ -21,7 +21,7 @@
 // RUN: sed '/^module/,/^}/ { /^module/d; /^}/d; }' %t/device.mlir %t/by-hand.mlir > %t/device-program.mlir
 // RUN: mw-run %t/device-program.mlir --steps 2 --check --print | FileCheck %s --check-prefix=DEVICE
 // DEVICE: step 2: loss 30{{$}}
-// DEVICE: check passed: replicas agree; the program is already partitioned
+// DEVICE: no value was checked, only that replicas agree
 
 // RUN: not mw-run %t/model.mlir --steps 0 2>&1 | FileCheck %s --check-prefix=NONE
 // NONE: --steps option: must be at least 1
