@@ -24,6 +24,9 @@ except ImportError as error:
 
 __all__ = ["ShardedFunction", "compile"]
 
+# Options that act on a backward pass only where Meshwright builds it.
+_NEED_OWN_GRADIENTS = ("regather", "sequence_parallel", "differentiate_imported")
+
 source_info_util.register_exclusion(__file__)
 stablehlo.register_stablehlo_passes()
 
@@ -177,6 +180,10 @@ def compile(
     """
     if not isinstance(args, tuple | list):
         raise TypeError(f"args must be a tuple of the arguments, not {type(args).__name__}")
+    if grad and (idle := [name for name in _NEED_OWN_GRADIENTS if options.get(name)]):
+        raise ValueError(
+            f"{idle[0]}=True cannot change the backward pass that grad=True imports from JAX"
+        )
     args, kwargs = jax.tree.map(_describe, (args, dict(kwargs or {})))
     jitted = function if isinstance(function, jax.stages.Wrapped) else jax.jit(function)
     if grad:
@@ -206,13 +213,17 @@ def compile(
         Lowered(
             "meshwright.jax.compile",
             module,
-            [Argument(names[index], inputs[index].shape, index < num_params) for index in kept],
+            [
+                Argument(name, info.shape, index < num_params, is_pruned=index not in kept)
+                for index, (name, info) in enumerate(zip(names, inputs, strict=True))
+            ],
             len(outputs),
-            {result: kept.index(index) for result, index in twins.items() if index in kept},
+            twins,
         ),
         mesh if isinstance(mesh, Mesh) else abstract and Mesh(abstract.shape),
         shardings,
         chunks,
         options,
     )
+    program._gradients = dict(enumerate(names[:num_params], start=1))
     return ShardedFunction(program, lowered, kept)

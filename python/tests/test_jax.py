@@ -143,3 +143,35 @@ def test_bad_arguments(args):
         mw.jax.compile(mlp, args, mesh=MESH, chunks={"*.up": (1, 3)})
     with pytest.raises(ValueError, match="has no mesh"):
         mw.jax.compile(mlp, args)
+
+
+def test_specs_of_arguments_that_jax_prunes(args):
+    specs = {**MEGATRON, "params.unused": P("tp")}
+    step = mw.jax.compile(loss, args, mesh=MESH, shardings=specs, grad=True)
+    value, gradients = step(*step.put(*args))
+    assert_close((value, gradients), jax.value_and_grad(loss)(*args))
+    assert gradients["unused"].sharding.spec == mw.P("tp")
+    with pytest.raises(ValueError, match="matches no argument"):
+        mw.jax.compile(loss, args, mesh=MESH, shardings={"params.absent": P("tp")})
+
+
+def test_check_passes_a_gradient_that_is_only_rounding(rng):
+    def attend(params, queries, keys):
+        scores = queries @ (keys @ params["w"] + params["bias"]).T
+        return (jax.nn.softmax(scores) @ keys).var()
+
+    w, bias, queries, keys = (
+        rng.standard_normal(shape, np.float32) for shape in ((4, 4), (4,), (8, 4), (16, 4))
+    )
+    args = {"w": w, "bias": bias}, queries, keys
+    step = mw.jax.compile(attend, args, mesh=MESH, shardings={"keys": P("dp")}, grad=True)
+    verdict = step.check(*args)["result1"]
+    assert "rounding moves" in verdict and verdict.endswith("[the gradient of 'params.bias']")
+
+
+@pytest.mark.parametrize("option", ["regather", "sequence_parallel"])
+def test_options_that_cannot_reach_an_imported_backward_pass(args, option):
+    with pytest.raises(ValueError, match=f"{option}=True cannot change the backward pass"):
+        mw.jax.compile(loss, args, mesh=MESH, grad=True, **{option: True})
+    with pytest.raises(mw.CompileError, match=r"'regather' needs|found no attention"):
+        mw.jax.compile(jax.grad(loss), args, mesh=mw.Mesh(cp=2), **{option: True})

@@ -20,12 +20,12 @@ def floats(*shape):
     return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
 
 
-def compare(function, *pairs, tolerance=1e-5):
-    """Each pair is an argument and its spec."""
+def compare(function, *pairs, tolerance=1e-5, on_one_device=False):
+    """Each pair is an argument and its spec. JAX shards too, unless it is `on_one_device`."""
     args = [jax.device_put(value, jax.NamedSharding(MESH, spec)) for value, spec in pairs]
     sharded = mw.jax.compile(function, args)
     with jax.set_mesh(MESH):
-        expected = jax.jit(function)(*args)
+        expected = jax.jit(function)(*(map(np.asarray, args) if on_one_device else args))
     for got, want in zip(*map(jax.tree.leaves, (sharded(*args), expected)), strict=True):
         assert got.dtype == want.dtype
         got, want = np.asarray(got, np.float64), np.asarray(want, np.float64)
@@ -225,3 +225,71 @@ def test_dropout_has_the_same_bits_on_any_mesh_and_sends_nothing(mesh, spec):
     np.testing.assert_array_equal(result, drop(*args))
     assert result.sharding.spec == mw.P(*spec)
     assert sharded.report.bytes_sent == 0
+
+
+def sum_round_a_ring(x):
+    return x + lax.ppermute(x, "x", [(0, 1), (1, 0)])
+
+
+def fill_by_index(x):
+    whole = lax.dynamic_update_slice(jnp.zeros((8, 4)), x, (4 * lax.axis_index("x"), 0))
+    return sum_round_a_ring(whole)
+
+
+@pytest.mark.parametrize("body", [sum_round_a_ring, fill_by_index])
+@pytest.mark.parametrize("out_specs", [P(), P("y")])
+def test_shard_map_whose_results_agree_only_by_arithmetic(body, out_specs):
+    function = jax.shard_map(body, mesh=MESH, in_specs=P("x"), out_specs=out_specs, check_vma=False)
+    x = floats(8, 4)
+    assert compare(function, (x, P("x"))).check(x)
+    compare(jax.grad(lambda x: jnp.sin(function(x)).sum()), (x, P("x")))
+
+
+FLOAT8 = ["e4m3fn", "e5m2", "e4m3", "e3m4", "e4m3fnuz", "e5m2fnuz", "e4m3b11fnuz"]
+
+
+@pytest.mark.parametrize("name", FLOAT8)
+def test_float8_rounds_as_jax_does(name):
+    narrow = getattr(jnp, f"float8_{name}")
+    exact = np.arange(256, dtype=np.uint8).view(narrow).astype(np.float32)
+    finite = np.sort(exact[np.isfinite(exact)])
+    step = finite[-1] - finite[-2]
+    ties = np.append((finite[1:] + finite[:-1]) / 2, finite[-1] + step / 2)
+    neighbours = [np.nextafter(ties, np.float32(side)) for side in (-np.inf, np.inf)]
+    values = np.concatenate([exact, ties, *neighbours, np.float32([1e30, -np.inf, -1e-30])])
+    sharded = mw.jax.compile(
+        lambda x: x.astype(narrow).astype(jnp.float32),
+        (values,),
+        mesh=MESH,
+        shardings={"x": P("x")},
+    )
+    got, want = np.asarray(sharded(values)), values.astype(narrow).astype(np.float32)
+    np.testing.assert_array_equal(got, want)
+    np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
+
+
+def test_float8_arithmetic_and_split_products():
+    def products(x, w):
+        x, w = x.astype(jnp.float8_e4m3fn), w.astype(jnp.float8_e4m3fn)
+        wide = jnp.dot(x, w, preferred_element_type=jnp.float32)
+        others = x @ w, jnp.maximum(x * 2, 0), jnp.exp(x), x.max(1), x.astype(jnp.float8_e5m2)
+        return wide, x.astype(jnp.int32), [other.astype(jnp.bfloat16) for other in others]
+
+    compare(products, (floats(4, 8), P("x", "y")), (floats(8, 4), P("y")), on_one_device=True)
+
+
+def test_indices_out_of_range_clamp_or_drop_on_split_tensors():
+    def reach(table, ids):
+        row = table[:1] * 2
+        return (
+            [table.at[ids].get(mode=mode) for mode in ("clip", "fill")],
+            [table.at[ids].add(1, mode=mode) for mode in ("clip", "drop")],
+            [lax.dynamic_slice(table, (ids[k], ids[k]), (1, 2)) for k in (0, 1)],
+            [lax.dynamic_update_slice(table, row, (ids[k], ids[k])) for k in (0, 1)],
+            jnp.argmax(jnp.where(table > 1, jnp.nan, table), axis=0),
+            ids // (ids % 2),
+        )
+
+    compare(
+        reach, (floats(8, 4), P("x", "y")), (np.int32([100, -100, 8, 3]), P()), on_one_device=True
+    )

@@ -8,6 +8,7 @@
 #include "Transforms/Common/ManualRegions.h"
 #include "Analysis/Variance.h"
 #include "Builders/Tensors.h"
+#include "Dialect/Imported.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Common/Rewrites.h"
 #include "meshwright/Dialect/Annotations.h"
@@ -206,13 +207,30 @@ static LogicalResult checkNesting(Operation *op) {
   return success();
 }
 
+/// Gives all devices along `axes` what the first one returns.
+static void broadcastResult(ManualOp region, OpOperand &returned,
+                            AxisSpan axes) {
+  auto exit = returned.get().getDefiningOp<ToGlobalOp>();
+  OpOperand &local = exit ? exit->getOpOperand(0) : returned;
+  OpBuilder builder(local.getOwner());
+  local.set(BroadcastOp::create(builder, region.getLoc(), local.get(),
+                                region.getMeshOp(), axes, /*root=*/0));
+}
+
+/// Checks that devices agree on each result, along the axes that do not split
+/// it. JAX checks that itself, unless its user has vouched for it with
+/// `check_vma=False`, and then takes the first device's value.
 static LogicalResult checkResults(ManualOp region, const Variance &variance) {
+  bool isImported =
+      region->getParentOfType<FunctionOpInterface>()->hasAttr(importedAttrName);
   MeshOp mesh = region.getMeshOp();
   for (OpOperand &returned : region.getTerminator()->getOpOperands()) {
     AxisList axes = variance.get(returned.get());
     axes =
         subtractAxes(axes, subtractAxes(axes, mesh.resolve(region.getAxes())));
-    if (!axes.empty())
+    if (!axes.empty() && isImported)
+      broadcastResult(region, returned, axes);
+    else if (!axes.empty())
       return emitError(returned.getOwner()->getLoc())
              << "result " << returned.getOperandNumber()
              << " of this manual region may differ along "

@@ -25,6 +25,8 @@ class Argument:
     is_param: bool = False
     # Further names of a tied weight.
     aliases: tuple[str, ...] = ()
+    # No result depends on it, so the module lacks it. Its twin still takes its layout.
+    is_pruned: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,7 @@ def _print(lowered: Lowered, chunks: Mapping[int, Chunks]) -> str:
         {"mw.name": argument.name, **fused.get(index, {})}
         | ({"mw.param": Text("unit")} if argument.is_param else {})
         for index, argument in enumerate(lowered.arguments)
+        if not argument.is_pruned
     ]
     results = [fused.get(lowered.twins.get(index, -1), {}) for index in range(lowered.num_results)]
     return lowered.module.print({"mw.imported": lowered.front_end}, arguments, results)
@@ -109,11 +112,16 @@ def shard(
 ) -> Program:
     specs, fused = lowered.assign(shardings), lowered.assign(chunks)
     settled: set[int] = set()
+    kept = {
+        index: argument.name
+        for index, argument in enumerate(lowered.arguments)
+        if not argument.is_pruned
+    }
     while True:
         program = compiler.compile(
             _print(lowered, fused),
             mesh,
-            in_shardings={lowered.arguments[index].name: spec for index, spec in specs.items()},
+            in_shardings={kept[index]: spec for index, spec in specs.items() if index in kept},
             out_shardings={
                 f"result{result}": specs[argument]
                 for result, argument in lowered.twins.items()
@@ -121,17 +129,19 @@ def shard(
             },
             **options,
         )
+        ports = dict(zip(kept, program.arguments, strict=True))
         # Where the compiler has chosen an argument's layout, its twin must follow.
         apart = {
             argument
             for result, argument in lowered.twins.items()
-            if _get_layout(program.results[result]) != _get_layout(program.arguments[argument])
+            if argument in ports
+            and _get_layout(program.results[result]) != _get_layout(ports[argument])
         }
         if apart <= settled:
             return program
         settled |= apart
         for index in apart:
-            port = program.arguments[index]
+            port = ports[index]
             specs[index] = port.sharding.spec
             if port.chunks:
                 fused[index] = port.chunks
