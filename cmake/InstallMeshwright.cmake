@@ -28,9 +28,15 @@ foreach(target ${installed_targets})
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
   get_target_property(type ${target} TYPE)
   if(type MATCHES "EXECUTABLE|SHARED|MODULE")
-    # MLIR is not on the loader's path, and the installation may be moved.
+    # To change the path on installing, CMake would pad it with colons in the
+    # build folder, and an empty entry stands for the current directory.
     set_target_properties(${target} PROPERTIES
-      INSTALL_RPATH "$ORIGIN/../lib" INSTALL_RPATH_USE_LINK_PATH ON)
+      BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
+    # MLIR is not on the loader's path, and may be moved with the installation.
+    get_target_property(libraries ${target} LINK_LIBRARIES)
+    if(MeshwrightMLIR IN_LIST libraries)
+      set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
+    endif()
   elseif(type STREQUAL STATIC_LIBRARY)
     target_compile_features(${target} INTERFACE $<INSTALL_INTERFACE:cxx_std_20>)
   endif()

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Launcher/Run.h"
+#include "Support/HostMemory.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -71,5 +72,6 @@ static Status launch(std::span<char *> words) {
 }
 
 int main(int argc, char **argv) {
+  installOutOfMemoryHandler();
   return finishTool(launch({argv + 1, argv + argc}));
 }

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Driver/Failures.h"
 #include "Jit/Run.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Support/Timing.h"
@@ -84,6 +85,7 @@ struct Flags {
 
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
+  mw::installFailureHandlers();
   Flags flags;
   registerPassManagerCLOptions();
   registerDefaultTimingManagerCLOptions();

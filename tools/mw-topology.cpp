@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Support/HostMemory.h"
 #include "meshwright/Sharding/Topology.h"
 
 #include <nlohmann/json.hpp>
@@ -108,6 +109,7 @@ static void print(const Json &object, const std::string &indent) {
 }
 
 int main(int argc, char **argv) {
+  installOutOfMemoryHandler();
   if (argc == 2 && std::string_view(argv[1]) == "--help") {
     std::cout << usage;
     return EXIT_SUCCESS;

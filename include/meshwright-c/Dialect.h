@@ -31,7 +31,8 @@ MLIR_CAPI_EXPORTED void mwRegisterDialect(MlirDialectRegistry registry);
 /// input of `mw-import` parses. Not for a host that links the real ones.
 MLIR_CAPI_EXPORTED void mwRegisterForeignDialects(MlirDialectRegistry registry);
 
-/// Like `mlirModuleCreateParse`, but locations name the file `name`.
+/// Like `mlirModuleCreateParse`, but locations name the file `name`, and input
+/// past Meshwright's limits is refused.
 MLIR_CAPI_EXPORTED MlirModule mwModuleCreateParse(MlirContext context,
                                                   MlirStringRef source,
                                                   MlirStringRef name);

@@ -18,6 +18,14 @@ extern "C" {
 /// takes text such as "mw-nccl-pipeline{grad}". May be called more than once.
 MLIR_CAPI_EXPORTED void mwRegisterPasses(void);
 
+/// Adds "mw-pipeline" with `numOptions` options. Unlike in a pipeline's text, a
+/// value is taken as it is, whatever quotes or braces it holds. `callback` gets
+/// the reason of a failure.
+MLIR_CAPI_EXPORTED MlirLogicalResult mwOpPassManagerAddShardingPipeline(
+    MlirOpPassManager passManager, intptr_t numOptions,
+    const MlirStringRef *names, const MlirStringRef *values,
+    MlirStringCallback callback, void *userData);
+
 /// Gets a pass's name, such as "mw-propagate", and the op that it ran on.
 typedef void (*MwPassObserver)(MlirStringRef pass, MlirOperation op,
                                void *userData);

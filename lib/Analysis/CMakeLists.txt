@@ -2,6 +2,7 @@ add_meshwright_library(MeshwrightAnalysis USES_MLIR
   Activity.cpp
   Explanations.cpp
   GatherLimit.cpp
+  Limits.cpp
   NcclForms.cpp
   OpCosts.cpp
   PeakMemory.cpp

@@ -7,6 +7,7 @@
 
 #include "meshwright-c/Dialect.h"
 #include "Dialect/Verification.h"
+#include "Driver/Source.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Driver/Registration.h"
 #include "meshwright/Sharding/Topology.h"
@@ -31,10 +32,17 @@ void mwRegisterForeignDialects(MlirDialectRegistry registry) {
 
 MlirModule mwModuleCreateParse(MlirContext context, MlirStringRef source,
                                MlirStringRef name) {
+  if (llvm::Error error = checkText({unwrap(source), unwrap(name)})) {
+    emitError(UnknownLoc::get(unwrap(context)), toString(std::move(error)));
+    return {nullptr};
+  }
   // The parser needs a terminating zero, which a string reference may lack.
-  return wrap(parseSourceString<ModuleOp>(unwrap(source).str(), unwrap(context),
-                                          unwrap(name))
-                  .release());
+  OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(
+      unwrap(source).str(),
+      ParserConfig(unwrap(context), /*verifyAfterParse=*/false), unwrap(name));
+  if (!module || failed(verifyInput(*module)))
+    return {nullptr};
+  return wrap(module.release());
 }
 
 template <typename AttrT>

@@ -9,6 +9,7 @@
 #include "Report/Report.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Driver/Registration.h"
+#include "meshwright/Transforms/Passes.h"
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Pass.h"
 #include "mlir/CAPI/Support.h"
@@ -23,6 +24,34 @@ using namespace mlir::mw;
 void mwRegisterPasses() {
   static std::once_flag once;
   std::call_once(once, registerMeshwrightPasses);
+}
+
+namespace {
+struct NamedOptions : PipelineOptions {
+  llvm::cl::Option *find(StringRef name) { return OptionsMap.lookup(name); }
+};
+} // namespace
+
+MlirLogicalResult mwOpPassManagerAddShardingPipeline(
+    MlirOpPassManager passManager, intptr_t numOptions,
+    const MlirStringRef *names, const MlirStringRef *values,
+    MlirStringCallback callback, void *userData) {
+  mlir::detail::CallbackOstream errors(callback, userData);
+  NamedOptions options;
+  for (intptr_t i = 0; i < numOptions; ++i) {
+    StringRef name = unwrap(names[i]), value = unwrap(values[i]);
+    llvm::cl::Option *option = options.find(name);
+    if (!option) {
+      errors << "no such option " << name;
+      return wrap(failure());
+    }
+    if (llvm::cl::ProvidePositionalOption(option, value, 0)) {
+      errors << "the option " << name << " cannot be '" << value << "'";
+      return wrap(failure());
+    }
+  }
+  buildShardingPipeline(*unwrap(passManager), options);
+  return wrap(success());
 }
 
 namespace {

@@ -1,4 +1,5 @@
 add_meshwright_library(MeshwrightDriver USES_MLIR
+  Failures.cpp
   Registration.cpp
   Source.cpp
   LINK MeshwrightConversion MeshwrightReport MeshwrightRules MeshwrightTarget

@@ -6,13 +6,19 @@
 //===----------------------------------------------------------------------===//
 
 #include "Driver/Source.h"
+#include "Analysis/Limits.h"
+#include "Driver/Failures.h"
+#include "Support/Text.h"
 #include "meshwright/Driver/Registration.h"
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Support/FileUtilities.h"
-#include "llvm/Support/ConvertUTF.h"
-#include "llvm/Support/SourceMgr.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
+using namespace mlir::mw;
 
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 mw::readSource(StringRef path) {
@@ -20,19 +26,79 @@ mw::readSource(StringRef path) {
   std::unique_ptr<llvm::MemoryBuffer> buffer = openInputFile(path, &error);
   if (!buffer)
     return llvm::createStringError(error);
+  if (meshwright::hasByteOrderMark(buffer->getBuffer())) {
+    StringRef name = buffer->getBufferIdentifier();
+    meshwright::Result<std::string> text =
+        meshwright::decodeText(buffer->getBuffer());
+    if (!text)
+      return llvm::createStringError(name + ": " + text.getError().message);
+    buffer = llvm::MemoryBuffer::getMemBufferCopy(*text, name);
+  }
+  if (llvm::Error fault = checkText(*buffer))
+    return fault;
+  return buffer;
+}
 
-  StringRef name = buffer->getBufferIdentifier();
-  StringRef text = buffer->getBuffer();
-  if (text.consume_front("\xEF\xBB\xBF"))
-    return llvm::MemoryBuffer::getMemBufferCopy(text, name);
+llvm::Error mw::checkText(llvm::MemoryBufferRef source) {
+  if (isBytecode(source))
+    return llvm::Error::success();
+  StringRef text = source.getBuffer();
+  auto refuse = [&](size_t offset, const Twine &problem) {
+    StringRef before = text.take_front(offset);
+    return llvm::createStringError(llvm::formatv(
+        "{0}:{1}:{2}: {3}, which is the limit", source.getBufferIdentifier(),
+        before.count('\n') + 1, offset - before.rfind('\n'), problem.str()));
+  };
+  unsigned depth = 0;
+  uint64_t number = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    StringRef rest = text.drop_front(i);
+    if (rest.starts_with("//")) {
+      i = std::min(text.find_first_of("\r\n", i), text.size());
+    } else if (rest.front() == '"') {
+      for (++i; i < text.size() && text[i] != '"' && text[i] != '\n'; ++i)
+        i += text[i] == '\\';
+    } else if (rest.starts_with("->") || rest.starts_with("<=")) {
+      ++i;
+    } else if (StringRef(")]}>").contains(rest.front())) {
+      depth -= depth > 0;
+    } else if (StringRef("([{<").contains(rest.front()) &&
+               ++depth > limits::maxNesting) {
+      return refuse(i, "brackets are nested more than " +
+                           Twine(limits::maxNesting) + " deep");
+    } else if (rest.consume_front("#") && !rest.consumeInteger(10, number) &&
+               number > limits::maxResultNumber) {
+      return refuse(i, "a result's number is more than " +
+                           Twine(limits::maxResultNumber));
+    }
+  }
+  return llvm::Error::success();
+}
 
-  ArrayRef<char> bytes(text.data(), text.size());
-  if (!llvm::hasUTF16ByteOrderMark(bytes))
-    return buffer;
-  std::string converted;
-  if (!llvm::convertUTF16ToUTF8String(bytes, converted))
-    return llvm::createStringError("'" + name + "' is not valid UTF-16");
-  return llvm::MemoryBuffer::getMemBufferCopy(converted, name);
+/// Upstream's verifier indexes an array with this dimension.
+static WalkResult checkConcatDim(tensor::ConcatOp op) {
+  if (IntegerAttr dim = op.getDimAttr(); dim && dim.getValue().isNegative())
+    return emitError(op.getLoc(),
+                     "'tensor.concat' op dimension must not be negative");
+  return WalkResult::advance();
+}
+
+LogicalResult mw::verifyInput(Operation *root) {
+  return failure(failed(limits::checkStructure(root)) ||
+                 root->walk(checkConcatDim).wasInterrupted() ||
+                 failed(verify(root)) || failed(limits::checkInlined(root)));
+}
+
+OwningOpRef<ModuleOp>
+mw::parseProgram(const std::shared_ptr<llvm::SourceMgr> &sources,
+                 MLIRContext &context) {
+  CrashGuard guard(sources->getMemoryBuffer(sources->getMainFileID())
+                       ->getBufferIdentifier());
+  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(
+      sources, ParserConfig(&context, /*verifyAfterParse=*/false));
+  if (!module || failed(verifyInput(*module)))
+    return nullptr;
+  return module;
 }
 
 void mw::withModule(std::unique_ptr<llvm::MemoryBuffer> source,
@@ -46,7 +112,7 @@ void mw::withModule(std::unique_ptr<llvm::MemoryBuffer> source,
   MLIRContext context(registry, MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
   SourceMgrDiagnosticHandler handler(*sources, &context);
-  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
+  OwningOpRef<ModuleOp> module = parseProgram(sources, context);
   if (module)
     use(*module);
 }

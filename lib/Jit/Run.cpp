@@ -88,9 +88,11 @@ Status Tool::emit(const fs::path &folder) {
       fs::remove(folder, error);
   });
   bool replaces = hasManifest(folder);
-  if (!replaces && fs::exists(folder / manifestName, error))
-    return Error{(folder / manifestName).string() +
-                 " is in the way: it is not a compiled program's"};
+  for (const std::string &name : getBundleFileNames())
+    if (fs::file_status status = fs::symlink_status(folder / name, error);
+        replaces ? fs::is_directory(status) : fs::exists(status))
+      return Error{(folder / name).string() +
+                   " is in the way: it is not a compiled program's"};
 
   bundleOptions.isLocal = false;
   if (Status status = compileToScratch(fs::absolute(folder) / ".meshwright");
@@ -99,7 +101,7 @@ Status Tool::emit(const fs::path &folder) {
   for (const std::string &name : getBundleFileNames()) {
     if (fs::exists(scratch / name, error))
       fs::rename(scratch / name, folder / name, error);
-    else if (replaces)
+    else
       fs::remove(folder / name, error);
     if (error)
       return cannotWrite();
@@ -108,6 +110,10 @@ Status Tool::emit(const fs::path &folder) {
 }
 
 Status Tool::run(const Role &role) {
+  // Ranks check once they have met, so that a fault ends them all.
+  if (!role.placement)
+    if (Status status = checkOutputs(options.run); !status)
+      return status;
   bundleOptions.isLocal = role.isLocal();
   if (options.target == Target::Cpu && !role.startsRanks()) {
     FailureOr<CompiledBundle> compiled = compileBundle(module, bundleOptions);

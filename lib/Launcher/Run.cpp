@@ -142,11 +142,8 @@ static Status conclude(const Bundle &bundle, RunFiles &files,
 //===----------------------------------------------------------------------===//
 
 Result<Role> execution::findRole(Target target, const RunOptions &options) {
-  // Under mpirun, a process is one device.
-  Backend usual = target == Target::Cuda                ? Backend::Nccl
-                  : std::getenv("OMPI_COMM_WORLD_RANK") ? Backend::Mpi
-                                                        : Backend::Threads;
-  Backend backend = options.backend.value_or(usual);
+  Backend backend = options.backend.value_or(
+      target == Target::Cuda ? Backend::Nccl : Backend::Mpi);
   if ((backend == Backend::Nccl) != (target == Target::Cuda))
     return Error{target == Target::Cuda
                      ? "a program for --target=cuda needs --backend=nccl"
@@ -154,6 +151,9 @@ Result<Role> execution::findRole(Target target, const RunOptions &options) {
   Result<std::optional<Placement>> placement = findPlacement(backend);
   if (!placement)
     return placement.getError();
+  // By default a process is one device only under a launcher.
+  if (!options.backend && backend == Backend::Mpi && !*placement)
+    backend = Backend::Threads;
   if (Status status = checkBackend(backend, 1, {}); !status)
     return status.getError();
   return Role{backend, std::move(*placement)};
@@ -177,10 +177,40 @@ static Status completeOptions(const Bundle &bundle, RunOptions &options) {
   return ok();
 }
 
+Status execution::checkOutputs(const RunOptions &options) {
+  std::error_code ignored;
+  std::string checkpoint;
+  if (!options.savePath.empty())
+    checkpoint =
+        std::filesystem::weakly_canonical(
+            std::filesystem::absolute(options.savePath, ignored), ignored) /
+        "";
+  std::map<std::string, std::string> flagsByFile;
+  for (const auto &[flag, path] : {std::pair("--output", options.outputPath),
+                                   {"--traffic", options.trafficPath},
+                                   {"--timeline", options.timelinePath}}) {
+    if (path.empty())
+      continue;
+    if (std::optional<std::string> file = getReplacedFile(path)) {
+      if (!checkpoint.empty() && (*file + "/").starts_with(checkpoint))
+        return Error{path + ": " + flag +
+                     " lies in the directory that --save replaces"};
+      if (auto [first, isNew] = flagsByFile.emplace(*file, flag); !isNew)
+        return Error{path + ": " + first->second + " and " + flag +
+                     " name the same file"};
+    }
+    if (Status status = checkWritable(path); !status)
+      return status;
+  }
+  return ok();
+}
+
 /// `hasFirstDevice` says whether device 0 is in this process.
 static Result<RunFiles> openFiles(const Program &program,
                                   const RunOptions &options,
                                   bool hasFirstDevice) {
+  if (Status status = hasFirstDevice ? checkOutputs(options) : ok(); !status)
+    return status.getError();
   Result<Inputs> inputs = Inputs::open(program, options);
   if (!inputs)
     return inputs.getError();
@@ -268,6 +298,8 @@ Status execution::runBundle(const Bundle &bundle, const Role &role,
 static Status checkBeforeStarting(const Bundle &bundle, const Role &role,
                                   RunOptions options) {
   if (Status status = completeOptions(bundle, options); !status)
+    return status;
+  if (Status status = checkOutputs(options); !status)
     return status;
   if (Result<RunFiles> files =
           openSharedFiles(bundle, options, /*hasFirstDevice=*/false);

@@ -51,6 +51,15 @@ namespace {
 struct ReportPass : mw::impl::ReportPassBase<ReportPass> {
   using Base::Base;
 
+  /// This runs before the first pass of the pipeline does.
+  LogicalResult initialize(MLIRContext *context) override {
+    if (file.empty())
+      return success();
+    if (meshwright::Status status = meshwright::checkWritable(file); !status)
+      return emitError(UnknownLoc::get(context), status.getError().message);
+    return success();
+  }
+
   void runOnOperation() override {
     markAllAnalysesPreserved();
     if (failed(run(getOperation())))

@@ -17,6 +17,18 @@ add_meshwright_library(MeshwrightRuntime
 )
 target_link_libraries(MeshwrightRuntime PRIVATE nlohmann_json::nlohmann_json)
 
+# PrivateNetwork.cpp embeds this library, which other programs then preload.
+add_library(MeshwrightLoopback MODULE EXCLUDE_FROM_ALL Process/BindLoopback.c)
+target_compile_options(MeshwrightLoopback PRIVATE -fno-sanitize=all)
+target_link_options(MeshwrightLoopback PRIVATE -fno-sanitize=all)
+set_target_properties(MeshwrightLoopback PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY $<1:${CMAKE_CURRENT_BINARY_DIR}>)
+add_dependencies(MeshwrightRuntime MeshwrightLoopback)
+set(loopback ${CMAKE_CURRENT_BINARY_DIR}/libMeshwrightLoopback.so)
+set_source_files_properties(Process/PrivateNetwork.cpp PROPERTIES
+  COMPILE_DEFINITIONS MESHWRIGHT_LOOPBACK_LIBRARY="${loopback}"
+  OBJECT_DEPENDS ${loopback})
+
 # The back ends load their libraries on demand, so they need only the headers.
 if(MESHWRIGHT_HAS_MPI)
   target_sources(MeshwrightRuntime PRIVATE Mpi/MpiBackend.cpp Mpi/Transport.cpp)

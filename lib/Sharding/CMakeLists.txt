@@ -18,6 +18,7 @@ add_meshwright_library(MeshwrightSharding
   ReshardStep.cpp
   Topology.cpp
   Slices.cpp
+  LINK MeshwrightSupport
 )
 target_include_directories(MeshwrightSharding PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(MeshwrightSharding PRIVATE nlohmann_json::nlohmann_json)

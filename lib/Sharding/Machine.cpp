@@ -6,11 +6,14 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Sharding/Machine.h"
+#include "Support/Text.h"
 
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <fstream>
+#include <set>
 
 using namespace meshwright;
 using Json = nlohmann::json;
@@ -42,10 +45,20 @@ public:
     return object.contains(key) ? object[key] : absent;
   }
 
+  /// NaN if there is none. A number may be in quotes, as converters from YAML
+  /// leave one such as 80e9.
+  double findNumber(const std::string &key) const {
+    Json value = get(key);
+    if (value.is_string())
+      value = Json::parse(value.get<std::string>(), nullptr,
+                          /*allow_exceptions=*/false);
+    return value.is_number() ? value.get<double>() : NAN;
+  }
+
   double getNumber(const std::string &key, bool mayBeZero = false) {
-    const Json &value = get(key);
-    if (value.is_number() && (value > 0 || (mayBeZero && value == 0)))
-      return value.get<double>();
+    double value = findNumber(key);
+    if (value > 0 || (mayBeZero && value == 0))
+      return value;
     fail(key, mayBeZero ? "must be a number, zero or more"
                         : "must be a positive number");
     return 0;
@@ -82,14 +95,15 @@ static void readLinks(const Json &list, Machine &machine, std::string &fault) {
     link.latency = reader.getNumber("latency_s", /*mayBeZero=*/true);
     link.hopLatency = reader.getNumber("hop_latency_s", /*mayBeZero=*/true);
 
-    const Json &devices = reader.get("devices");
+    double devices = reader.findNumber("devices");
     int64_t inner = machine.links.empty() ? 0 : machine.links.back().devices;
     if (&entry == &list.back()) {
-      if (!devices.is_null())
+      if (!reader.get("devices").is_null())
         reader.fail("devices",
                     "must be absent: the last link joins all devices");
-    } else if (devices.is_number_integer() && devices.get<int64_t>() > inner) {
-      link.devices = devices;
+    } else if (devices == std::floor(devices) &&
+               devices > static_cast<double>(inner) && devices < 0x1p63) {
+      link.devices = static_cast<int64_t>(devices);
     } else {
       reader.fail("devices",
                   "must be an integer above " + std::to_string(inner));
@@ -98,21 +112,69 @@ static void readLinks(const Json &list, Machine &machine, std::string &fault) {
   }
 }
 
-Result<Machine> Machine::parse(std::string_view json) {
-  Json root;
+/// Editors that allow comments in JSON also allow a comma after the last entry.
+/// Spaces replace those, so that errors keep their places.
+static std::string blankTrailingCommas(std::string text) {
+  size_t comma = std::string::npos;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text.compare(i, 2, "//") == 0) {
+      i = std::min(text.find_first_of("\r\n", i), text.size());
+    } else if (text.compare(i, 2, "/*") == 0) {
+      i = std::min(text.find("*/", i + 2), text.size()) + 1;
+    } else if (!std::isspace(static_cast<unsigned char>(text[i]))) {
+      if (comma != std::string::npos && (text[i] == '}' || text[i] == ']'))
+        text[comma] = ' ';
+      comma = text[i] == ',' ? i : std::string::npos;
+      if (text[i] == '"')
+        for (++i; i < text.size() && text[i] != '"'; ++i)
+          i += text[i] == '\\';
+    }
+  }
+  return text;
+}
+
+static Result<Json> parseJson(std::string_view text) {
+  // The format has three levels. The library copies values by recursion.
+  constexpr int maxDepth = 16;
+  std::string fault;
+  std::vector<std::set<std::string>> keys;
+  auto observe = [&](int depth, Json::parse_event_t event, const Json &value) {
+    if (depth > maxDepth)
+      fault = "the values are nested too deeply for a machine file";
+    if (!fault.empty())
+      return false;
+    if (event == Json::parse_event_t::object_start)
+      keys.emplace_back();
+    else if (event == Json::parse_event_t::object_end)
+      keys.pop_back();
+    else if (event == Json::parse_event_t::key &&
+             !keys.back().insert(value.get<std::string>()).second)
+      fault = "'" + value.get<std::string>() + "' is given twice";
+    return true;
+  };
   try {
-    root = Json::parse(json, nullptr, /*allow_exceptions=*/true,
-                       /*ignore_comments=*/true);
+    Json root = Json::parse(blankTrailingCommas(std::string(text)), observe,
+                            /*allow_exceptions=*/true,
+                            /*ignore_comments=*/true);
+    if (!fault.empty())
+      return Error{fault};
+    return root;
   } catch (const Json::exception &error) {
     // The text begins with the library's code for the error, in brackets.
     std::string message = error.what();
     return Error{message.substr(message.find("] ") + 2)};
   }
+}
 
+Result<Machine> Machine::parse(std::string_view json) {
+  Result<Json> parsed = parseJson(json);
+  if (!parsed)
+    return parsed.getError();
+  const Json &root = *parsed;
   std::string fault;
   ObjectReader reader(root, "", fault,
                       {"version", "about", "flops", "memory_bytes", "links"});
-  if (root.is_object() && reader.get("version") != 1)
+  if (root.is_object() && reader.findNumber("version") != 1)
     return Error{"'version' must be 1, the only one that this release reads"};
   Machine machine;
   machine.flops = reader.getNumber("flops");
@@ -144,7 +206,8 @@ Result<Machine> Machine::load(const std::string &nameOrPath) {
   if (file.read(text.data(), maxBytes))
     return Error{nameOrPath + ": too large for a machine file"};
   text.resize(file.gcount());
-  Result<Machine> machine = parse(text);
+  Result<std::string> decoded = decodeText(text);
+  Result<Machine> machine = decoded ? parse(*decoded) : decoded.getError();
   if (!machine)
     return Error{nameOrPath + ": " + machine.getError().message};
   return machine;

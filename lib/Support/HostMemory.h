@@ -12,10 +12,17 @@
 
 namespace meshwright {
 
-/// The physical memory in bytes, or the container's limit if that is lower.
+/// The physical memory in bytes, or the limit of the container or the process.
 /// Linux grants larger requests and then kills the process that uses them, so
 /// a successful allocation alone proves nothing.
 uint64_t getHostMemorySize();
+
+/// Says so, and exits with status 1. It allocates nothing.
+[[noreturn]] void exitOutOfMemory();
+
+/// For a tool's `main`: a failed allocation that no caller handles then leads
+/// to `exitOutOfMemory`.
+void installOutOfMemoryHandler();
 
 } // namespace meshwright
 

@@ -25,38 +25,19 @@ static std::error_code getLastError() {
   return {errno, std::generic_category()};
 }
 
-static std::error_code writeAndClose(int fd, Pieces pieces) {
-  std::error_code error = writeAll(fd, pieces);
-  if (close(fd) != 0 && !error)
-    return getLastError();
-  return error;
-}
+namespace {
+/// Where a path leads, once its links are followed.
+struct Destination {
+  fs::path path;
+  fs::file_status status;
+  /// Set if the path names a descriptor that is open already.
+  std::optional<int> descriptor = std::nullopt;
 
-/// Writes a temporary file beside `path`, and renames it.
-static std::error_code replaceFile(const fs::path &path, Pieces pieces,
-                                   fs::file_status existing) {
-  static std::atomic<unsigned> counter;
-  fs::path temporary;
-  int fd;
-  // Unlike mkstemp, this leaves a new file's permissions to the umask.
-  do {
-    temporary =
-        path.parent_path() / (".meshwright-" + std::to_string(getpid()) + "-" +
-                              std::to_string(counter++));
-    fd = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  } while (fd < 0 && errno == EEXIST);
-  if (fd < 0)
-    return getLastError();
-  if (fs::exists(existing))
-    fchmod(fd, static_cast<mode_t>(existing.permissions()));
-
-  std::error_code error = writeAndClose(fd, pieces);
-  if (!error)
-    fs::rename(temporary, path, error);
-  if (error)
-    unlink(temporary.c_str());
-  return error;
-}
+  bool isReplaced() const {
+    return !descriptor && (!fs::exists(status) || fs::is_regular_file(status));
+  }
+};
+} // namespace
 
 /// The descriptor that `path` names, if it is an entry of /dev/fd.
 static std::optional<int> getDescriptor(const fs::path &path) {
@@ -69,22 +50,19 @@ static std::optional<int> getDescriptor(const fs::path &path) {
   return fd;
 }
 
-static std::error_code writeTo(fs::path path, Pieces pieces) {
-  // Links are followed one by one, because /dev/stdout leads through a
-  // descriptor to a file that a shell has opened, and that must not be
-  // replaced.
+/// Links are followed one by one, because /dev/stdout leads through a
+/// descriptor to a file that a shell has opened, and that must not be replaced.
+static std::error_code follow(fs::path path, Destination &destination) {
+  if (path.empty())
+    return std::make_error_code(std::errc::no_such_file_or_directory);
   constexpr int maxLinks = 40;
   for (int i = 0; i < maxLinks; ++i) {
-    if (std::optional<int> fd = getDescriptor(path))
-      return writeAll(*fd, pieces);
     std::error_code error;
-    fs::file_status status = fs::symlink_status(path, error);
-    if (!fs::exists(status) || fs::is_regular_file(status))
-      return replaceFile(path, pieces, status);
-    if (!fs::is_symlink(status)) {
-      int fd = open(path.c_str(), O_WRONLY | O_CLOEXEC);
-      return fd < 0 ? getLastError() : writeAndClose(fd, pieces);
-    }
+    destination = {path, fs::symlink_status(path, error), getDescriptor(path)};
+    if (!fs::status_known(destination.status))
+      return error;
+    if (destination.descriptor || !fs::is_symlink(destination.status))
+      return {};
     path = path.parent_path() / fs::read_symlink(path, error);
     if (error)
       return error;
@@ -92,10 +70,121 @@ static std::error_code writeTo(fs::path path, Pieces pieces) {
   return std::make_error_code(std::errc::too_many_symbolic_link_levels);
 }
 
+/// Renaming ignores a file's permissions, so they are checked here.
+static std::error_code checkAccess(const Destination &destination) {
+  if (destination.descriptor) {
+    int flags = fcntl(*destination.descriptor, F_GETFL);
+    if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY)
+      return std::make_error_code(std::errc::bad_file_descriptor);
+    return {};
+  }
+  if (fs::is_directory(destination.status))
+    return std::make_error_code(std::errc::is_a_directory);
+  if (fs::exists(destination.status) &&
+      faccessat(AT_FDCWD, destination.path.c_str(), W_OK, AT_EACCESS) != 0)
+    return getLastError();
+  return {};
+}
+
+/// Creates a hidden file beside `path`, and returns its descriptor or -1.
+static int openTemporary(const fs::path &path, fs::path &temporary) {
+  static std::atomic<unsigned> counter;
+  int fd;
+  // Unlike mkstemp, this leaves a new file's permissions to the umask.
+  do {
+    temporary =
+        path.parent_path() / (".meshwright-" + std::to_string(getpid()) + "-" +
+                              std::to_string(counter++));
+    fd = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  } while (fd < 0 && errno == EEXIST);
+  return fd;
+}
+
+static std::error_code checkReplaceable(const fs::path &path) {
+  // A container may have a single file mounted, which nothing can replace.
+  struct statx facts{};
+  if (statx(AT_FDCWD, path.c_str(), 0, 0, &facts) == 0 &&
+      (facts.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+    return std::make_error_code(std::errc::device_or_resource_busy);
+  fs::path temporary;
+  int fd = openTemporary(path, temporary);
+  if (fd < 0)
+    return getLastError();
+  // One byte finds a disk that is full already.
+  std::byte probe{};
+  std::span<const std::byte> piece(&probe, 1);
+  std::error_code error = writeAll(fd, Pieces(&piece, 1));
+  close(fd);
+  unlink(temporary.c_str());
+  return error;
+}
+
+static std::error_code replaceFile(const Destination &destination,
+                                   Pieces pieces) {
+  fs::path temporary;
+  int fd = openTemporary(destination.path, temporary);
+  if (fd < 0)
+    return getLastError();
+  if (fs::exists(destination.status))
+    fchmod(fd, static_cast<mode_t>(destination.status.permissions()));
+
+  std::error_code error = writeAll(fd, pieces);
+  // Otherwise the new name could reach the disk before the data do.
+  if (!error && fsync(fd) != 0 && errno != EINVAL)
+    error = getLastError();
+  if (close(fd) != 0 && !error)
+    error = getLastError();
+  if (!error)
+    fs::rename(temporary, destination.path, error);
+  if (error)
+    unlink(temporary.c_str());
+  return error;
+}
+
+static std::error_code writeTo(const Destination &destination, Pieces pieces) {
+  if (destination.descriptor)
+    return writeAll(*destination.descriptor, pieces);
+  if (destination.isReplaced())
+    return replaceFile(destination, pieces);
+  int fd = open(destination.path.c_str(), O_WRONLY | O_CLOEXEC);
+  if (fd < 0)
+    return getLastError();
+  std::error_code error = writeAll(fd, pieces);
+  return close(fd) != 0 && !error ? getLastError() : error;
+}
+
+/// Calls `action` with the destination of `path`, if that may be written.
+template <typename Action>
+static Status withDestination(const std::string &path, Action action) {
+  Destination destination;
+  std::error_code error = follow(path, destination);
+  if (!error)
+    error = checkAccess(destination);
+  if (!error)
+    error = action(destination);
+  return error ? Error{path + ": cannot write: " + error.message()} : ok();
+}
+
+Status meshwright::checkWritable(const std::string &path) {
+  return withDestination(path, [](const Destination &destination) {
+    return destination.isReplaced() ? checkReplaceable(destination.path)
+                                    : std::error_code();
+  });
+}
+
+std::optional<std::string>
+meshwright::getReplacedFile(const std::string &path) {
+  Destination destination;
+  if (follow(path, destination) || !destination.isReplaced())
+    return std::nullopt;
+  std::error_code ignored;
+  return fs::weakly_canonical(fs::absolute(destination.path, ignored), ignored);
+}
+
 Status meshwright::writeFile(const std::string &path, Pieces pieces) {
-  if (std::error_code error = writeTo(path, pieces))
-    return Error{path + ": cannot write: " + error.message()};
-  return ok();
+  return withDestination(path, [&](const Destination &destination) {
+    return writeTo(destination, pieces);
+  });
 }
 
 Status meshwright::writeFile(const std::string &path, std::string_view text) {

@@ -11,6 +11,7 @@
 #include "meshwright/Sharding/Result.h"
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,6 +25,14 @@ namespace meshwright {
 Status writeFile(const std::string &path,
                  std::span<const std::span<const std::byte>> pieces);
 Status writeFile(const std::string &path, std::string_view text);
+
+/// Fails where `writeFile` would at once, and changes nothing. To be called
+/// before the work whose result the file gets.
+Status checkWritable(const std::string &path);
+
+/// The canonical path of the file that `writeFile` would create or replace.
+/// Nothing if it would write in place.
+std::optional<std::string> getReplacedFile(const std::string &path);
 
 } // namespace meshwright
 

@@ -188,6 +188,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "mwShardingAttrGetUnreduced": (Handle, Handle, Index),
     # meshwright-c/Passes.h
     "mwFunctionPrintReport": (Status, Handle, Int, *_SINK),
+    "mwOpPassManagerAddShardingPipeline": (Status, Handle, Index, *[POINTER(String)] * 2, *_SINK),
     "mwPassManagerAddObserver": (None, Handle, PassObserver, Handle),
     "mwRegisterPasses": (None,),
     # meshwright-c/Execution.h

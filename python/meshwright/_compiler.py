@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from . import _attributes, _patterns
 from ._capi import Printed, c
-from ._ir import Module, Source, get_symbol_name, parse
+from ._ir import Module, Pipeline, Source, get_symbol_name, parse
 from .errors import CompileError, Diagnostic
 from .sharding import Mesh, NamedSharding, PartitionSpec
 from .signature import Port
@@ -180,7 +180,7 @@ def _annotate(module: Module, annotations: Annotations) -> None:
     module.require(c.mlirOperationVerify(module.op))
 
 
-def compile_program(source: Source, annotations: Annotations, pipeline: str) -> Compiled:
+def compile_program(source: Source, annotations: Annotations, pipeline: Pipeline) -> Compiled:
     with parse(source) as module:
         # The mesh may still be Shardy's.
         module.run("mw-import")
@@ -215,7 +215,7 @@ def transform(source: Source, pipeline: str, locations: bool) -> tuple[str, list
         return module.print(locations=locations), module.diagnostics
 
 
-def print_after(source: Source, pipeline: str, wanted: str, locations: bool) -> str:
+def print_after(source: Source, pipeline: Pipeline, wanted: str, locations: bool) -> str:
     """Returns the IR after the first run of the pass `wanted` in `pipeline`."""
     printed: list[str] = []
     with parse(source) as module:

@@ -1,16 +1,19 @@
 """A module and its diagnostics, over the C API. This runs in workers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from . import _capi
 from ._capi import Printed, c
 from .errors import CompileError, Diagnostic, Location
 
 T = TypeVar("T")
+
+# Passes as text, or the options of `mw-pipeline`, whose values then need no quoting.
+Pipeline: TypeAlias = str | Mapping[str, str]
 
 _SEVERITIES = ("error", "warning", "note", "remark")
 
@@ -62,6 +65,21 @@ def _find_location(loc: int) -> Location | None:
 
 def get_symbol_name(op: int) -> str:
     return str(c.mlirStringAttrGetValue(c.mlirOperationGetAttributeByName(op, "sym_name")))
+
+
+def _add_passes(passes: int, pipeline: Pipeline) -> None:
+    error = Printed()
+    if isinstance(pipeline, str):
+        # Added, this spelling would mean the modules inside this one, and so do nothing.
+        is_anchored = pipeline.partition("(")[0].strip() == "builtin.module"
+        add = c.mlirParsePassPipeline if is_anchored else c.mlirOpPassManagerAddPipeline
+        if not add(passes, pipeline, *error.sink):
+            raise ValueError(f"invalid pipeline '{pipeline}': {str(error).strip()}")
+        return
+    count, names = _capi.make_list(_capi.String, map(_capi.String.from_param, pipeline))
+    _, values = _capi.make_list(_capi.String, map(_capi.String.from_param, pipeline.values()))
+    if not c.mwOpPassManagerAddShardingPipeline(passes, count, names, values, *error.sink):
+        raise ValueError(str(error))
 
 
 class Module:
@@ -130,8 +148,8 @@ class Module:
                 return op
         raise CompileError(Diagnostic("error", f"{self.source.name} has no function @main"))
 
-    def run(self, pipeline: str, after_pass: Callable[[str], None] | None = None) -> None:
-        """Runs a textual pipeline. `after_pass` gets the name of each pass on the whole module."""
+    def run(self, pipeline: Pipeline, after_pass: Callable[[str], None] | None = None) -> None:
+        """Runs a pipeline. `after_pass` gets the name of each pass on the whole module."""
 
         def observe(name: _capi.String, op: int, _: int) -> None:
             if after_pass and op == self.op:
@@ -140,13 +158,7 @@ class Module:
         observer = _capi.PassObserver(observe)
         manager = c.mlirPassManagerCreateOnOperation(self.context, "builtin.module")
         try:
-            error = Printed()
-            passes = c.mlirPassManagerGetAsOpPassManager(manager)
-            # Added, this spelling would mean the modules inside this one, and so do nothing.
-            is_anchored = pipeline.partition("(")[0].strip() == "builtin.module"
-            add = c.mlirParsePassPipeline if is_anchored else c.mlirOpPassManagerAddPipeline
-            if not add(passes, pipeline, *error.sink):
-                raise ValueError(f"invalid pipeline '{pipeline}': {str(error).strip()}")
+            _add_passes(c.mlirPassManagerGetAsOpPassManager(manager), pipeline)
             c.mwPassManagerAddObserver(manager, observer, None)
             self.require(c.mlirPassManagerRunOnOp(manager, self.op))
         finally:

@@ -1,6 +1,6 @@
 """Runs native code in a child process, so that nothing can abort the interpreter.
 
-MLIR's parser overflows the stack on deep nesting, a failed assertion aborts, and a device in an
+MLIR's reader may crash on damaged bytecode, a failed assertion aborts, and a device in an
 endless loop cannot be stopped. Each of those costs only a worker, and the next call starts another.
 """
 
@@ -147,8 +147,11 @@ class _Process:
             reply = self._connection.recv_bytes()
         except (EOFError, OSError):
             ending = describe_exit(self._child.wait())
-            message = f"the {self.role} ended with {ending}\n{self._read_log()}"
-            raise CrashError(message.strip()) from None
+            log = self._read_log()
+            # How the C++ library and LLVM say it.
+            if "std::bad_alloc" in log or "LLVM ERROR: out of memory" in log:
+                raise CrashError(f"the {self.role} ran out of memory") from None
+            raise CrashError(f"the {self.role} ended with {ending}\n{log}".strip()) from None
         result, error, is_last = _load(reply, lambda key: _Ticket(self, key))
         if is_last:
             self.kill()

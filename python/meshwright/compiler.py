@@ -61,19 +61,18 @@ def _get_specs(shardings: Shardings, meshes: set[Mesh]) -> _compiler.Specs:
     return {} if spec is None else spec
 
 
-def _format_options(options: Mapping[str, object]) -> str:
-    words = []
-    for name, value in options.items():
-        if value is None:
-            continue
-        text = str(value).lower() if isinstance(value, bool) else str(value)
+def _format_options(options: Mapping[str, object]) -> dict[str, str]:
+    def format_value(value: object) -> str:
         # 80e9 is how one writes a number of bytes.
         if isinstance(value, float) and value.is_integer():
-            text = str(int(value))
-        if '"' in text:
-            raise ValueError(f"the option {name} cannot hold a quotation mark: {text}")
-        words.append(f'{name.replace("_", "-")}="{text}"')
-    return " ".join(words)
+            return str(int(value))
+        return str(value).lower() if isinstance(value, bool) else str(value)
+
+    return {
+        name.replace("_", "-"): format_value(value)
+        for name, value in options.items()
+        if value is not None
+    }
 
 
 def _warn(remarks: Iterable[Diagnostic]) -> None:
@@ -143,7 +142,7 @@ def compile(
         "memory_limit": memory_limit,
         "machine": machine,
     }
-    pipeline = f"mw-pipeline{{{_format_options({**named, **options})}}}"
+    pipeline = _format_options({**named, **options})
     compiled = _worker.compiler.call(_compiler.compile_program, _read(code), annotations, pipeline)
     _warn(compiled.remarks)
     return Program(compiled, pipeline, bool(grad))

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
-from pathlib import Path
 
 from ._checks import check_type
+from ._files import write_text
 from .sharding import NamedSharding
 
 _COLOURS = ("#cfe0fb", "#fde0c2", "#cdeccf", "#f8d0d4", "#e0d4f5", "#f6edb5", "#c5ebec", "#e3e3e3")
@@ -25,10 +25,15 @@ class Picture:
     svg: str
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        Path(path).write_text(self.svg, encoding="utf-8")
+        write_text(path, self.svg)
 
     def _repr_svg_(self) -> str:
         return self.svg
+
+
+def _spell_out(name: str) -> str:
+    """XML has no way to hold most control characters, or a lone surrogate."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in name)
 
 
 def _text(x: float, y: float, content: str, attributes: str = "") -> str:
@@ -65,8 +70,8 @@ class _Panel:
         self.rank = len(shown)
         self.rows, self.columns = (sorted({key[side] for key in self.holders}) for side in (0, 1))
         extents = " \N{MULTIPLICATION SIGN} ".join(map(str, shape)) or "scalar"
-        self.title = f"{name}  {extents}".strip()
-        self.subtitle = repr(sharding.spec)
+        self.title = _spell_out(f"{name}  {extents}").strip()
+        self.subtitle = _spell_out(repr(sharding.spec))
         if len(shape) > 2:
             self.subtitle += f", dims {shown[0]} and {shown[1]}"
         label = max((len(_list_devices(devices)) for devices in self.holders.values()), default=0)

@@ -65,7 +65,9 @@ def _check_timeout(timeout: float) -> float:
 class Program:
     """What `meshwright.compile` returns. Machine code is made at the first run."""
 
-    def __init__(self, compiled: _compiler.Compiled, pipeline: str, grad: bool) -> None:
+    def __init__(
+        self, compiled: _compiler.Compiled, pipeline: Mapping[str, str], grad: bool
+    ) -> None:
         self._compiled = compiled
         self._pipeline = pipeline
         self._grad = grad

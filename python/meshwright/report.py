@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _compiler, _worker
+from ._files import write_text
 from ._ir import Source
 
 
@@ -50,7 +51,7 @@ class Report:
         """Writes a self-contained page if the name ends in `.html`, and otherwise JSON."""
         path = Path(path)
         text = self._print("html" if path.suffix.lower() == ".html" else "json")
-        path.write_text(text, encoding="utf-8")
+        write_text(path, text)
 
     def __repr__(self) -> str:
         return self._print("table").rstrip()

@@ -2,6 +2,7 @@ import codecs
 import html
 import json
 import re
+import resource
 
 import pytest
 from programs import BLOCK, LOSS, ROOT, identity, matmul
@@ -158,7 +159,8 @@ def test_a_remark_is_a_warning():
         (LOSS, {"memory_limit": "1GB"}, ValueError, "number of bytes"),
         (LOSS, {"memory_limit": -1}, ValueError, "number of bytes"),
         (LOSS, {"regatherr": True}, ValueError, "no such option regatherr"),
-        (LOSS, {"machine": '"},cse,mw-pipeline{'}, ValueError, "quotation mark"),
+        (LOSS, {"machine": '"},cse,mw-pipeline{'}, mw.CompileError, "cse.*preset"),
+        (LOSS, {"effort": "much"}, ValueError, "effort cannot be 'much'"),
         (identity("tensor<?xf32>"), {"in_shardings": P("x")}, mw.CompileError, "dynamic"),
     ],
     ids=lambda value: "" if isinstance(value, str) and len(value) > 40 else None,
@@ -180,6 +182,38 @@ def test_the_report(program, tmp_path):
     report.save(tmp_path / "plan.html")
     framed = re.fullmatch(r'<iframe [^<>]* srcdoc="([^"]*)"></iframe>', report._repr_html_())
     assert html.unescape(framed[1]) == (tmp_path / "plan.html").read_text()
+
+
+def test_a_failed_save_leaves_the_old_file(program, tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    path = tmp_path / "old"
+    for result in (program.report, program.draw("w")):
+        path.write_text("old")
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+        try:
+            with pytest.raises(OSError, match=r"File too large: .*old"):
+                result.save(path)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert [entry.read_text() for entry in tmp_path.iterdir()] == ["old"]
+
+
+def test_saving_keeps_a_link_and_the_permissions(program, tmp_path):
+    (tmp_path / "plan").touch(0o600)
+    (tmp_path / "link").symlink_to("plan")
+    program.report.save(tmp_path / "link")
+    assert json.loads((tmp_path / "plan").read_text()) == program.report.data
+    assert (tmp_path / "plan").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("name", ['Bob\'s "fast" one', "a} grad={1", "'a'\t\\,\n\x1b "])
+def test_an_option_is_text(name, tmp_path):
+    (tmp_path / name).write_bytes((ROOT / "machines/a100.json").read_bytes())
+    named, preset = (
+        mw.compile(matmul(), Mesh(tp=2), machine=machine, **ROW_PARALLEL).report
+        for machine in (tmp_path / name, "a100")
+    )
+    assert named.estimated_step_s == preset.estimated_step_s
 
 
 def test_a_machine_file_is_found_from_the_current_folder(program, tmp_path, monkeypatch):

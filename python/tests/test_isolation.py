@@ -44,11 +44,19 @@ def copy():
 
 def test_a_crash_of_the_compiler_costs_no_array(copy):
     array = copy([1, 2])
-    nested = "module attributes {a.b = " + "[" * 10**6 + "]" * 10**6 + "} {}"
+    nested = "module attributes {a.b = affine_map<(i) -> (" + "- " * 10**6 + "i)>} {}"
     with pytest.raises(mw.CrashError, match="the compiler ended with the signal 'Segmentation"):
         mw.compile(nested, Mesh(x=2))
     assert "mw.mesh" in copy.ir()
     assert array.numpy().tolist() == [1, 2]
+
+
+def test_a_program_past_a_limit_is_refused():
+    nested = "module attributes {a.b = " + "[" * 10**6 + "]" * 10**6 + "} {}"
+    with pytest.raises(mw.CompileError, match="brackets are nested more than 1000 deep"):
+        mw.compile(nested, Mesh(x=2))
+    with pytest.raises(mw.CompileError, match=r"more than 2\^56 elements"):
+        mw.run_passes(identity(f"tensor<{2**40}x{2**40}xf32>"), "cse")
 
 
 def test_damaged_bytecode_is_an_exception(tmp_path):

@@ -135,3 +135,10 @@ def test_a_picture_labels_each_tile_with_its_devices():
 def test_a_wrong_type_is_refused_at_once(make, message):
     with pytest.raises(TypeError, match=message):
         make()
+
+
+def test_a_picture_spells_out_control_characters(tmp_path):
+    name = 'a"\0\x1b\n\udcff\uffff\N{MICRO SIGN}'
+    mw.draw({name: ((4,), NamedSharding(Mesh({"\x01'": 2}), P("\x01'")))}).save(tmp_path / "svg")
+    texts = [node.text for node in ElementTree.parse(tmp_path / "svg").findall(".//{*}text")]
+    assert texts[:2] == ['a"\\x00\\x1b\\n\\udcff\\uffff\N{MICRO SIGN}  4', 'P("\\x01\'")']

@@ -33,8 +33,8 @@ func.func @main() {
 
 //--- large-argument
 mw.mesh @mesh = <["x"=2]>
-// CHECK: large-argument:[[@LINE+1]]:17: error: 'tensor<4294967296x4294967296xf32>' is too large for memory
-func.func @main(%t: tensor<4294967296x4294967296xf32>) attributes {mw.partitioned = @mesh} {
+// CHECK: large-argument:[[@LINE+1]]:17: error: 'tensor<16777216x16777216xf32>' is too large for memory
+func.func @main(%t: tensor<16777216x16777216xf32>) attributes {mw.partitioned = @mesh} {
   return
 }
 

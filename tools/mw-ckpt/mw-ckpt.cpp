@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Checkpoint/TorchFiles.h"
+#include "Driver/Failures.h"
 #include "Program.h"
 #include "meshwright/Checkpoint/Operations.h"
 #include "llvm/Support/CommandLine.h"
@@ -267,6 +268,7 @@ static Status run(const Flags &flags) {
 }
 
 int main(int argc, char **argv) {
+  mlir::mw::installFailureHandlers();
   Flags flags;
   cl::SetVersionPrinter(
       [](llvm::raw_ostream &os) { os << MESHWRIGHT_VERSION "\n"; });

@@ -53,6 +53,42 @@ TEST(PlacementTest, TorchrunKeepsItsOwnPort) {
   EXPECT_EQ(placement.port, 1235);
 }
 
+TEST(PlacementTest, TorchrunWinsUnderMpirun) {
+  std::map<std::string, std::string> variables = {
+      {"OMPI_COMM_WORLD_RANK", "1"},
+      {"OMPI_COMM_WORLD_SIZE", "2"},
+      {"RANK", "6"},
+      {"WORLD_SIZE", "8"},
+      {"LOCAL_RANK", "2"},
+      {"TORCHELASTIC_RUN_ID", "none"}};
+  Placement placement = place(variables)->value();
+  EXPECT_EQ(placement.rank, 6);
+  EXPECT_EQ(placement.size, 8);
+  EXPECT_EQ(placement.localRank, 2);
+  EXPECT_FALSE(placement.isNamed);
+
+  // A container's own variables do not hide the mpirun that runs in it.
+  variables.erase("TORCHELASTIC_RUN_ID");
+  EXPECT_EQ(place(variables)->value().rank, 6);
+  variables.erase("LOCAL_RANK");
+  EXPECT_EQ(place(variables)->value().rank, 1);
+}
+
+TEST(PlacementTest, PmiWinsInsideASlurmStepUnlessItIsSlurms) {
+  std::map<std::string, std::string> variables = {
+      {"PMI_RANK", "5"},       {"PMI_SIZE", "8"},
+      {"PMI_LOCAL_RANK", "1"}, {"PMI_LOCAL_SIZE", "4"},
+      {"SLURM_PROCID", "1"},   {"SLURM_STEP_NUM_TASKS", "2"}};
+  Placement placement = place(variables)->value();
+  EXPECT_EQ(placement.launcher, Launcher::Pmi);
+  EXPECT_EQ(placement.rank, 5);
+  EXPECT_EQ(placement.localRank, 1);
+  EXPECT_FALSE(placement.isLocal);
+
+  variables["SLURM_STEP_NUM_TASKS"] = "8";
+  EXPECT_EQ(place(variables)->value().launcher, Launcher::Slurm);
+}
+
 TEST(PlacementTest, SlurmMeetsOnTheFirstHost) {
   Placement placement = place({{"SLURM_PROCID", "2"},
                                {"SLURM_LOCALID", "0"},

@@ -13,9 +13,14 @@ using namespace meshwright;
 using namespace meshwright::runtime;
 
 static Result<MpiApi> loadMpi() {
+  std::vector<std::string> paths = {"libmpi.so.40", MESHWRIGHT_MPI_LIBRARY};
+  // Open MPI 5's mpirun says where its own library is. No other works with it.
+  if (const char *folder = std::getenv("OMPI_LIBDIR_LOC"))
+    paths.insert(paths.begin(), std::string(folder) + "/" + paths.front());
+  // A process that finds no launcher would start a daemon, with an open port.
+  setenv("OMPI_MCA_ess_singleton_isolated", "1", /*replace=*/0);
   // Open MPI's plug-ins look for its symbols in the global scope.
-  Result<Library> library = Library::open(
-      {"libmpi.so.40", MESHWRIGHT_MPI_LIBRARY}, /*isGlobal=*/true);
+  Result<Library> library = Library::open(paths, /*isGlobal=*/true);
   if (!library)
     return Error{"Open MPI is not installed: " + library.getError().message};
   MpiApi api{};

@@ -24,6 +24,8 @@ enum class Cluster::Kind : uint8_t {
   Hello,
   /// From rank 0: all are there.
   Welcome,
+  /// From rank 0: the greeting is not that of its job.
+  Refusal,
   Data,
   /// To rank 0: this rank is done. From it: all are.
   Goodbye,
@@ -93,9 +95,12 @@ std::string Cluster::describeStart() const {
          (job.firstSite.empty() ? "" : ", before " + job.firstSite);
 }
 
-/// Tells this job's ranks from anything else that may connect.
+/// Tells this job's ranks from anything else that may connect. Any process can
+/// guess a port, so across hosts a job with no name is known by what it runs.
 std::string Cluster::getGreeting() const {
-  return "meshwright 1 " + placement.job + "\n";
+  return "meshwright 2 " + placement.job +
+         (placement.isLocal || placement.isNamed ? "" : " " + job.identity) +
+         "\n";
 }
 
 //===----------------------------------------------------------------------===//
@@ -137,7 +142,13 @@ void Cluster::join() {
 }
 
 void Cluster::join(const std::function<void(Message &)> &share) {
-  Message addresses;
+  Message secret = fromText(isHub() ? makeSecret() : ""), addresses;
+  share(secret);
+  {
+    Lock lock(mutex);
+    placement.job = toText(secret);
+    placement.isNamed = true;
+  }
   if (isHub()) {
     listen(getAnyAddress(0));
     addresses = makeMessage<Address>(getPublicAddresses(listener));
@@ -312,6 +323,14 @@ void Cluster::handle(Peer &peer, Channel::Frame frame) {
     if (phase == Phase::Joining)
       phase = Phase::Running;
     return;
+  case Kind::Refusal:
+    if (isHub())
+      return;
+    printError(getName() +
+               " was turned away: the rank 0 that it reached "
+               "belongs to another job, or runs another program "
+               "or other options; MESHWRIGHT_PORT selects the port");
+    exitAfterFailure();
   case Kind::Data:
     if (!isHub() || rank == 0)
       inbox[isHub() ? peer.rank : rank].push_back(std::move(frame.payload));
@@ -339,8 +358,11 @@ void Cluster::handle(Peer &peer, Channel::Frame frame) {
 }
 
 void Cluster::admit(Peer &peer, int rank, const std::string &greeting) {
-  if (!greeting.starts_with(getGreeting()) || rank < 0)
+  if (!greeting.starts_with(getGreeting()) || rank < 0) {
+    ++numRefused;
+    send(peer, Kind::Refusal);
     return peer.channel.close();
+  }
   peer.rank = rank;
   peer.identity = greeting.substr(getGreeting().size());
   if (phase == Phase::Failing)
@@ -392,7 +414,12 @@ void Cluster::checkDeadlines() {
   if (phase != Phase::Failing) {
     if (isLate)
       beginFailure(getName() + " timed out after " +
-                   std::to_string(timeout.count()) + " ms");
+                   std::to_string(timeout.count()) + " ms" +
+                   (phase == Phase::Joining && numRefused > 0
+                        ? ", and has turned away " +
+                              std::to_string(numRefused) +
+                              " process(es) of another job or program"
+                        : ""));
     return;
   }
   bool expectsMore = std::ranges::any_of(peers, [](const Peer &peer) {

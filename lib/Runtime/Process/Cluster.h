@@ -52,7 +52,7 @@ public:
   /// Waits for all ranks, and checks that they fit the job and each other.
   void join();
   /// The same where rank 0 must be found by another way: `share` replaces its
-  /// argument by that of rank 0.
+  /// argument by that of rank 0. It also brings a secret, which admits a rank.
   void join(const std::function<void(Message &)> &share);
   /// Waits until all ranks have ended well.
   void leave();
@@ -128,6 +128,7 @@ private:
   Descriptor listener;
   std::list<Peer> peers;
   std::map<int, Peer *> peersByRank;
+  int64_t numRefused = 0;
   std::map<int64_t, std::deque<Message>> inbox;
 
   /// Empty while the rank computes.

@@ -6,14 +6,18 @@
 //===----------------------------------------------------------------------===//
 
 #include "Runtime/Process/PrivateNetwork.h"
-#include "Runtime/Process/Socket.h"
+#include "Support/Streams.h"
 
 #include <cstdio>
 #include <cstring>
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <filesystem>
 #include <net/if.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -59,4 +63,37 @@ bool runtime::canEnterPrivateNetwork() {
     _exit(enterPrivateNetwork() ? 0 : 1);
   int status = 0;
   return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+// The library that is built from BindLoopback.c.
+asm(".pushsection .rodata\n"
+    "mwLoopbackBegin: .incbin \"" MESHWRIGHT_LOOPBACK_LIBRARY "\"\n"
+    "mwLoopbackEnd:\n"
+    ".popsection");
+extern "C" [[gnu::visibility("hidden")]] const std::byte mwLoopbackBegin[],
+    mwLoopbackEnd[];
+
+Result<LoopbackLibrary> LoopbackLibrary::create() {
+  auto fail = [](const std::string &reason) {
+    return Error{"a library cannot be preloaded (" + reason + ")"};
+  };
+  // Other processes could not open this one's descriptors.
+  if (prctl(PR_GET_DUMPABLE) != 1)
+    return fail("this process is privileged");
+  Descriptor file(memfd_create("meshwright-loopback", MFD_CLOEXEC));
+  if (!file)
+    return fail(std::strerror(errno));
+  std::span<const std::byte> code(mwLoopbackBegin, mwLoopbackEnd);
+  if (std::error_code error = writeAll(file.get(), {&code, 1}))
+    return fail(error.message());
+  std::error_code error;
+  std::string path = std::filesystem::canonical("/proc/self/fd", error) /
+                     std::to_string(file.get());
+  if (error)
+    return fail("/proc: " + error.message());
+  void *handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!handle)
+    return fail(dlerror());
+  dlclose(handle);
+  return LoopbackLibrary{std::move(file), path};
 }

@@ -8,6 +8,8 @@
 #ifndef MESHWRIGHT_LIB_RUNTIME_PROCESS_PRIVATENETWORK_H
 #define MESHWRIGHT_LIB_RUNTIME_PROCESS_PRIVATENETWORK_H
 
+#include "Runtime/Process/Socket.h"
+
 namespace meshwright::runtime {
 
 /// Moves this process to a new network namespace with loopback up. For a child
@@ -17,6 +19,19 @@ bool enterPrivateNetwork();
 
 /// Tries it in a child process.
 bool canEnterPrivateNetwork();
+
+/// For where namespaces are forbidden: a program that preloads this library
+/// binds loopback when it asks for every interface. The library is a file in
+/// this process's memory, so that mw-launch needs no other file beside it.
+struct LoopbackLibrary {
+  /// Fails unless child processes can load it, since the loader would only
+  /// warn.
+  static Result<LoopbackLibrary> create();
+
+  Descriptor file;
+  /// For LD_PRELOAD. It is valid while `file` is open.
+  std::string path;
+};
 
 } // namespace meshwright::runtime
 

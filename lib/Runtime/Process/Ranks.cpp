@@ -12,7 +12,6 @@
 
 #include <cstring>
 #include <fcntl.h>
-#include <random>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -26,10 +25,26 @@ Result<std::optional<Placement>> runtime::findPlacement(Backend backend) {
   if (backend == Backend::Threads)
     return std::optional<Placement>();
   Result<std::optional<Placement>> placement = findPlacement(std::getenv);
-  if (placement && *placement && backend == Backend::Mpi &&
-      (*placement)->launcher == Launcher::Torchrun)
-    placement->reset();
-  return placement;
+  if (!placement || !*placement)
+    return placement;
+  Placement &found = **placement;
+  // MPICH's launcher names no job, but a host's ranks talk to the same process.
+  if (const char *socket = std::getenv("PMI_FD");
+      socket && found.launcher == Launcher::Pmi && found.isLocal)
+    found.job += " " + std::to_string(getPeerProcess(std::atoi(socket)));
+  if (backend == Backend::Nccl || found.launcher == Launcher::OpenMpi ||
+      found.launcher == Launcher::Slurm)
+    return placement;
+  if (found.launcher == Launcher::Unknown || found.size == 1)
+    return std::optional<Placement>();
+  return Error{
+      std::string(found.launcher == Launcher::Pmi
+                      ? "PMI_RANK says that the launcher of MPICH, Intel MPI "
+                        "or Cray"
+                      : "RANK says that torchrun") +
+      " has started this process as one of " + std::to_string(found.size) +
+      ", but ranks on the CPU need Open MPI's mpirun or srun --mpi=pmix; to "
+      "run the whole mesh in each process, give --backend=threads"};
 }
 
 Status runtime::checkBackend(Backend backend, int64_t numLocalRanks,
@@ -201,14 +216,34 @@ static Status startUnderMpirun(int64_t numRanks,
   std::erase_if(variables, [](const auto &entry) {
     return std::getenv(entry.first.c_str()) != nullptr;
   });
+  // The ranks must not take an outer launcher for theirs.
+  variables["RANK"] = "";
+
   // No setting keeps mpirun itself from listening on every interface. A user
   // who chooses how it starts processes may want other hosts.
   const char *starter = std::getenv("OMPI_MCA_plm");
-  bool isPrivate = (!starter || std::strcmp(starter, "isolated") == 0) &&
-                   canEnterPrivateNetwork();
-  auto run = [&](std::vector<std::string> words) {
+  bool isLocal = !starter || std::strcmp(starter, "isolated") == 0;
+  bool isPrivate = isLocal && canEnterPrivateNetwork();
+  std::optional<LoopbackLibrary> library;
+  if (isLocal && !isPrivate) {
+    Result<LoopbackLibrary> created = LoopbackLibrary::create();
+    if (!created)
+      return Error{"mpirun would listen on every interface: network "
+                   "namespaces are forbidden, and " +
+                   created.getError().message +
+                   "; to allow that, start mpirun yourself"};
+    library = std::move(*created);
+    const char *others = std::getenv("LD_PRELOAD");
+    variables["LD_PRELOAD"] =
+        (others ? std::string(others) + ":" : "") + library->path;
+  }
+
+  auto run = [&](std::vector<std::string> words, bool isQuiet) {
     words.insert(words.begin(), {"mpirun", "--oversubscribe", "--bind-to",
                                  "none", "--stdin", "none"});
+    // Open MPI 4 and 5 have no flag for this in common.
+    variables["OMPI_MCA_orte_execute_quiet"] =
+        variables["PRTE_MCA_prte_execute_quiet"] = isQuiet ? "1" : "0";
     // mpirun ends its ranks when it is asked to stop, but leaves them behind if
     // it is asked twice, by the terminal and by this process.
     Children children({.deathSignal = SIGTERM,
@@ -217,12 +252,16 @@ static Status startUnderMpirun(int64_t numRanks,
     Status status = children.start("mpirun", words, variables);
     return status ? children.wait() : status;
   };
-  std::vector<std::string> words = {"--quiet", "-n", std::to_string(numRanks)};
+  std::vector<std::string> words = {"-n", std::to_string(numRanks)};
   words.insert(words.end(), command.begin(), command.end());
-  Status status = run(words);
+  Status status = run(words, /*isQuiet=*/true);
   // When quiet, mpirun hides its own faults too. So let it tell of any.
-  if (!status && status.getError().message.empty() && !run({"-n", "1", "true"}))
-    return Error{"mpirun cannot start the ranks"};
+  if (!status &&
+      (status.getError().message.empty() ||
+       status.getError().message.starts_with("mpirun ended")) &&
+      !run({"-n", "1", "true"}, /*isQuiet=*/false))
+    return Error{"mpirun cannot start the ranks; the first on PATH must be a "
+                 "working one of Open MPI"};
   return status;
 }
 
@@ -234,11 +273,10 @@ Status runtime::startRanks(Backend backend, int64_t numRanks,
     return startUnderMpirun(numRanks, command);
 
   std::string size = std::to_string(numRanks);
-  Variables variables = {
-      {"WORLD_SIZE", size},
-      {"LOCAL_WORLD_SIZE", size},
-      {"MESHWRIGHT_JOB", std::to_string(getpid()) + "-" +
-                             std::to_string(std::random_device()())}};
+  Variables variables = {{"WORLD_SIZE", size},
+                         {"LOCAL_WORLD_SIZE", size},
+                         {"MESHWRIGHT_JOB", makeSecret()},
+                         {"MESHWRIGHT_SHARES_OUTPUT", "1"}};
   Children children({.deathSignal = SIGKILL});
   for (int64_t rank = 0; rank < numRanks; ++rank) {
     variables["RANK"] = variables["LOCAL_RANK"] = std::to_string(rank);

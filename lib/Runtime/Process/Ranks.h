@@ -21,8 +21,9 @@ struct RankOptions : LaunchOptions {
 
 using DeviceProgram = std::function<Status(Device &)>;
 
-/// This process's place in a run on `backend`; nothing if no launcher that the
-/// back end works under has started it.
+/// This process's place in a run on `backend`; nothing if it is alone. A
+/// launcher that the back end does not work under is an error, since each of
+/// its processes would run the whole job.
 Result<std::optional<Placement>> findPlacement(Backend backend);
 
 /// Loads what `backend` needs, and says what is missing. `numLocalRanks` will

@@ -132,6 +132,13 @@ static void enable(const Descriptor &socket, int level, int option) {
   setsockopt(socket.get(), level, option, &on, sizeof(on));
 }
 
+pid_t runtime::getPeerProcess(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof(peer);
+  getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return peer.pid;
+}
+
 static Descriptor prepareConnection(Descriptor socket, int family) {
   if (family != AF_UNIX) {
     enable(socket, IPPROTO_TCP, TCP_NODELAY);

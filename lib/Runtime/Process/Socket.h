@@ -57,6 +57,9 @@ std::vector<Address> getPublicAddresses(const Descriptor &listener);
 /// Lets the process open `count` sockets beside its other files.
 Status reserveDescriptors(int count);
 
+/// The process at the other end of a local socket, or zero.
+pid_t getPeerProcess(int socket);
+
 // These return sockets that never block.
 
 Result<Descriptor> listenAt(const Address &address);

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Transforms/Import.h"
+#include "Analysis/Limits.h"
 #include "Dialect/Imported.h"
 #include "Transforms/Common/Rewrites.h"
 #include "Transforms/Import/Foreign/Importer.h"
@@ -141,6 +142,10 @@ static void markImported(ModuleOp module) {
 namespace {
 struct ImportPass : mw::impl::ImportBase<ImportPass> {
   void runOnOperation() override {
+    // Every pipeline begins here, whoever has parsed or built the module.
+    if (failed(limits::checkStructure(getOperation())) ||
+        failed(limits::checkInlined(getOperation())))
+      return signalPassFailure();
     if (!findFrameworkMark(getOperation()))
       return markAllAnalysesPreserved();
     markImported(getOperation());
