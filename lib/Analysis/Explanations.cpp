@@ -7,16 +7,39 @@
 
 #include "Analysis/Explanations.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Path.h"
 
 using namespace mlir;
 using namespace mlir::mw;
 using llvm::formatv;
 
+LocationAttr mw::findPlace(Location loc) {
+  LocationAttr place;
+  loc->walk([&](Location inner) {
+    if (!isa<FileLineColLoc, FusedLocWith<StringAttr>>(inner))
+      return WalkResult::advance();
+    place = inner;
+    return WalkResult::interrupt();
+  });
+  return place;
+}
+
+StringRef mw::getModuleName(Location loc) {
+  auto named = dyn_cast_or_null<FusedLocWith<StringAttr>>(findPlace(loc));
+  return named ? named.getMetadata().getValue() : "";
+}
+
 std::string mw::describePlace(Location loc) {
   auto file = loc->findInstanceOf<FileLineColLoc>();
+  StringRef module = getModuleName(loc);
   if (!file)
-    return "an unknown place";
+    return module.empty() ? "an unknown place" : module.str();
+  if (!module.empty())
+    return formatv("{0} ({1}:{2})", module,
+                   llvm::sys::path::filename(file.getFilename()),
+                   file.getLine());
   return formatv("{0}:{1}:{2}", file.getFilename().getValue(), file.getLine(),
                  file.getColumn());
 }
@@ -56,6 +79,9 @@ private:
   std::string getMaker() const;
   std::string getValue() const;
   std::string getUser() const;
+  /// The name of the function's result that is the user, or else its number and
+  /// `suffix`.
+  std::string getResult(StringRef suffix) const;
 
   /// The name of the reduction that the collective completes, if it does.
   std::optional<StringRef> getCompletedReduction() const;
@@ -109,6 +135,13 @@ std::string Explainer::getUser() const {
   return formatv("{0} at {1}",
                  cause.getUser() ? cause.getUser().getValue() : "the op",
                  describePlace(userLoc));
+}
+
+std::string Explainer::getResult(StringRef suffix) const {
+  StringAttr name = cause.getUser();
+  if (name && name != func::ReturnOp::getOperationName())
+    return name.str();
+  return formatv("result {0}{1}", cause.getIndex(), suffix);
 }
 
 std::optional<StringRef> Explainer::getCompletedReduction() const {
@@ -174,8 +207,7 @@ std::string Explainer::getReason() const {
       return "it is annotated with another sharding than the op computes";
     return getUser() + " asks for another sharding";
   case CauseKind::Result:
-    return formatv("result {0} of the function has another sharding",
-                   cause.getIndex());
+    return getResult(" of the function") + " has another sharding";
   case CauseKind::ControlFlow:
     return getUser() + " carries it in another sharding";
   default:
@@ -194,10 +226,9 @@ std::string Explainer::explainForward() const {
   if (std::optional<StringRef> reduction = getCompletedReduction())
     return formatv("completes the {0} that {1} left pending over {2}, for {3}",
                    *reduction, getMaker(), axes,
-                   cause.getKind() == CauseKind::Result
-                       ? formatv("result {0}", cause.getIndex()).str()
-                   : userLoc == valueLoc ? "its annotation"
-                                         : getUser());
+                   cause.getKind() == CauseKind::Result ? getResult("")
+                   : userLoc == valueLoc                ? "its annotation"
+                                                        : getUser());
   return formatv("{0} because {1}", getAction(), getReason());
 }
 

@@ -13,7 +13,15 @@
 
 namespace mlir::mw {
 
-/// For example `file.mlir:3:8`, or `an unknown place`.
+/// The first source line in `loc`, or null. A front end may fuse it with the
+/// name of the model's module that it ran in, and that stays.
+LocationAttr findPlace(Location loc);
+
+/// That name, or the empty string.
+StringRef getModuleName(Location loc);
+
+/// For example `file.mlir:3:8`, `layers.3.mlp (model.py:12)` or `an unknown
+/// place`.
 std::string describePlace(Location loc);
 
 /// Visits the decisions in `loc`, each with the location that it is noted on.

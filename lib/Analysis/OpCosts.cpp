@@ -6,51 +6,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/OpCosts.h"
-#include "Builders/StructuredOps.h"
 #include "meshwright/Dialect/RaggedOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::mw;
 using meshwright::CollectiveKind;
-
-static double getVolume(ArrayRef<int64_t> extents) {
-  double volume = 1;
-  for (int64_t extent : extents)
-    if (ShapedType::isStatic(extent))
-      volume *= static_cast<double>(extent);
-  return volume;
-}
-
-double mw::getElementBytes(Type type) {
-  if (auto complex = dyn_cast<ComplexType>(type))
-    return 2 * getElementBytes(complex.getElementType());
-  if (!type.isIntOrFloat())
-    return sizeof(int64_t);
-  return static_cast<double>(
-      llvm::divideCeil(type.getIntOrFloatBitWidth(), CHAR_BIT));
-}
-
-double mw::getTensorBytes(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  if (!tensor)
-    return 0;
-  return getVolume(tensor.getShape()) *
-         getElementBytes(tensor.getElementType());
-}
-
-double mw::getMatmulFlops(Operation *op) {
-  auto structured = dyn_cast<linalg::LinalgOp>(op);
-  if (!structured || !isSumOfProducts(structured))
-    return 0;
-  // A sum over an elementwise product, such as the gradient of a scale, does
-  // not count when it is written as two ops either.
-  SmallVector<AffineMap> maps = structured.getIndexingMapsArray();
-  if (isa<linalg::GenericOp>(op) && maps[0].isIdentity() &&
-      maps[1].isIdentity())
-    return 0;
-  return 2 * getVolume(structured.getStaticLoopRanges());
-}
 
 /// Whether every device of the permute keeps its data or has no receiver.
 static bool isIdle(PermuteOp op, MeshOp mesh) {

@@ -8,21 +8,11 @@
 #ifndef MESHWRIGHT_LIB_ANALYSIS_OPCOSTS_H
 #define MESHWRIGHT_LIB_ANALYSIS_OPCOSTS_H
 
+#include "meshwright/Dialect/CostInterface.h"
 #include "meshwright/Dialect/Ops.h"
 #include "meshwright/Sharding/CostModel.h"
 
 namespace mlir::mw {
-
-/// The size of a scalar of `type` in memory.
-double getElementBytes(Type type);
-
-/// The size of a tensor of `type`, in which a dynamic extent counts as one.
-/// Zero for anything but a ranked tensor.
-double getTensorBytes(Type type);
-
-/// Two for each multiply-add of a contraction or convolution, at the shapes
-/// that `op` has now. Zero for any other op.
-double getMatmulFlops(Operation *op);
 
 /// One execution of a collective.
 struct Traffic {

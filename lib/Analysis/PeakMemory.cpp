@@ -7,26 +7,12 @@
 
 #include "Analysis/PeakMemory.h"
 #include "Analysis/OpCosts.h"
-#include "meshwright/Dialect/AsyncOps.h"
-#include "meshwright/Dialect/RaggedOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
 using namespace mlir;
 using namespace mlir::mw;
-
-Value mw::getViewed(OpResult result) {
-  Operation *op = result.getOwner();
-  if (isa<tensor::BitcastOp, tensor::CastOp, tensor::CollapseShapeOp,
-          tensor::ExpandShapeOp, tensor::ExtractSliceOp, tensor::ReshapeOp,
-          CommActionOp, RaggedWaitOp, WaitOp>(op))
-    return op->getOperand(result.getResultNumber());
-  // These only steer differentiation and optimisation.
-  if (isa<BarrierOp, StopGradientOp>(op))
-    return op->getOperand(result.getResultNumber());
-  return nullptr;
-}
 
 /// The operand that `result` may overwrite, or null.
 static OpOperand *getInit(OpResult result) {
@@ -130,7 +116,7 @@ double BlockMemory::findPeak(function_ref<void(Operation *, double)> visit) {
           inside = std::max(inside, BlockMemory(nested).findPeak());
     // A loop carries its results throughout; a branch makes them inside.
     double during =
-        live +
+        live + getWork(&op).scratchBytes +
         (isa<LoopLikeOpInterface>(op) ? made + inside : std::max(made, inside));
     peak = std::max(peak, during);
     if (visit)

@@ -29,9 +29,6 @@ struct MemoryUse {
   }
 };
 
-/// The operand whose memory `result` shares without writing it, or null.
-Value getViewed(OpResult result);
-
 /// Follows the tensors of `function` in program order. A tensor lives from the
 /// op that writes it to the last use of it or of a view of it. A result takes
 /// the place of its init if nothing reads that afterwards.

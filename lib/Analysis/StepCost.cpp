@@ -94,7 +94,7 @@ void ActivityCollector::visit(Operation *op, double count) {
     return step.activities.push_back(
         {op, count, /*flops=*/0, std::move(traffic), seconds});
   }
-  if (double flops = getMatmulFlops(op); flops > 0)
+  if (double flops = getWork(op).flops; flops > 0)
     return step.activities.push_back(
         {op, count, flops, std::nullopt, flops / flopsPerSecond});
   if (isa<CallOpInterface>(op))

@@ -3,6 +3,7 @@
 add_meshwright_library(MeshwrightCAPI USES_MLIR
   Dialect.cpp
   Execution.cpp
+  Opaque.cpp
   Passes.cpp
   ShardedTensor.cpp
   LINK MeshwrightJit

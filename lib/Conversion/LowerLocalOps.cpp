@@ -10,6 +10,7 @@
 #include "Builders/Tensors.h"
 #include "Dialect/Combiners.h"
 #include "meshwright/Conversion/Passes.h"
+#include "meshwright/Dialect/OpaqueOps.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -93,6 +94,7 @@ static Value lower(CommActionOp op) { return op.getInput(); }
 namespace {
 struct LowerLocalOpsPass : mw::impl::LowerLocalOpsBase<LowerLocalOpsPass> {
   void runOnOperation() override {
+    bool hasOpaque = false;
     getOperation()->walk([&](Operation *op) {
       op->removeDiscardableAttr(MWDialect::shardingAttrName);
       op->removeDiscardableAttr(MWDialect::validExtentsAttrName);
@@ -100,6 +102,14 @@ struct LowerLocalOpsPass : mw::impl::LowerLocalOpsBase<LowerLocalOpsPass> {
           .Case<LocalSliceOp, MakePendingOp, CommActionOp>([](auto local) {
             local.replaceAllUsesWith(lower(local));
             local.erase();
+          })
+          .Case([&](OpaqueOp opaque) {
+            // One error says it all.
+            if (!std::exchange(hasOpaque, true))
+              emitError(opaque.getLoc())
+                  << "'" << opaque.getTarget()
+                  << "' is an op of another engine, which alone can run it";
+            signalPassFailure();
           })
           .Case<ShardingConstraintOp, ReshardOp>([&](Operation *global) {
             global->emitOpError("is on a whole tensor, and has no meaning in "

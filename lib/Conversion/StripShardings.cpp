@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Chunks.h"
+#include "Dialect/Ties.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Dialect/Ops.h"
@@ -26,7 +27,8 @@ struct StripShardingsPass : mw::impl::StripShardingsBase<StripShardingsPass> {
 } // namespace
 
 static void stripSignature(FunctionOpInterface function) {
-  for (StringRef text : {MWDialect::shardingAttrName, chunksAttrName}) {
+  for (StringRef text :
+       {MWDialect::shardingAttrName, chunksAttrName, likeAttrName}) {
     auto name = StringAttr::get(function.getContext(), text);
     for (unsigned i = 0; i < function.getNumArguments(); ++i)
       function.removeArgAttr(i, name);

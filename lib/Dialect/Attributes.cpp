@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Dialect/Dialect.h"
+#include "meshwright/Dialect/OpaqueOps.h"
 #include "meshwright/Dialect/Provenance.h"
 #include "meshwright/Sharding/Topology.h"
 #include "mlir/IR/Builders.h"

@@ -4,6 +4,7 @@ add_meshwright_library(MeshwrightDialect USES_MLIR
   Attributes.cpp
   Chunks.cpp
   Combiners.cpp
+  CostInterface.cpp
   DeviceOps.cpp
   Dialect.cpp
   ExpertOps.cpp
@@ -13,12 +14,15 @@ add_meshwright_library(MeshwrightDialect USES_MLIR
   Imported.cpp
   ManualOps.cpp
   NcclOps.cpp
+  OpaqueOps.cpp
   Ops.cpp
   Provenance.cpp
   RaggedOps.cpp
+  RuleAttr.cpp
   ScatterOps.cpp
   ShardingInterfaces.cpp
   ShardingRule.cpp
+  Ties.cpp
   Verification.cpp
   LINK MeshwrightSharding
 )

@@ -8,11 +8,13 @@
 #include "Dialect/Chunks.h"
 #include "Dialect/Imported.h"
 #include "Dialect/SearchSummary.h"
+#include "Dialect/Ties.h"
 #include "Dialect/Verification.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/AsyncOps.h"
 #include "meshwright/Dialect/ExpertOps.h"
 #include "meshwright/Dialect/ManualOps.h"
+#include "meshwright/Dialect/OpaqueOps.h"
 #include "meshwright/Dialect/Provenance.h"
 #include "meshwright/Dialect/RaggedOps.h"
 #include "meshwright/Dialect/ScatterOps.h"
@@ -59,7 +61,7 @@ void MWDialect::initialize() {
 #define GET_OP_LIST
 #include "meshwright/Dialect/ExpertOps.cpp.inc"
       >();
-  addOperations<ScatterOp>();
+  addOperations<OpaqueOp, ScatterOp>();
   addInterfaces<MWInlinerInterface>();
 }
 
@@ -275,6 +277,18 @@ LogicalResult MWDialect::verifyRegionResultAttribute(Operation *op, unsigned,
   if (attr.getName() == chunksAttrName)
     return verifyChunks(function, function.getResAttrsAttr(),
                         function.getResultTypes(), index, emitError);
+  if (attr.getName() == likeAttrName) {
+    if (!findTiedArgument(function, index))
+      return emitError()
+             << "'" << likeAttrName
+             << "' must be the number of an argument with the same shape";
+    return success();
+  }
+  if (attr.getName() == nameAttrName) {
+    if (!isa<StringAttr>(attr.getValue()))
+      return emitError() << "'" << nameAttrName << "' must be a string";
+    return success();
+  }
   if (!describesSharding(attr))
     return emitError() << "unknown attribute " << attr.getName();
   return verifyBoundarySharding(function, function.getResultAttrDict(index),

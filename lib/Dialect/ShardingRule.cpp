@@ -211,10 +211,11 @@ static Layout getDimsLayout(const ShardingRule &rule, ArrayRef<DimRule> dims,
 }
 
 static AxisList getUnreducedAxes(const ShardingRule &rule,
+                                 ArrayRef<DimRule> dims,
                                  const FactorAxes &axes) {
   AxisList unreduced;
-  for (auto [factor, factorAxes] : llvm::zip_equal(rule.factors, axes))
-    if (factor.leavesUnreduced())
+  for (auto [index, factor, factorAxes] : llvm::enumerate(rule.factors, axes))
+    if (factor.leavesUnreduced() && !hasFactor(dims, index))
       appendFree(rule, unreduced, factorAxes);
   return unreduced;
 }
@@ -223,7 +224,8 @@ Layout ShardingRule::getLayout(const OperandRule &operand,
                                const FactorAxes &axes) const {
   Layout layout = getDimsLayout(*this, operand.dims, axes);
   if (operand.role == OperandRole::Accumulator)
-    layout.setUnreduced(getUnreducedAxes(*this, axes), operand.combiner);
+    layout.setUnreduced(getUnreducedAxes(*this, operand.dims, axes),
+                        operand.combiner);
   if (operand.role == OperandRole::Linear) {
     AxisList pending;
     appendFree(*this, pending, axes.back());
@@ -235,7 +237,8 @@ Layout ShardingRule::getLayout(const OperandRule &operand,
 Layout ShardingRule::getLayout(const ResultRule &result,
                                const FactorAxes &axes) const {
   Layout layout = getDimsLayout(*this, result.dims, axes);
-  layout.setUnreduced(getUnreducedAxes(*this, axes), result.combiner);
+  layout.setUnreduced(getUnreducedAxes(*this, result.dims, axes),
+                      result.combiner);
   return layout;
 }
 
@@ -297,7 +300,7 @@ ShardingRule::classifyBroadcast(const OperandRule &operand) const {
 // Printing
 //===----------------------------------------------------------------------===//
 
-static std::string getFactorName(unsigned factor) {
+std::string mw::getFactorName(unsigned factor) {
   constexpr unsigned numLetters = 'z' - 'i' + 1;
   std::string name(1, static_cast<char>('i' + factor % numLetters));
   return factor < numLetters ? name

@@ -146,7 +146,7 @@ static Result<OwningOpRef<ModuleOp>> readReference(const ToolOptions &options,
     return Error{toString(source.takeError())};
   auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(std::move(*source), SMLoc());
-  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
+  OwningOpRef<ModuleOp> module = parseProgram(sources, context);
   if (!module)
     return Error{};
   return module;

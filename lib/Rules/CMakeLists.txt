@@ -1,5 +1,6 @@
 add_meshwright_library(MeshwrightRules USES_MLIR
   Arith.cpp
+  Costs.cpp
   GradientOps.cpp
   Linalg.cpp
   LinalgLocalize.cpp

@@ -14,6 +14,7 @@
 namespace mlir::mw {
 
 void registerArithRules(DialectRegistry &registry);
+void registerCosts(DialectRegistry &registry);
 void registerGradientOpRules(DialectRegistry &registry);
 void registerLinalgRules(DialectRegistry &registry);
 void registerManualRules(DialectRegistry &registry);

@@ -21,6 +21,7 @@ using namespace mlir::mw;
 
 void mw::registerShardingRules(DialectRegistry &registry) {
   registerArithRules(registry);
+  registerCosts(registry);
   registerGradientOpRules(registry);
   registerLinalgRules(registry);
   registerManualRules(registry);

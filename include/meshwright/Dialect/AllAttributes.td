@@ -15,5 +15,6 @@
 
 include "meshwright/Dialect/Attributes.td"
 include "meshwright/Dialect/Provenance.td"
+include "meshwright/Dialect/RuleAttr.td"
 
 #endif // MESHWRIGHT_DIALECT_ALLATTRIBUTES_TD

@@ -10,8 +10,9 @@ meshwright_tablegen(Provenance.td
   ProvenanceEnums.h.inc -gen-enum-decls
   ProvenanceEnums.cpp.inc -gen-enum-defs
 )
+meshwright_tablegen(RuleAttr.td RuleAttr.h.inc -gen-attrdef-decls)
 meshwright_tablegen(AllAttributes.td Attributes.cpp.inc -gen-attrdef-defs)
-foreach(name Ops AsyncOps ManualOps RaggedOps ScatterOps)
+foreach(name Ops AsyncOps ManualOps OpaqueOps RaggedOps ScatterOps)
   meshwright_tablegen(${name}.td
     ${name}.h.inc -gen-op-decls
     ${name}.cpp.inc -gen-op-defs
@@ -27,7 +28,8 @@ meshwright_tablegen(ExpertEnums.td
   ExpertEnums.h.inc -gen-enum-decls
   ExpertEnums.cpp.inc -gen-enum-defs
 )
-foreach(name CollectiveInterface GradientInterface ShardingInterfaces)
+foreach(name CollectiveInterface CostInterface GradientInterface
+        ShardingInterfaces)
   meshwright_tablegen(${name}.td
     ${name}.h.inc -gen-op-interface-decls
     ${name}.cpp.inc -gen-op-interface-defs

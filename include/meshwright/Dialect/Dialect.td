@@ -31,7 +31,8 @@ def MW_Dialect : Dialect {
     | --- | --- | --- |
     | `mw.sharding` | function arguments and results | A `#mw.sharding`. With none, every dimension is open. |
     | `mw.sharding` | ops | The sharding of the result, or an array with an entry for each result (`unit` for none). `scf.while` lists the arguments of its first region after its results. |
-    | `mw.name` | function arguments | The argument's key in input files. |
+    | `mw.name` | function arguments and results | An argument's key in input files, and what reports call either. |
+    | `mw.like` | function results | The number of the argument whose sharding the result must have, as a gradient has its parameter's. |
     | `mw.param` | function arguments | Marks a trainable parameter. |
     | `mw.partitioned` | functions | The function is one device's program on the named mesh. |
     | `mw.manual_axes` | such functions | The axes over which it had manual regions. Along them, its values are not shards or partial results of anything. |

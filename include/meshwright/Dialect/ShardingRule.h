@@ -26,7 +26,7 @@ namespace mlir::mw {
 enum class FactorKind : uint8_t {
   /// Every result carries it.
   Parallel,
-  /// No result carries it, and splitting it leaves the results unreduced.
+  /// Splitting it leaves the results that do not carry it unreduced.
   Reduced,
   /// A table's dimension that is read at computed positions. Each device
   /// contributes the positions it holds, which leaves the results unreduced.
@@ -87,6 +87,15 @@ struct DimRule {
 };
 
 using DimRules = SmallVector<DimRule, 4>;
+
+inline bool hasFactor(ArrayRef<DimRule> dims, unsigned factor) {
+  return llvm::any_of(dims, [&](const DimRule &dim) {
+    return llvm::is_contained(dim.factors, factor);
+  });
+}
+
+/// `i`, `j` and so on, as rules are printed.
+std::string getFactorName(unsigned factor);
 
 enum class OperandRole : uint8_t {
   Read,
@@ -150,8 +159,7 @@ struct ShardingRule {
   DimRules addFactors(ArrayRef<int64_t> shape);
 
   /// Declares that the results are sums and constant multiples of `terms`,
-  /// which
-  /// index `operands`. Call it after adding all other factors.
+  /// which index `operands`. Call it after adding all other factors.
   void addLinearFactor(ArrayRef<unsigned> terms);
 
   /// The rule that splits nothing. It lists the tensors that `op` captures too.

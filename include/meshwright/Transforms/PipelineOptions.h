@@ -65,6 +65,10 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
       *this, "gather-limit",
       llvm::cl::desc("Refuse to gather a whole tensor of more bytes than this"),
       llvm::cl::init(UINT64_MAX)};
+  Option<bool> legalize{
+      *this, "legalize",
+      llvm::cl::desc("Give collectives the types and layouts that NCCL has"),
+      llvm::cl::init(true)};
   Option<bool> schedule{
       *this, "schedule",
       llvm::cl::desc("Group collectives, and overlap them with computation"),

@@ -25,7 +25,8 @@ static uint64_t getLimitForOverlap(const PipelineOptions &options) {
 
 void mw::buildCommPipeline(OpPassManager &pm, const PipelineOptions &options) {
   pm.addPass(createOptimizeComm());
-  pm.addPass(createLegalizeComm());
+  if (options.legalize)
+    pm.addPass(createLegalizeComm());
   if (options.gatherLimit != UINT64_MAX)
     pm.addPass(createLimitGathers({options.gatherLimit}));
   // Last, so that it sees the buffers that NCCL will, and their packing.
@@ -33,7 +34,8 @@ void mw::buildCommPipeline(OpPassManager &pm, const PipelineOptions &options) {
     pm.addPass(createScheduleComm({.bucketBytes = options.bucketBytes,
                                    .overlapBytes = options.overlapBytes,
                                    .memoryLimit = getLimitForOverlap(options),
-                                   .optimizerState = options.optimizerState}));
+                                   .optimizerState = options.optimizerState,
+                                   .anyForm = !options.legalize}));
   if (options.memoryLimit != noMemoryLimit)
     pm.addPass(
         createLimitMemory({options.memoryLimit, options.optimizerState}));

@@ -6,13 +6,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Common/Causes.h"
+#include "Analysis/Explanations.h"
 #include "Dialect/Imported.h"
 #include "Transforms/Common/Signature.h"
 #include "meshwright/Dialect/ManualOps.h"
+#include "meshwright/Dialect/OpaqueOps.h"
 #include "meshwright/Dialect/ShardingInterfaces.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Interfaces/CastInterfaces.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
 using namespace mlir;
@@ -20,13 +19,8 @@ using namespace mlir::mw;
 
 /// Whether `op` only selects, rearranges or converts its first operand.
 static bool passesElementsOn(Operation *op) {
-  if (auto copy = dyn_cast<linalg::LinalgOp>(op))
-    return copy.getNumDpsInputs() == 1 &&
-           llvm::all_of(copy.getBlock()->without_terminator(),
-                        llvm::IsaPred<CastOpInterface>);
-  return isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
-             tensor::ExtractSliceOp, CommActionOp, ReshardOp,
-             ShardingConstraintOp, ToLocalOp>(op);
+  return getMovement(op).passesElementsOn() ||
+         isa<CommActionOp, ReshardOp, ShardingConstraintOp, ToLocalOp>(op);
 }
 
 /// Users know a transposed or converted parameter by the parameter's name.
@@ -60,11 +54,16 @@ Location mw::getCauseLoc(CauseKind kind, OpOperand &use) {
   // No line of a traced model returns its gradients.
   if (kind == CauseKind::Result &&
       site->getParentOp()->hasAttr(importedAttrName))
-    if (auto line = subject->findInstanceOf<FileLineColLoc>())
+    if (auto line = findPlace(subject))
       place = line;
-  return withNote(place, CauseAttr::get(site->getContext(), kind,
-                                        site->getName().getIdentifier(),
-                                        subject, use.getOperandNumber()));
+  StringAttr user = getDisplayName(site);
+  if (auto function = dyn_cast<FunctionOpInterface>(site->getParentOp());
+      function && kind == CauseKind::Result)
+    if (auto name = function.getResultAttrOfType<StringAttr>(
+            use.getOperandNumber(), MWDialect::nameAttrName))
+      user = name;
+  return withNote(place, CauseAttr::get(site->getContext(), kind, user, subject,
+                                        use.getOperandNumber()));
 }
 
 static CauseKind classifyUser(Operation *site) {

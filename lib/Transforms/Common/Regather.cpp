@@ -7,8 +7,8 @@
 
 #include "Transforms/Common/Regather.h"
 #include "Builders/Tensors.h"
+#include "meshwright/Dialect/CostInterface.h"
 #include "meshwright/Dialect/Ops.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -19,11 +19,8 @@ static bool isCheap(Operation *op) {
   if (op->getNumResults() != 1 || !isMemoryEffectFree(op) ||
       !isa<TensorType>(op->getResult(0).getType()))
     return false;
-  if (auto structured = dyn_cast<linalg::LinalgOp>(op))
-    return structured.getNumReductionLoops() == 0;
-  return isa<tensor::TensorDialect>(op->getDialect()) ||
-         isa<AllGatherOp, AllToAllOp, CommActionOp, LocalSliceOp, PermuteOp,
-             StopGradientOp>(op);
+  return getMovement(op).fuses ||
+         isa<AllGatherOp, AllToAllOp, LocalSliceOp, PermuteOp>(op);
 }
 
 static bool isFree(Value value) {

@@ -10,6 +10,7 @@ add_meshwright_library(MeshwrightPartition USES_MLIR
   VerifySpmd/Collectives.cpp
   VerifySpmd/ControlFlow.cpp
   VerifySpmd/Diagnostics.cpp
+  VerifySpmd/Opaque.cpp
   VerifySpmd/Structured.cpp
   VerifySpmd/Tensors.cpp
   VerifySpmd/VerifySpmd.cpp

@@ -12,6 +12,7 @@
 #include "Transforms/Common/ManualRegions.h"
 #include "Transforms/Common/Signature.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/OpaqueOps.h"
 #include "meshwright/Transforms/Partition.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -60,22 +61,7 @@ static bool isDifferentiable(Type type) {
 /// The operand whose elements `value` has, each once and unchanged, or null.
 static OpOperand *getRearrangedOperand(Value value) {
   Operation *op = value.getDefiningOp();
-  if (isa_and_nonnull<tensor::CastOp, tensor::CollapseShapeOp,
-                      tensor::ExpandShapeOp>(op))
-    return &op->getOpOperand(0);
-
-  // A copy, a transpose, or a broadcast that adds only dimensions of size one.
-  auto copy = dyn_cast_or_null<linalg::LinalgOp>(op);
-  if (!copy || copy.getNumDpsInputs() != 1 || op->getNumResults() != 1 ||
-      copy.getBlock()->getTerminator()->getOperand(0) !=
-          copy.getRegionInputArgs().front())
-    return nullptr;
-  auto from = dyn_cast<RankedTensorType>(op->getOperand(0).getType());
-  auto to = cast<RankedTensorType>(value.getType());
-  bool isBijective = from && from.hasStaticShape() && to.hasStaticShape() &&
-                     from.getNumElements() == to.getNumElements() &&
-                     copy.getIndexingMapsArray().back().isPermutation();
-  return isBijective ? &op->getOpOperand(0) : nullptr;
+  return op && getMovement(op).rearranges() ? &op->getOpOperand(0) : nullptr;
 }
 
 /// Follows floats from the arguments through every op that touches them. An op
@@ -246,7 +232,8 @@ LogicalResult ActionInserter::run() {
   };
   forEachSite(
       function, findCrossings, [](Transfer &&) {},
-      [&](Operation *op) { return losesNoAxes(op); });
+      // Another engine's ops come with their own backward pass.
+      [&](Operation *op) { return isa<OpaqueOp>(op) || losesNoAxes(op); });
   if (!allAgree)
     return failure();
 

@@ -5,12 +5,14 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Analysis/Explanations.h"
 #include "Transforms/Common/Causes.h"
 #include "Transforms/Common/FactorAxes.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Common/ManualRegions.h"
 #include "Transforms/Common/Signature.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/OpaqueOps.h"
 #include "meshwright/Transforms/Partition.h"
 
 namespace mlir::mw {
@@ -81,10 +83,18 @@ FactorAxes ReshardInserter::inferSplit(const Computation &site) {
   bool makesTensor =
       site.op->getNumResults() > 0 && isTensor(site.op->getResult(0));
   if (makesTensor) {
-    Layout layout = getLayout(site.op->getResult(0), mesh);
-    fixed = rule.project(rule.results.front().dims, layout);
-    if (layout.combiner == rule.results.front().combiner)
-      unreduced = std::move(layout.unreduced);
+    for (auto [value, result] :
+         llvm::zip_equal(site.op->getResults(), rule.results)) {
+      if (!isTensor(value))
+        continue;
+      Layout layout = getLayout(value, mesh);
+      extendFactorAxes(fixed, rule.project(result.dims, layout));
+      if (unreduced.empty() && layout.combiner == result.combiner)
+        unreduced = std::move(layout.unreduced);
+    }
+    // One result may be split where another is unreduced.
+    if (rule.results.size() > 1)
+      unreduced = subtractAxes(unreduced, meshwright::flattenAxes(fixed));
     if (unreduced.empty()) {
       rule.legalize(fixed);
       return fixed;
@@ -148,8 +158,10 @@ void ReshardInserter::demand(OpOperand *use, Layout layout) {
 void ReshardInserter::remarkOnFallback(const Computation &site) {
   InFlightDiagnostic remark =
       emitRemark(site.op->getLoc())
-      << "'" << site.op->getName()
+      << "'" << getDisplayName(site.op).getValue()
       << "' has no sharding rule, so every device runs it whole";
+  if (StringRef module = getModuleName(site.op->getLoc()); !module.empty())
+    remark << " in " << module;
   for (const OperandRule &operand : site.rule.operands) {
     Value value = operand.use->get();
     Layout layout = getLayout(value, mesh);

@@ -94,7 +94,10 @@ def ScheduleComm : Pass<"mw-schedule-comm"> {
     Option<"overlapBytes", "overlap-bytes", "uint64_t", "defaultOverlapBytes",
            "The most memory in buffers of collectives that start early or "
            "complete late">,
-  ] # memoryOptions;
+  ] # memoryOptions # [
+    Option<"anyForm", "any-form", "bool", "false",
+           "Also launch collectives in forms that NCCL lacks, for an engine "
+           "that packs them itself">];
 }
 
 def OverlapExchanges : MW_Pass<"mw-overlap-exchanges"> {

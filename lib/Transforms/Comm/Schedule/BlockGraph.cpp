@@ -10,50 +10,26 @@
 #include "Analysis/OpCosts.h"
 #include "Builders/Tensors.h"
 #include "meshwright/Dialect/RaggedOps.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
 using namespace mlir;
 using namespace mlir::mw;
 
-/// Whether `op` is one NCCL call whose memory is known.
+/// Whether `op` sends data whose size is known.
 static bool canLaunch(CollectiveOpInterface op) {
   return getTensorType(op->getResult(0)).hasStaticShape() &&
-         getTraffic(op, MeshOp::lookup(op, op.getMeshAttr())) &&
-         hasNcclForm(op);
-}
-
-/// Whether `op` makes each element from one element of its only input.
-static bool isUnaryMap(linalg::LinalgOp op) {
-  if (op.getNumDpsInputs() != 1 || op->getNumResults() != 1)
-    return false;
-  auto input = dyn_cast<RankedTensorType>(op->getOperand(0).getType());
-  RankedTensorType result = getTensorType(op->getResult(0));
-  auto isScalarOp = [](Operation &nested) {
-    return nested.getNumRegions() == 0 &&
-           llvm::none_of(nested.getOperandTypes(), llvm::IsaPred<ShapedType>);
-  };
-  return input && input.hasStaticShape() && result.hasStaticShape() &&
-         input.getNumElements() == result.getNumElements() &&
-         op->getOperand(1).getDefiningOp<tensor::EmptyOp>() &&
-         llvm::all_of(*op.getBlock(), isScalarOp) && isMemoryEffectFree(op);
+         getTraffic(op, MeshOp::lookup(op, op.getMeshAttr()));
 }
 
 static BlockNode::Kind classify(Operation *op) {
-  if (auto structured = dyn_cast<linalg::LinalgOp>(op)) {
-    if (isUnaryMap(structured))
-      return BlockNode::Glue;
-    return getMatmulFlops(op) > 0 ? BlockNode::Heavy : BlockNode::Fixed;
-  }
-  if (isa<LoopLikeOpInterface>(op))
+  if (isa<LoopLikeOpInterface>(op) || getWork(op).flops > 0)
     return BlockNode::Heavy;
   if (sendsData(op) || isa<RaggedAllToAllOp>(op))
     return canLaunch(cast<CollectiveOpInterface>(op)) ? BlockNode::Collective
                                                       : BlockNode::Fixed;
-  if (isa<CollectiveOpInterface, tensor::BitcastOp, tensor::CollapseShapeOp,
-          tensor::EmptyOp, tensor::ExpandShapeOp, tensor::ExtractSliceOp,
-          tensor::PadOp>(op))
+  if (isa<CollectiveOpInterface, tensor::EmptyOp>(op) ||
+      getMovement(op).reads <= Movement::Reads::AtMostOnce)
     return BlockNode::Glue;
   // Constants and index arithmetic, which the ops above may need.
   bool isScalar =

@@ -159,8 +159,9 @@ struct ScheduleCommPass : mw::impl::ScheduleCommBase<ScheduleCommPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    auto mayLaunch = [](Operation *op) {
-      return sendsData(op) || isa<RaggedAllToAllOp>(op);
+    auto mayLaunch = [&](Operation *op) {
+      return (sendsData(op) || isa<RaggedAllToAllOp>(op)) &&
+             (anyForm || hasNcclForm(cast<CollectiveOpInterface>(op)));
     };
     if (!schedule(getOperation(), mayLaunch,
                   {.bucketBytes = bucketBytes,

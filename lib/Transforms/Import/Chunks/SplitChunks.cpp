@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Builders/Tensors.h"
+#include "Dialect/Ties.h"
 #include "Transforms/Common/Signature.h"
 #include "Transforms/Import/Chunks/Flow.h"
 #include "Transforms/Import/Prepare/Prepare.h"
@@ -61,6 +62,8 @@ private:
   SmallVector<Value> adopt(BlockArgument argument, const Chunks &chunks);
   void replaceWithPieces(BlockArgument argument);
   void splitResult(size_t index, const Chunks &chunks);
+  void appendResult(Boundary &boundary, size_t index,
+                    ArrayRef<size_t> firstArguments);
   void updateSignature();
 
   FunctionOpInterface function;
@@ -114,11 +117,34 @@ void SignatureSplitter::splitResult(size_t index, const Chunks &chunks) {
   }
 }
 
+/// A tied result's chunks are tied to the argument's, if they are the same.
+void SignatureSplitter::appendResult(Boundary &boundary, size_t index,
+                                     ArrayRef<size_t> firstArguments) {
+  size_t first = boundary.attrs.size();
+  appendSplit(boundary, results, index, resultChunks[index]);
+  std::optional<unsigned> tied = findTiedArgument(function, index);
+  if (!tied)
+    return;
+  Builder builder(function.getContext());
+  for (auto [chunk, attrs] :
+       llvm::enumerate(llvm::drop_begin(boundary.attrs, first))) {
+    NamedAttrList list(attrs);
+    if (argumentChunks[*tied] == resultChunks[index])
+      list.set(likeAttrName, builder.getI64IntegerAttr(static_cast<int64_t>(
+                                 firstArguments[*tied] + chunk)));
+    else
+      list.erase(likeAttrName);
+    attrs = list.getDictionary(builder.getContext());
+  }
+}
+
 void SignatureSplitter::updateSignature() {
   Boundary newArguments, newResults;
+  SmallVector<size_t> firstArguments;
   Block &entry = function.front();
   unsigned numOld = entry.getNumArguments();
   for (auto [index, chunks] : llvm::enumerate(argumentChunks)) {
+    firstArguments.push_back(newArguments.attrs.size());
     appendSplit(newArguments, arguments, index, chunks);
     if (chunks.empty())
       pieces[index] = {entry.getArgument(index)};
@@ -131,8 +157,8 @@ void SignatureSplitter::updateSignature() {
   }
   entry.eraseArguments(0, numOld);
 
-  for (auto [index, chunks] : llvm::enumerate(resultChunks))
-    appendSplit(newResults, results, index, chunks);
+  for (size_t index : llvm::seq(resultChunks.size()))
+    appendResult(newResults, index, firstArguments);
   for (Operation *op : getReturns(function)) {
     SmallVector<Value> operands;
     for (auto [operand, chunks] :

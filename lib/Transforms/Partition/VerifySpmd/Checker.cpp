@@ -210,6 +210,7 @@ void SpmdChecker::visit(Operation *op) {
         input.contents.dropGradient();
         set(stop, input);
       })
+      .Case([&](OpaqueOp opaque) { visitByStatedRule(opaque); })
       .Case([&](ScatterOp) { visitScatter(op); })
       .Case([&](BarrierOp) { forward(op->getOperands(), op->getResults()); })
       .Case([&](StartOp start) {

@@ -17,6 +17,7 @@
 #define MESHWRIGHT_LIB_TRANSFORMS_PARTITION_VERIFYSPMD_CHECKER_H
 
 #include "Transforms/Partition/VerifySpmd/Facts.h"
+#include "meshwright/Dialect/OpaqueOps.h"
 #include "meshwright/Dialect/Ops.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Interfaces/CallInterfaces.h"
@@ -112,6 +113,9 @@ private:
   void defineByRule(Operation *op, Contents contents);
   void visitTensorOp(Operation *op);
   void visitScatter(Operation *op);
+
+  // Opaque.cpp
+  void visitByStatedRule(OpaqueOp op);
 
   // Structured.cpp
   Splits getLoopSplits(linalg::LinalgOp op, ArrayRef<AffineMap> maps);

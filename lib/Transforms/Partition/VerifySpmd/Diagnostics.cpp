@@ -32,7 +32,7 @@ Diagnostic *SpmdChecker::report(Operation *op, const Twine &message) {
     return nullptr;
 
   Diagnostic error(op->getLoc(), DiagnosticSeverity::Error);
-  error << "'" << op->getName() << "' op " << message;
+  error << "'" << getDisplayName(op).getValue() << "' op " << message;
   Operation *inner = op;
   for (Frame *frame : llvm::reverse(frames)) {
     if (!frame->call || !frame->function->isAncestor(inner))
@@ -131,7 +131,7 @@ void SpmdChecker::explain(Diagnostic *error, ArrayRef<Value> values,
     return;
   Diagnostic &note = error->attachNote(origin.getLoc());
   if (Operation *op = origin.getDefiningOp())
-    note << "the result of this '" << op->getName() << "'";
+    note << "the result of this '" << getDisplayName(op).getValue() << "'";
   else
     note << "argument " << cast<BlockArgument>(origin).getArgNumber();
 

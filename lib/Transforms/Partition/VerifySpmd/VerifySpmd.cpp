@@ -43,6 +43,8 @@ static AxisList findSubAxes(ModuleOp module, MeshOp mesh) {
       return;
     if (auto index = dyn_cast<AxisIndexOp>(op))
       return addGroup(op, index.getMeshAttr(), index.getAxes());
+    if (auto opaque = dyn_cast<OpaqueOp>(op); opaque && opaque.getSplitAttr())
+      return addGroup(op, opaque.getMeshAttr(), flatten(opaque.getSplitAttr()));
     auto collective = dyn_cast<CollectiveOpInterface>(op);
     if (!collective)
       return;

@@ -32,7 +32,7 @@ static bool isInCustomBackward(Operation *op) {
 }
 
 static void addWork(Backward::OfStep &step, Operation *op, MeshOp mesh) {
-  step.flops += getMatmulFlops(op);
+  step.flops += getWork(op).flops;
   if (std::optional<Traffic> traffic = getTraffic(op, mesh))
     step.traffic.push_back(std::move(*traffic));
 }

@@ -6,9 +6,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Plan/AutoShard/Program.h"
-#include "Analysis/PeakMemory.h"
+#include "Analysis/OpCosts.h"
 #include "Solver/Repeats.h"
 #include "Transforms/Common/Signature.h"
+#include "meshwright/Dialect/OpaqueOps.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -82,7 +83,7 @@ bool Program::isParameter(const Tensor &tensor) const {
 bool Program::isView(const Step &step) {
   return isa<ShardingConstraintOp, ReshardOp>(step.op) ||
          step.op->hasTrait<OpTrait::IsTerminator>() ||
-         (step.op->getNumResults() == 1 && getViewed(step.op->getOpResult(0)));
+         (step.op->getNumResults() > 0 && getViewed(step.op->getOpResult(0)));
 }
 
 static bool needSameLayout(const OperandRule &lhs, const OperandRule &rhs) {
@@ -156,7 +157,8 @@ void Program::findLifetimes() {
     });
     use->end = isSaved ? getBackwardTime(step) + 1 : getReshardTime(step) + 2;
     if (isView(step))
-      use->end = std::max(use->end, ends.lookup(step.results.front()));
+      for (const Tensor *result : step.results)
+        use->end = std::max(use->end, ends.lookup(result));
     ends[tensor] = std::max(ends.lookup(tensor), use->end);
   }
 }
@@ -169,10 +171,13 @@ bool Program::tieLayers() {
     auto add = [&](auto handle) {
       words.push_back(reinterpret_cast<intptr_t>(handle.getAsOpaquePointer()));
     };
-    add(step->op->getName());
-    for (const Tensor *result : step->results)
-      if (result)
-        add(wishes.lookup_or(result, result->annotation));
+    add(getDisplayName(step->op));
+    for (const Tensor *result : step->results) {
+      if (!result)
+        continue;
+      add(wishes.lookup_or(result, result->annotation));
+      words.push_back(result->twin != nullptr);
+    }
     sequence.push_back(kinds.get(words));
   }
 

@@ -17,6 +17,11 @@ static int64_t toWord(auto handle) {
   return reinterpret_cast<intptr_t>(handle.getAsOpaquePointer());
 }
 
+/// The argument whose variable `step` shares, or null.
+static const Tensor *getTwin(const Step &step) {
+  return step.isTransfer ? step.results.front()->twin : nullptr;
+}
+
 Space::Space(const Program &program, const meshwright::Machine &machine,
              ReshardTimes::Plans &plans, const Arrangements &base,
              AxisSpan free, bool isThorough)
@@ -24,6 +29,8 @@ Space::Space(const Program &program, const meshwright::Machine &machine,
       times(MeshOp(program.mesh).getMesh(), machine, plans, isThorough),
       blocks(program, isThorough) {
   for (auto [step, original] : program.originals) {
+    if (getTwin(*step))
+      continue;
     Variable variable =
         step == original
             ? addVariable(getChoices(*step, base.lookup(step), free), step)
@@ -132,7 +139,8 @@ Port Space::getPort(const Use &use) {
 void Space::addSources(const Arrangements &base, AxisSpan free) {
   DenseMap<const Tensor *, const Use *> firstUses;
   for (const Flow &flow : program.flows)
-    firstUses.try_emplace(flow.tensor, &flow.uses.front());
+    if (!getTwin(*flow.uses.front().step))
+      firstUses.try_emplace(flow.tensor, &flow.uses.front());
   // The weights of tied layers are tied too.
   DenseMap<std::tuple<Variable, unsigned, Attribute>, Variable> byUse;
   DenseMap<const Tensor *, Variable> byTensor;
@@ -154,6 +162,10 @@ void Space::addSources(const Arrangements &base, AxisSpan free) {
     return entry->second = *variable;
   };
 
+  for (const Step *step : program.originals.keys())
+    if (const Tensor *twin = getTwin(*step))
+      variablesByStep[step] =
+          getFreeVariable(program.largestChunks.lookup_or(twin, twin));
   for (const Tensor &tensor : program.graph.tensors) {
     if (tensor.origin == Tensor::Origin::Constant)
       continue;

@@ -6,8 +6,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Plan/Propagate/Graph.h"
+#include "Dialect/Ties.h"
 #include "Transforms/Common/Functions.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/CostInterface.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -110,6 +112,7 @@ void Graph::annotate(function_ref<ShardingAttr(const Tensor &)> getSharding,
   auto setIn = [&](DictionaryAttr &dictionary, ShardingAttr sharding) {
     NamedAttrList list(dictionary);
     list.set(MWDialect::shardingAttrName, sharding);
+    list.erase(likeAttrName);
     dictionary = list.getDictionary(target.getContext());
   };
 
@@ -157,18 +160,45 @@ Tensor *Graph::getTensor(Value value) {
   return tensor;
 }
 
-Tensor *Graph::getTarget(const Transfer &site) {
+/// A result may be tied to an argument. So is a parameter behind a barrier,
+/// which is there so that what was gathered of it before is not kept.
+Tensor *Graph::findTwin(const Transfer &site) {
   if (site.isReturn()) {
-    Tensor *&result =
-        functionResults[site.edge.sources.front()->getOperandNumber()];
-    if (!result)
-      result = &addTensor(site.getType(), site.getSharding());
-    return result;
+    std::optional<unsigned> tied = findTiedArgument(
+        function, site.edge.sources.front()->getOperandNumber());
+    return tied && !site.getSharding() ? getTensor(function.getArgument(*tied))
+                                       : nullptr;
   }
-  Tensor *tensor = getTensor(site.edge.targets.front());
-  for (Value target : site.edge.targets)
-    byValue[target] = tensor;
-  return tensor;
+  if (!isa<BarrierOp>(site.op) || site.getSharding())
+    return nullptr;
+  Value source = site.edge.sources.front()->get();
+  if (auto result = dyn_cast<OpResult>(source))
+    source = getViewed(result);
+  auto argument = dyn_cast_or_null<BlockArgument>(source);
+  bool isParameter =
+      argument && argument.getOwner() == &function.front() &&
+      argument.getType() == site.getType() &&
+      function.getArgAttr(argument.getArgNumber(), MWDialect::paramAttrName);
+  return isParameter ? getTensor(argument) : nullptr;
+}
+
+Tensor *Graph::getTarget(const Transfer &site) {
+  Tensor *&tensor =
+      site.isReturn()
+          ? functionResults[site.edge.sources.front()->getOperandNumber()]
+          : byValue[site.edge.targets.front()];
+  Tensor *target = tensor;
+  if (!target) {
+    // Arguments have their tensors already, so this adds none.
+    Tensor *twin = findTwin(site);
+    target = tensor = &addTensor(site.getType(),
+                                 twin ? twin->annotation : site.getSharding());
+    target->twin = twin;
+    target->value = site.isReturn() ? nullptr : site.edge.targets.front();
+  }
+  for (Value value : site.edge.targets)
+    byValue[value] = target;
+  return target;
 }
 
 void Graph::addComputation(Computation &&site) {

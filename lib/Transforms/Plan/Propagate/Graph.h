@@ -41,6 +41,9 @@ struct Tensor {
   Layout annotated;
   AxisList neverSplitBy;
 
+  /// The argument whose layout it must have, or null.
+  Tensor *twin = nullptr;
+
   /// What the annotations round about suggest. It only ever gains axes.
   Layout hint;
   /// What its users get, once that is decided.
@@ -113,6 +116,7 @@ public:
 private:
   Tensor &addTensor(RankedTensorType type, ShardingAttr annotation);
   Tensor *getTensor(Value value);
+  Tensor *findTwin(const Transfer &site);
   Tensor *getTarget(const Transfer &site);
   void addComputation(Computation &&site);
   void addSources(Step &step, const Transfer &site);

@@ -15,6 +15,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Plan/Propagate/Origins.h"
+#include "meshwright/Dialect/OpaqueOps.h"
 #include "meshwright/Dialect/Provenance.h"
 
 using namespace mlir;
@@ -158,7 +159,7 @@ StringAttr OriginFinder::getName(const Tensor &tensor) const {
   if (!tensor.value)
     return words("result " + Twine(resultNumbers.lookup(&tensor)));
   if (tensor.origin != Tensor::Origin::Argument)
-    return getMaker(tensor.value)->getName().getIdentifier();
+    return getDisplayName(getMaker(tensor.value));
 
   unsigned index = cast<BlockArgument>(tensor.value).getArgNumber();
   FunctionOpInterface owner = function;

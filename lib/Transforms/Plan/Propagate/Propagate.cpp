@@ -188,6 +188,12 @@ void Propagator::run(bool withGradients) {
     if (tensor.origin == Tensor::Origin::Argument)
       tensor.layout = tensor.extend(
           tensor.annotated, getCommonNeed(tensor).value_or(tensor.annotated));
+  for (Step &step : graph.steps) {
+    if (step.isTransfer && step.results.front()->twin) {
+      step.results.front()->layout = step.results.front()->twin->layout;
+      decide(step);
+    }
+  }
   if (graph.getPriorities().size() == 1)
     refineSplits(graph, costs, withGradients);
 
