@@ -18,6 +18,7 @@ from .errors import (
 from .picture import Picture, draw
 from .program import Program, Run
 from .report import Report
+from .rule import Rule
 from .sharding import Mesh, NamedSharding, P, PartitionSpec, SubAxis, make_mesh
 from .signature import Port
 from .topology import RankInfo, Topology
@@ -41,6 +42,7 @@ __all__ = [
     "Program",
     "RankInfo",
     "Report",
+    "Rule",
     "Run",
     "RunError",
     "ShardedArray",

@@ -38,7 +38,7 @@ def _read_grid(grid: int) -> Mesh:
     ids = [c.mwMeshAttrGetDeviceId(grid, i) for i in range(c.mwMeshAttrGetNumDeviceIds(grid))]
     groups = {
         str(c.mwMeshAttrGetGroupName(grid, group)): [
-            _read_axis(c.mwMeshAttrGetGroupAxis(grid, group, index))
+            read_axis(c.mwMeshAttrGetGroupAxis(grid, group, index))
             for index in range(c.mwMeshAttrGetGroupNumAxes(grid, group))
         ]
         for group in range(c.mwMeshAttrGetNumGroups(grid))
@@ -67,7 +67,7 @@ def _make_axes(module: Module, axes: Iterable[Axis]) -> tuple[int, Any]:
     )
 
 
-def _read_axis(axis: int) -> Axis:
+def read_axis(axis: int) -> Axis:
     name, size = str(c.mwAxisRefAttrGetName(axis)), c.mwAxisRefAttrGetSize(axis)
     return SubAxis(name, c.mwAxisRefAttrGetPreSize(axis), size) if size else name
 
@@ -98,13 +98,13 @@ def read_spec(sharding: int) -> PartitionSpec:
     return PartitionSpec(
         *(
             [
-                _read_axis(c.mwDimShardingAttrGetAxis(dim, i))
+                read_axis(c.mwDimShardingAttrGetAxis(dim, i))
                 for i in range(c.mwDimShardingAttrGetNumAxes(dim))
             ]
             for dim in dims
         ),
         unreduced=[
-            _read_axis(c.mwShardingAttrGetUnreduced(sharding, i))
+            read_axis(c.mwShardingAttrGetUnreduced(sharding, i))
             for i in range(c.mwShardingAttrGetNumUnreduced(sharding))
         ],
         combiner=str(c.mwShardingAttrGetCombiner(sharding)),

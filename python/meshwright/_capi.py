@@ -86,6 +86,8 @@ _INTEGERS = (Index, POINTER(Int64))
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     # mlir-c
     "mlirBlockGetFirstOperation": (Handle, Handle),
+    "mlirBlockGetArgument": (Handle, Handle, Index),
+    "mlirBlockGetNumArguments": (Index, Handle),
     "mlirBlockInsertOwnedOperation": (None, Handle, Index, Handle),
     "mlirArrayAttrGetElement": (Handle, Handle, Index),
     "mlirArrayAttrGetNumElements": (Index, Handle),
@@ -129,6 +131,10 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "mlirOperationGetAttributeByName": (Handle, Handle, String),
     "mlirOperationGetName": (Handle, Handle),
     "mlirOperationGetNextInBlock": (Handle, Handle),
+    "mlirOperationGetNumOperands": (Index, Handle),
+    "mlirOperationGetNumResults": (Index, Handle),
+    "mlirOperationGetOperand": (Handle, Handle, Index),
+    "mlirOperationGetResult": (Handle, Handle, Index),
     "mlirOperationGetRegion": (Handle, Handle, Index),
     "mlirOperationPrintWithFlags": (None, Handle, Handle, *_SINK),
     "mlirOperationRemoveAttributeByName": (c_bool, Handle, String),
@@ -151,6 +157,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "mlirTypeIsARankedTensor": (c_bool, Handle),
     "mlirTypePrint": (None, Handle, *_SINK),
     "mlirUnitAttrGet": (Handle, Handle),
+    "mlirValueGetType": (Handle, Handle),
     # meshwright-c/Dialect.h
     "mwAxisRefAttrGetChecked": (Handle, Handle, String, Int64, Int64),
     "mwAxisRefAttrGetName": (String, Handle),
@@ -186,6 +193,13 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "mwShardingAttrGetNumDims": (Index, Handle),
     "mwShardingAttrGetNumUnreduced": (Index, Handle),
     "mwShardingAttrGetUnreduced": (Handle, Handle, Index),
+    # meshwright-c/Opaque.h
+    "mwAttributeIsAAxesPerDim": (c_bool, Handle),
+    "mwAxesPerDimAttrGetDim": (Handle, Handle, Index),
+    "mwAxesPerDimAttrGetNumDims": (Index, Handle),
+    "mwAxisListAttrGetAxis": (Handle, Handle, Index),
+    "mwAxisListAttrGetNumAxes": (Index, Handle),
+    "mwCombinerAttrGetName": (String, Handle),
     # meshwright-c/Passes.h
     "mwFunctionPrintReport": (Status, Handle, Int, *_SINK),
     "mwOpPassManagerAddShardingPipeline": (Status, Handle, Index, *[POINTER(String)] * 2, *_SINK),

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 
-def _matches(name: str, pattern: str) -> bool:
+def matches(name: str, pattern: str) -> bool:
     # Brackets are literal, as in `layers[0].w`.
     return fnmatchcase(name, pattern.replace("[", "[[]"))
 
 
 def suggest(wanted: str, names: Sequence[str]) -> str:
     """Lists the names that may have been meant."""
-    if close := difflib.get_close_matches(wanted, names):
+    if close := difflib.get_closematches(wanted, names):
         return f"did you mean {' or '.join(map(repr, close))}?"
     listed = 8
     more = f" and {len(names) - listed} more" if len(names) > listed else ""
@@ -25,7 +25,7 @@ def find(pattern: str, names: Sequence[str], kind: str) -> list[int]:
     """Returns the positions of the names that match, of which there must be some."""
     if not isinstance(pattern, str):
         raise TypeError(f"a pattern is a string, not {pattern!r}")
-    found = [index for index, name in enumerate(names) if _matches(name, pattern)]
+    found = [index for index, name in enumerate(names) if matches(name, pattern)]
     if not found:
         raise ValueError(f"{pattern!r} matches no {kind}; {suggest(pattern, names)}")
     return found

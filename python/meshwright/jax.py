@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ._frameworks.lowered import Argument, Chunks, Lowered, format_path, shard
+from ._frameworks.arguments import Argument, Chunks, format_path
+from ._frameworks.lowered import Lowered, shard
 from ._frameworks.mlir import ForeignModule
 from .array import ShardedArray
 from .errors import InstallationError

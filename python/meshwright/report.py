@@ -3,6 +3,7 @@
 import html
 import json
 import os
+import textwrap
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ class Report:
 
     def __init__(self, partitioned: Source) -> None:
         self._partitioned = partitioned
+        # The columns at which the table's lines are wrapped, if at all.
+        self.width: int | None = None
 
     def _print(self, form: str) -> str:
         return _worker.compiler.call(_compiler.print_report, self._partitioned, form)
@@ -54,7 +57,13 @@ class Report:
         write_text(path, text)
 
     def __repr__(self) -> str:
-        return self._print("table").rstrip()
+        table = self._print("table").rstrip()
+        if not self.width:
+            return table
+        wrapper = textwrap.TextWrapper(
+            self.width, subsequent_indent=" " * 30, break_on_hyphens=False
+        )
+        return "\n".join(map(wrapper.fill, table.splitlines()))
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and scripts apart from the notebook's.

@@ -5,9 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.importorskip(
-    "torch_mlir", reason="needs PyTorch and a download; run scripts/test frameworks"
-)
+pytest.importorskip("torch", reason="needs PyTorch and a download; run scripts/test frameworks")
 
 
 def test_the_example_matches_pytorch():

@@ -113,7 +113,7 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
 
 def test_the_frameworks_examples_print_what_they_show(checkout, capsys):
     pytest.importorskip("jax", reason="needs JAX; run scripts/test frameworks")
-    pytest.importorskip("torch_mlir", reason="needs PyTorch; run scripts/test frameworks")
+    pytest.importorskip("torch", reason="needs PyTorch; run scripts/test frameworks")
     test_examples_print_what_they_show("docs/frameworks.md", checkout, capsys)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import meshwright as mw
 
-pytest.importorskip("torch_mlir", reason="needs PyTorch; run scripts/test frameworks")
+pytest.importorskip("torch", reason="needs PyTorch; run scripts/test frameworks")
 jax = pytest.importorskip("jax")
 
 import torch  # noqa: E402

@@ -6,7 +6,7 @@ import pytest
 import meshwright as mw
 from meshwright import P
 
-pytest.importorskip("torch_mlir", reason="needs PyTorch; run scripts/test frameworks")
+pytest.importorskip("torch", reason="needs PyTorch; run scripts/test frameworks")
 
 import torch
 from torch import nn
@@ -80,7 +80,7 @@ def test_calls_follow_the_weights_and_check_their_arguments():
         with torch.no_grad():
             module.embed.weight.mul_(3)
     assert sharded.check(ids, scale=2.0)
-    with pytest.raises(mw.RunError, match=r"test_torch\.py.*index must be smaller"):
+    with pytest.raises(mw.RunError, match=r"test_torch\.py.*index out of range"):
         sharded(ids + 7, scale=2.0)
     with pytest.raises(TypeError, match=r"'scale': 2\.0"):
         sharded(ids, scale=3.0)
@@ -173,7 +173,7 @@ def test_unsigned_bytes():
     compare_forward(bodies, torch.tensor([[0, 255, 128], [127, 200, 3]], dtype=torch.uint8))
 
 
-def test_options_that_torch_mlir_gets_wrong():
+def test_rarer_options():
     bodies = {
         "cut": lambda x: nn.functional.pad(x, (-1, 2, 1, -2)),
         "gelu": lambda x: nn.functional.gelu(x, approximate="tanh"),
@@ -246,12 +246,7 @@ def test_bfloat16():
 @pytest.mark.parametrize(
     ("body", "name"),
     [
-        (lambda x: torch.linalg.eigvalsh(x), "'aten.*eigh"),
-        (lambda x: nn.functional.dropout(x, 0.5), "'aten.bernoulli"),
         (lambda x: x.nonzero(), "'aten.nonzero"),
-        (lambda x: x.long() ** x.long(), "'aten.pow"),
-        (lambda x: x.diagonal_scatter(x[0]), "'aten.diagonal_scatter"),
-        (lambda x: x.repeat(0, 2), "'aten.repeat.*signal"),
         (lambda x: setattr(x, "data", x * 2), "an assignment to '.data'"),
         (lambda x: x * CONSTANT.add_(1), "'aten.add_.*not a buffer"),
         (lambda x: x if x.sum() > 0 else -x, "Python code that depends"),

@@ -7,7 +7,7 @@ import pytest
 import meshwright as mw
 from meshwright import P
 
-pytest.importorskip("torch_mlir", reason="needs PyTorch; run scripts/test frameworks")
+pytest.importorskip("torch", reason="needs PyTorch; run scripts/test frameworks")
 
 import torch
 from torch import nn

@@ -1,32 +1,15 @@
 """From a framework's Linalg to a `Program`."""
 
-import operator
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
-from .. import _patterns, compiler
+from .. import compiler
 from ..program import Program
 from ..sharding import Mesh
 from ..signature import Port
+from .arguments import Argument, Chunks, assign, resolve_chunks
 from .mlir import ForeignModule, Text
-
-T = TypeVar("T")
-
-# A dimension, and the number of equal chunks in it or the size of each.
-Chunks: TypeAlias = tuple[int, int | Sequence[int]]
-
-
-@dataclass(frozen=True)
-class Argument:
-    name: str
-    shape: tuple[int, ...]
-    is_param: bool = False
-    # Further names of a tied weight.
-    aliases: tuple[str, ...] = ()
-    # No result depends on it, so the module lacks it. Its twin still takes its layout.
-    is_pruned: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,50 +21,15 @@ class Lowered:
     # For a gradient or a new state: the argument that it must be sharded like.
     twins: Mapping[int, int] = field(default_factory=dict)
 
-    def assign(self, patterns: Mapping[str, T] | None) -> dict[int, T]:
-        """Returns the value for each argument that has a name which matches."""
-        if patterns is None:
-            return {}
-        if not isinstance(patterns, Mapping):
-            raise TypeError(f"expected a dictionary from name patterns, not {patterns!r}")
-        named = [
-            (name, index)
-            for index, argument in enumerate(self.arguments)
-            for name in (argument.name, *argument.aliases)
-        ]
-        assigned: dict[int, T] = {}
-        for position, pattern in _patterns.assign(
-            patterns, [name for name, _ in named], "argument"
-        ).items():
-            name, index = named[position]
-            if assigned.setdefault(index, patterns[pattern]) != patterns[pattern]:
-                raise ValueError(
-                    f"'{name}' is tied to another weight, so it cannot have both "
-                    f"{assigned[index]} and {patterns[pattern]}"
-                )
-        return assigned
-
-
-def format_path(path: str) -> str:
-    """Spells a pytree's `params['layers'][0].w` as `params.layers.0.w`."""
-    return re.sub(r"\['?(.*?)'?\]", r".\1", path).removeprefix(".")
+    @property
+    def kept(self) -> dict[int, str]:
+        """The names of the arguments that the module has."""
+        return {i: each.name for i, each in enumerate(self.arguments) if not each.is_pruned}
 
 
 def _format_chunks(chunks: Chunks, argument: Argument) -> Text:
-    try:
-        dim, parts = chunks
-        dim = range(len(argument.shape))[dim]
-        extent = argument.shape[dim]
-        sizes = [extent // parts] * parts if isinstance(parts, int) else list(parts)
-        fits = sum(map(operator.index, sizes)) == extent and min(sizes) > 0
-    except (ArithmeticError, IndexError, TypeError, ValueError):
-        fits = False
-    if not fits:
-        raise ValueError(
-            f"'{argument.name}' has the shape {argument.shape}, and {chunks!r} is not one of its "
-            "dimensions with a number of chunks or their sizes"
-        )
-    return Text(f"{{dim = {dim}, sizes = [{', '.join(map(str, sizes))}]}}")
+    dim, sizes = resolve_chunks(chunks, argument)
+    return Text(f"{{dim = {dim}, sizes = {list(sizes)}}}")
 
 
 def _get_layout(port: Port) -> object:
@@ -99,7 +47,12 @@ def _print(lowered: Lowered, chunks: Mapping[int, Chunks]) -> str:
         for index, argument in enumerate(lowered.arguments)
         if not argument.is_pruned
     ]
-    results = [fused.get(lowered.twins.get(index, -1), {}) for index in range(lowered.num_results)]
+    kept = {index: position for position, index in enumerate(lowered.kept)}
+    results: list[dict[str, Text]] = [{} for _ in range(lowered.num_results)]
+    for result, argument in lowered.twins.items():
+        results[result] = dict(fused.get(argument, {}))
+        if lowered.arguments[argument].shape and argument in kept:
+            results[result]["mw.like"] = Text(kept[argument])
     return lowered.module.print({"mw.imported": lowered.front_end}, arguments, results)
 
 
@@ -110,13 +63,9 @@ def shard(
     chunks: Mapping[str, Chunks] | None,
     options: Mapping[str, Any],
 ) -> Program:
-    specs, fused = lowered.assign(shardings), lowered.assign(chunks)
+    specs, fused = assign(lowered.arguments, shardings), assign(lowered.arguments, chunks)
     settled: set[int] = set()
-    kept = {
-        index: argument.name
-        for index, argument in enumerate(lowered.arguments)
-        if not argument.is_pruned
-    }
+    kept = lowered.kept
     while True:
         program = compiler.compile(
             _print(lowered, fused),

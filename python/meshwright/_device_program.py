@@ -1,0 +1,127 @@
+"""One device's program as plain data, for an engine to run. `read` runs in workers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import TypeAlias
+
+from . import _attributes
+from ._capi import c
+from ._ir import Source, parse
+from .sharding import Axis
+
+Axes: TypeAlias = tuple[Axis, ...]
+
+_AXES_ATTRIBUTES = ("split", "axes", "concat_axes", "split_axes", "target_axes")
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """An op, without its dialect's prefix. Values are numbers, and the arguments come first."""
+
+    name: str
+    operands: tuple[int, ...]
+    results: tuple[int, ...]
+    # Each attribute that lists axes, as one list for each dimension or factor.
+    axes: dict[str, tuple[Axes, ...]]
+    combiner: str | None = None
+    payload: int | None = None
+    # The collectives of a start, which have its operands and results as their own.
+    body: tuple["Instruction", ...] = ()
+
+
+@dataclass(frozen=True)
+class DeviceProgram:
+    instructions: list[Instruction]
+    # Of each value, padding included.
+    shapes: list[tuple[int, ...]]
+
+
+def _get_ops(op: int) -> Iterator[int]:
+    nested = c.mlirBlockGetFirstOperation(_get_block(op))
+    while nested:
+        yield nested
+        nested = c.mlirOperationGetNextInBlock(nested)
+
+
+def _get_block(op: int) -> int:
+    block: int = c.mlirRegionGetFirstBlock(c.mlirOperationGetRegion(op, 0))
+    return block
+
+
+def _get_arguments(op: int) -> list[int]:
+    block = _get_block(op)
+    return [c.mlirBlockGetArgument(block, i) for i in range(c.mlirBlockGetNumArguments(block))]
+
+
+def _read_shape(tensor: int) -> tuple[int, ...]:
+    rank = c.mlirShapedTypeGetRank(tensor)
+    return tuple(c.mlirShapedTypeGetDimSize(tensor, dim) for dim in range(rank))
+
+
+def _read_axes(attribute: int) -> tuple[Axes, ...]:
+    lists = [attribute]
+    if c.mwAttributeIsAAxesPerDim(attribute):
+        count = c.mwAxesPerDimAttrGetNumDims(attribute)
+        lists = [c.mwAxesPerDimAttrGetDim(attribute, dim) for dim in range(count)]
+    return tuple(
+        tuple(
+            _attributes.read_axis(c.mwAxisListAttrGetAxis(axes, index))
+            for index in range(c.mwAxisListAttrGetNumAxes(axes))
+        )
+        for axes in lists
+    )
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.shapes: list[tuple[int, ...]] = []
+        self._numbers: dict[int, int] = {}
+        # Types and attributes are unique within a context, so their addresses identify them.
+        self._read_shape, self._read_axes = cache(_read_shape), cache(_read_axes)
+
+    def define(self, value: int) -> int:
+        self._numbers[value] = len(self.shapes)
+        self.shapes.append(self._read_shape(c.mlirValueGetType(value)))
+        return self._numbers[value]
+
+    def read(self, op: int) -> Instruction:
+        name = str(c.mlirIdentifierStr(c.mlirOperationGetName(op))).partition(".")[2]
+        operands = tuple(
+            self._numbers[c.mlirOperationGetOperand(op, index)]
+            for index in range(c.mlirOperationGetNumOperands(op))
+        )
+        results = [
+            c.mlirOperationGetResult(op, index) for index in range(c.mlirOperationGetNumResults(op))
+        ]
+        if name == "start":
+            self._numbers.update(zip(_get_arguments(op), operands, strict=True))
+            *body, end = map(self.read, _get_ops(op))
+            self._numbers.update(zip(results, end.operands, strict=True))
+            return Instruction(name, operands, end.operands, {}, body=tuple(body))
+
+        axes = {
+            key: self._read_axes(attribute)
+            for key in _AXES_ATTRIBUTES[: 1 if name == "opaque" else None]
+            if (attribute := c.mlirOperationGetAttributeByName(op, key))
+        }
+        combiner = c.mlirOperationGetAttributeByName(op, "combiner")
+        payload = c.mlirOperationGetAttributeByName(op, "payload")
+        return Instruction(
+            name,
+            operands,
+            tuple(map(self.define, results)),
+            axes,
+            combiner and str(c.mwCombinerAttrGetName(combiner)),
+            payload and c.mlirIntegerAttrGetValueInt(payload),
+        )
+
+
+def read(partitioned: Source) -> DeviceProgram:
+    """Reads a `@main` of `mw.opaque` ops with integer payloads, and of collectives."""
+    reader = _Reader()
+    with parse(partitioned) as module:
+        main = module.find_main()
+        for argument in _get_arguments(main):
+            reader.define(argument)
+        return DeviceProgram(list(map(reader.read, _get_ops(main))), reader.shapes)

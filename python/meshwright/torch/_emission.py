@@ -1,0 +1,177 @@
+"""Writes a step as MLIR: a `mw.opaque` for each node, whose payload is the node's number."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+import torch
+
+from ..sharding import Axis, Mesh, PartitionSpec
+from ._graph import Node, Place, Value
+from ._places import refuse
+from ._rules import OpRule
+from ._step import Step, boundary
+
+_TYPES = {
+    torch.bool: "i1",
+    torch.bfloat16: "bf16",
+    torch.float8_e4m3fn: "f8E4M3FN",
+    torch.float8_e5m2: "f8E5M2",
+}
+
+
+def _quote(text: str) -> str:
+    escaped = re.sub(rb'[^ -~]|["\\]', lambda m: b"\\%02X" % m[0][0], text.encode(errors="replace"))
+    return f'"{escaped.decode()}"'
+
+
+def _format_type(value: Value) -> str:
+    """Only a type's size and kind matter to a plan."""
+    dtype, bits = value.dtype, value.dtype.itemsize * 8
+    if dtype.is_complex:
+        element = f"complex<f{bits // 2}>"
+    else:
+        element = _TYPES.get(
+            dtype, f"f{bits}" if dtype.is_floating_point and bits > 8 else f"i{bits}"
+        )
+    return f"tensor<{''.join(f'{extent}x' for extent in value.shape)}{element}>"
+
+
+def _format_axes(axes: Iterable[Axis]) -> str:
+    return ", ".join(
+        _quote(axis)
+        if isinstance(axis, str)
+        else f"{_quote(axis.name)}:({axis.pre_size}){axis.size}"
+        for axis in axes
+    )
+
+
+def _format_sharding(spec: PartitionSpec, rank: int) -> str:
+    dims = (
+        "{?}"
+        if dim < len(spec) and spec[dim] is spec.UNCONSTRAINED
+        else f"{{{_format_axes(spec.get_axes(dim))}}}"
+        for dim in range(rank)
+    )
+    pending = ""
+    if spec.unreduced:
+        combiner = "" if spec.combiner == "sum" else spec.combiner
+        pending = f", unreduced={combiner}{{{_format_axes(sorted(spec.unreduced, key=repr))}}}"
+    return f"#mw.sharding<@mesh, [{', '.join(dims)}]{pending}>"
+
+
+def _format_place(place: Place) -> str:
+    line = f"{_quote(place.line.file)}:{place.line.line}:0" if place.line else "unknown"
+    return f"loc(fused<{_quote(place.module)}>[{line}])" if place.module else f"loc({line})"
+
+
+def _format_attributes(entries: Iterable[str | None]) -> str:
+    return "{" + ", ".join(filter(None, entries)) + "}"
+
+
+class Emitter:
+    """`specs` constrain values inside the step. Its arguments get theirs from `compile`."""
+
+    def __init__(self, step: Step, specs: Mapping[Value, PartitionSpec]) -> None:
+        self._step, self._specs = step, specs
+        self._names = {value: f"%a{number}" for number, value in enumerate(step.arguments)}
+        self._aliases: dict[OpRule | Place, tuple[str, str]] = {}
+
+    def _get_alias(self, subject: OpRule | Place) -> str:
+        if subject not in self._aliases:
+            text = _format_place(subject) if isinstance(subject, Place) else str(subject)
+            self._aliases[subject] = f"#n{len(self._aliases)}", text
+        return self._aliases[subject][0]
+
+    def _format_annotation(self, values: Sequence[Value]) -> str | None:
+        if not any(value in self._specs for value in values):
+            return None
+        entries = (
+            _format_sharding(self._specs[value], len(value.shape))
+            if value in self._specs
+            else "unit"
+            for value in values
+        )
+        return f"mw.sharding = [{', '.join(entries)}]"
+
+    def _format_node(self, number: int, node: Node) -> str:
+        operands, results = node.operands, list(node.results.values())
+        if not results:
+            raise refuse(f"cannot import '{node.name}': it returns no tensor", node.place.line)
+        names = ", ".join(self._names[value] for value in operands)
+        types = ", ".join(map(_format_type, operands))
+        self._names.update({value: f"%v{number}#{n}" for n, value in enumerate(results)})
+        annotation = self._format_annotation(results)
+        if node.target is boundary:
+            op = f"mw.barrier {names} {_format_attributes([annotation])} : {types}"
+        else:
+            rule = self._step.rules[node]
+            attributes = _format_attributes(
+                [
+                    f"payload = {number}",
+                    f"flops = {rule.flops:.17e}" if rule.flops else None,
+                    "view" if rule.view else "fuses" if rule.fuses else None,
+                    annotation,
+                ]
+            )
+            stated = f"rule {self._get_alias(rule)}" if rule.is_known else ""
+            signature = f"({types}) -> ({', '.join(map(_format_type, results))})"
+            op = f"mw.opaque {_quote(node.name)}({names}) {stated} {attributes} : {signature}"
+        return f"  %v{number}:{len(results)} = {op} loc({self._get_alias(node.place)})"
+
+    def _format_arguments(self) -> str:
+        capture = self._step.capture
+        return ", ".join(
+            f"{self._names[value]}: {_format_type(value)} "
+            + _format_attributes(
+                [f"mw.name = {_quote(name)}", "mw.param" * (name in capture.parameters)]
+            )
+            + f" loc({_quote(name)})"
+            for name, value in zip(capture.argument_names, self._step.arguments, strict=True)
+        )
+
+    def _format_results(self, specs: Sequence[PartitionSpec | None]) -> str:
+        capture = self._step.capture
+        forward, backward = capture.forward, capture.backward
+        numbers = {name: number for number, name in enumerate(capture.argument_names)}
+        twins = [
+            *[None] * len(forward.results),
+            *map(numbers.get, forward.updates),
+            *[None] * len(forward.checks),
+            *map(numbers.get, (*backward.results, *backward.updates)),
+            *[None] * len(backward.checks),
+        ]
+        return ", ".join(
+            f"{_format_type(value)} "
+            + _format_attributes(
+                [
+                    f"mw.name = {_quote(name)}",
+                    None if twin is None else f"mw.like = {twin}",
+                    None
+                    if spec is None
+                    else f"mw.sharding = {_format_sharding(spec, len(value.shape))}",
+                ]
+            )
+            for value, name, twin, spec in zip(
+                self._step.results, capture.describe_results(), twins, specs, strict=True
+            )
+        )
+
+    def emit(self, mesh: Mesh | None, results: Sequence[PartitionSpec | None]) -> str:
+        step = self._step
+        body = [self._format_node(number, node) for number, node in enumerate(step.nodes)]
+        returned = ", ".join(self._names[value] for value in step.results)
+        types = ", ".join(map(_format_type, step.results))
+        axes = (
+            ", ".join(f"{_quote(name)}={size}" for name, size in mesh.shape.items()) if mesh else ""
+        )
+        return "\n".join(
+            [
+                *(f"{alias} = {text}" for alias, text in self._aliases.values()),
+                f"mw.mesh @mesh = <[{axes}]>" if mesh else "",
+                f"func.func @main({self._format_arguments()}) -> ({self._format_results(results)})",
+                '    attributes {mw.imported = "meshwright.torch.compile"} {',
+                *body,
+                f"  return {returned} : {types} loc(unknown)" if returned else "  return",
+                "} loc(unknown)",
+            ]
+        )

@@ -1,0 +1,137 @@
+"""Functions of PyTorch's ops that a graph holds as one node, so that they split as one."""
+
+from typing import Any
+
+import torch
+
+from . import _private
+from ._graph import UnknownValueError
+from ._private import OpOverload
+
+aten = torch.ops.aten
+
+
+class Constant:
+    """A tensor that the model reads, and that is neither an argument, a weight nor a buffer."""
+
+    __name__ = "constant"
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self.tensor = tensor
+
+    def __call__(self) -> torch.Tensor:
+        if self.tensor.is_meta:
+            raise UnknownValueError("the model reads a tensor on the meta device")
+        return self.tensor
+
+
+class Check:
+    """An op that returns nothing, with a result by which the graph can keep it."""
+
+    def __init__(self, op: OpOverload) -> None:
+        self._op = op
+        self.__name__ = str(op.overloadpacket)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> torch.Tensor:
+        self._op(*args, **kwargs)
+        return torch.zeros((), device="cpu")
+
+
+def draws(op: OpOverload, args: Any) -> bool:
+    """Whether this call of `op` draws random numbers."""
+    if torch.Tag.nondeterministic_seeded not in op.tags:
+        return False
+    names = (parameter.name for parameter in _private.get_schema(op).arguments)
+    return bool(dict(zip(names, args, strict=False)).get("dropout_p", 1))
+
+
+def has_static_shape(op: OpOverload, args: Any, kwargs: Any) -> bool:
+    """For an op whose shape may depend on data: whether this call's does not."""
+    return op is aten.index.Tensor or kwargs.get("output_size") is not None
+
+
+def alias(x: torch.Tensor) -> torch.Tensor:
+    return x
+
+
+def linear(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    """`...i,io->...o`, as one matrix product."""
+    return torch.mm(x.flatten(0, -2), weight).unflatten(0, x.shape[:-1])
+
+
+def linear_weight_gradient(lhs: torch.Tensor, rhs: torch.Tensor) -> torch.Tensor:
+    """`...i,...o->io`, as one matrix product."""
+    return torch.mm(lhs.flatten(0, -2).t(), rhs.flatten(0, -2))
+
+
+def batched_matmul(lhs: torch.Tensor, rhs: torch.Tensor) -> torch.Tensor:
+    return torch.bmm(lhs.flatten(0, -3), rhs.flatten(0, -3)).unflatten(0, lhs.shape[:-2])
+
+
+def restride(
+    base: torch.Tensor, strides: Any, op: OpOverload, *args: Any, **kwargs: Any
+) -> torch.Tensor:
+    """Calls an op that addresses memory, on a copy of `base` with the strides that it had."""
+    copy = base.new_empty_strided(base.shape, strides).copy_(base)
+    return op(copy, *args, **kwargs)
+
+
+def _find_own(indices: torch.Tensor, offset: int, count: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Returns which of `indices` lie in a block, and where in it; 0 for those that do not."""
+    is_own = (indices >= offset) & (indices < offset + count)
+    return is_own, torch.where(is_own, indices - offset, 0)
+
+
+def check_indices(indices: torch.Tensor, count: int) -> None:
+    """No block holds such an index, so no kernel would notice it."""
+    is_valid = ((indices >= 0) & (indices < count)).all()
+    _private.assert_async(is_valid, f"index out of range: it must be from 0 to {count - 1}")
+
+
+def embed_block(table: torch.Tensor, indices: torch.Tensor, offset: int, rows: int) -> torch.Tensor:
+    """Looks up the rows that this block of a table holds, and gives zeros for the others."""
+    check_indices(indices, rows)
+    is_own, local = _find_own(indices, offset, table.shape[0])
+    return aten.embedding(table, local).masked_fill_(~is_own[..., None], 0)
+
+
+def embed_block_backward(
+    gradient: torch.Tensor, indices: torch.Tensor, offset: int, rows: int, padding: int
+) -> torch.Tensor:
+    """Other blocks' rows go to a spare one, whose gradient is left out like the padding's."""
+    is_own, local = _find_own(indices, offset, rows)
+    local = torch.where(is_own & (indices != padding), local, rows)
+    return aten.embedding_dense_backward(gradient, local, rows + 1, rows, False)[:rows]
+
+
+def index_sum(shape: Any, indices: Any, values: torch.Tensor) -> torch.Tensor:
+    """The gradient of `x[indices]`."""
+    return aten.index_put_(values.new_zeros(shape), indices, values, True)
+
+
+def sum_exp(logits: torch.Tensor, largest: torch.Tensor) -> torch.Tensor:
+    return (logits - largest[:, None]).exp_().sum(1)
+
+
+def pick(
+    logits: torch.Tensor, labels: torch.Tensor, offset: int = 0, classes: int | None = None
+) -> torch.Tensor:
+    """Each row's logit at its label, or zero if this block of the classes lacks that."""
+    check_indices(labels, logits.shape[1] if classes is None else classes)
+    is_own, local = _find_own(labels, offset, logits.shape[1])
+    return torch.where(is_own, logits.gather(1, local[:, None])[:, 0], 0)
+
+
+def cross_entropy_backward(
+    logits: torch.Tensor,
+    labels: torch.Tensor,
+    largest: torch.Tensor,
+    total: torch.Tensor,
+    scale: torch.Tensor,
+    offset: int = 0,
+) -> torch.Tensor:
+    """Each row's softmax, less one at its label, times its `scale`."""
+    is_own, local = _find_own(labels, offset, logits.shape[1])
+    gradient = (logits - largest[:, None]).exp_().mul_((scale / total)[:, None])
+    gradient.scatter_add_(1, local[:, None], torch.where(is_own, -scale, 0)[:, None])
+    return gradient.to(logits.dtype)

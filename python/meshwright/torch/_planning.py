@@ -1,0 +1,154 @@
+"""From a step to one device's program. Only a model's first step is searched for."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from .. import _device_program, _worker, compiler
+from .._device_program import DeviceProgram, Instruction
+from ..errors import CompileError
+from ..program import Program
+from ..sharding import Axis, Mesh, PartitionSpec, SubAxis
+from ._emission import Emitter
+from ._graph import Node, Value
+from ._step import Step
+
+# What only the search goes by.
+_SEARCH_OPTIONS = ("auto", "devices", "effort", "memory_limit")
+
+
+def check_options(function: str, options: Mapping[str, Any]) -> None:
+    """Names an unknown keyword before the model is captured, which takes a while."""
+    for name in options:
+        try:
+            compiler.run_passes("module {}", f"mw-pipeline{{{name.replace('_', '-')}=?}}")
+        except (ValueError, CompileError) as error:
+            if "no such option" in str(error) or name in ("grad", "legalize"):
+                raise TypeError(
+                    f"{function}() got an unexpected keyword argument '{name}'"
+                ) from None
+
+
+@dataclass
+class Plan:
+    program: Program
+
+    @cached_property
+    def device_program(self) -> DeviceProgram:
+        return _worker.compiler.call(_device_program.read, self.program._compiled.partitioned)
+
+    def read(self) -> "Plan":
+        """Reads the program back now, so that other ranks need no compiler for that."""
+        self.device_program  # noqa: B018
+        return self
+
+    @property
+    def argument_specs(self) -> list[PartitionSpec]:
+        return [port.sharding.spec for port in self.program.arguments]
+
+
+def _identify(nodes: Sequence[Node]) -> Iterator[tuple[object, Node]]:
+    """Names nodes so that they are found again at other sizes, or in another mode."""
+    counts: Counter[object] = Counter()
+    for node in nodes:
+        key = (
+            node.is_backward,
+            node.place,
+            node.name,
+            *(len(v.shape) for v in node.results.values()),
+        )
+        counts[key] += 1
+        yield (key, counts[key]), node
+
+
+def _find_pending(instruction: Instruction, pending: dict[int, set[Axis]]) -> set[Axis]:
+    """Returns the axes along which an op or a collective passes on an unfinished sum."""
+    passed = set().union(*(pending.get(operand, ()) for operand in instruction.operands))
+    axes = {axis for group in instruction.axes.get("axes", ()) for axis in group}
+    if instruction.name == "make_pending":
+        return passed | axes
+    if instruction.combiner is None:
+        return passed
+    # What is left of an axis that is reduced in parts is not worth working out.
+    names = {axis.name if isinstance(axis, SubAxis) else axis for axis in axes}
+    return {a for a in passed if (a.name if isinstance(a, SubAxis) else a) not in names}
+
+
+def _read_specs(step: Step, plan: Plan) -> dict[Node, list[PartitionSpec]]:
+    """Returns the layouts in which the plan's ops make their results."""
+    specs: dict[Node, list[PartitionSpec]] = {}
+    pending: dict[int, set[Axis]] = {}
+    for outer in plan.device_program.instructions:
+        for instruction in outer.body or [outer]:
+            if instruction.name in ("wait", "barrier"):
+                for old, new in zip(instruction.operands, instruction.results, strict=False):
+                    pending[new] = pending.get(old, set())
+                continue
+            passed = _find_pending(instruction, pending)
+            pending.update(dict.fromkeys(instruction.results, passed))
+            if instruction.payload is None:
+                continue
+            rule = step.rules[node := step.nodes[instruction.payload]]
+            split = instruction.axes.get("split") or ((),) * len(rule.factors)
+            for number, dims in zip(
+                instruction.results, rule.dims[rule.num_operands :], strict=True
+            ):
+                lacked = set(range(len(split))).difference(*dims)
+                pending[number] = passed.union(
+                    *(split[n] for n in lacked if rule.factors[n].is_reduced)
+                )
+                axes = ([axis for n in dim for axis in split[n]] for dim in dims)
+                spec = PartitionSpec(*axes, unreduced=pending[number], combiner=rule.combiner)
+                specs.setdefault(node, []).append(spec)
+    return specs
+
+
+class Planner:
+    """Plans the steps of one model. Later ones follow the first, wherever they have its ops."""
+
+    def __init__(self, mesh: Mesh | None, options: Mapping[str, Any]) -> None:
+        self.mesh = mesh
+        self._options = {key: value for key, value in options.items() if key != "regather"}
+        self._first: tuple[Step, Plan] | None = None
+        self._searches = bool(options.get("auto") or options.get("devices"))
+
+    @cached_property
+    def _chosen(self) -> dict[object, list[PartitionSpec]]:
+        assert self._first
+        specs = _read_specs(*self._first)
+        return {key: specs[node] for key, node in _identify(self._first[0].nodes) if node in specs}
+
+    def _follow_first(self, step: Step) -> dict[Value, PartitionSpec]:
+        specs: dict[Value, PartitionSpec] = {}
+        varying = set(step.arguments)
+        for key, node in _identify(step.nodes):
+            # A constant is made in whatever layout its users need.
+            if not varying.isdisjoint(node.operands):
+                varying.update(node.results.values())
+                specs.update(zip(node.results.values(), self._chosen.get(key, ()), strict=False))
+        return specs
+
+    def plan(
+        self,
+        step: Step,
+        arguments: Sequence[compiler.Sharding],
+        results: Sequence[PartitionSpec | None],
+        inside: Mapping[Value, PartitionSpec],
+    ) -> Plan:
+        options, specs = self._options, dict(inside)
+        if self._first:
+            options = {key: value for key, value in options.items() if key not in _SEARCH_OPTIONS}
+            specs = (self._follow_first(step) if self._searches else {}) | specs
+        text = Emitter(step, specs).emit(self.mesh, results)
+        named = zip(step.capture.argument_names, arguments, strict=True)
+        given = {re.sub(r"[*?]", "?", name): spec for name, spec in named if spec is not None}
+        plan = Plan(
+            compiler.compile(text, self.mesh, in_shardings=given, legalize=False, **options)
+        )
+        plan.program.report.width = 100
+        self.mesh = plan.program.mesh
+        self._first = self._first or (step, plan)
+        return plan

@@ -1,0 +1,200 @@
+"""From one device's program back to an FX graph of PyTorch's ops and collectives."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+
+from .._device_program import Instruction
+from . import _collectives, _grid
+from ._collectives import Blocks, Collective, make_group
+from ._graph import Node, Place, Value, invert, replace_all, run_seeded
+from ._grid import Spans
+from ._kernels import Check, Constant
+from ._planning import Plan
+from ._rules import OpRule, Shard, Slot
+from ._step import Step
+from ._transports import Transport
+
+
+def _call(target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """FX can name functions in its code, but not other things that are called."""
+    return target(*args, **kwargs)
+
+
+def _fill(shape: Sequence[int], order: Sequence[int], fill: Any, **options: Any) -> torch.Tensor:
+    return torch.full([shape[dim] for dim in order], fill, **options).permute(invert(order))
+
+
+class Rebuilder:
+    """Builds the program of the transport's devices. Its placeholders are the step's seed, and
+    then each argument's block for each device."""
+
+    def __init__(self, step: Step, plan: Plan, transport: Transport, device: torch.device) -> None:
+        self._step, self._mesh, self._program = step, plan.program.mesh, plan.device_program
+        self._transport, self._device = transport, device
+        self.graph = fx.Graph()
+        # What the graph refers to by name.
+        self.root = torch.nn.Module()
+        self.places: dict[fx.Node, Place] = {}
+        # The last node of the forward pass, if a backward pass follows.
+        self.last_forward: fx.Node | None = None
+        self._tracer = fx.proxy.GraphAppendingTracer(self.graph)
+        self._seed = self._add_placeholder()
+        self._values: dict[int, Blocks] = {}
+        self._waits: dict[tuple[int, ...], Callable[[], list[Blocks]]] = {}
+        for number, (value, spec) in enumerate(
+            zip(step.arguments, plan.argument_specs, strict=True)
+        ):
+            self._add_argument(
+                number, value, _grid.resolve_spec(self._mesh, spec, len(value.shape))
+            )
+        for instruction in self._program.instructions[:-1]:
+            self._add(instruction)
+        self.results = [self._values[n] for n in self._program.instructions[-1].operands]
+
+    def _add_placeholder(self) -> fx.Proxy:
+        return fx.Proxy(self.graph.placeholder("block"), self._tracer)
+
+    def _emit(self, target: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:
+        return self._tracer.create_proxy("call_function", target, tuple(args), kwargs)
+
+    def _refer_to(self, target: object) -> Any:
+        name = f"object{len(vars(self.root))}"
+        setattr(self.root, name, target)
+        return self._tracer.create_proxy("get_attr", name, (), {})
+
+    def _define(self, number: int, value: Value, parts: list[Any], extents: list[Any]) -> None:
+        shape, chunks = self._program.shapes[number], self._step.chunks.get(value)
+        self._values[number] = Blocks(parts, extents, shape, value.dtype, value.order, chunks)
+
+    def _add_argument(self, number: int, value: Value, dims: list[Spans]) -> None:
+        extents = [
+            tuple(_grid.get_block(position, *dim)[1] for dim in zip(dims, value.shape, strict=True))
+            for position in self._transport.positions
+        ]
+        # The chunks' order depends on the padding, which such a block therefore keeps.
+        if value in self._step.chunks:
+            extents = [self._program.shapes[number]] * len(extents)
+        self._define(number, value, [self._add_placeholder() for _ in extents], extents)
+
+    def _resolve(self, instruction: Instruction, name: str) -> list[Spans]:
+        return [_grid.resolve(self._mesh, axes) for axes in instruction.axes.get(name, ())]
+
+    def _call_kernel(self, node: Node, shard: Shard, operands: list[Any], block: int) -> list[Any]:
+        rule = self._step.rules[node]
+        target, args, kwargs = rule.localize(shard) or (node.target, rule.args, rule.kwargs)
+        args, kwargs = replace_all(Slot, lambda slot: operands[slot.index], (args, kwargs))
+        if isinstance(target, Check | Constant):
+            target, args = _call, (self._refer_to(target), *args)
+        if node.salt is not None:
+            device = kwargs.get("device") or self._device
+            salt = node.salt, block
+            target, args = run_seeded, (self._seed, salt, device, self._refer_to(target), *args)
+        returned = self._emit(target, args, kwargs)
+        self.places[returned.node] = node.place
+        return [
+            returned if position is None else self._emit(operator.getitem, (returned, position), {})
+            for position in node.results
+        ]
+
+    def _fill_results(self, node: Node, rule: OpRule, shard: Shard) -> list[Any]:
+        return [
+            self._emit(
+                _fill,
+                (
+                    shard.get_shape(slot),
+                    value.order,
+                    _collectives.get_neutral(rule.combiner, value.dtype),
+                ),
+                {"dtype": value.dtype, "device": self._device},
+            )
+            for slot, value in zip(rule.results, node.results.values(), strict=True)
+        ]
+
+    def _add_op(self, instruction: Instruction, node: Node) -> None:
+        rule = self._step.rules[node]
+        split = self._resolve(instruction, "split") or [()] * len(rule.factors)
+        layouts = [[sum((split[n] for n in dim), ()) for dim in dims] for dims in rule.dims]
+        parts, shards = [], []
+        for device, position in enumerate(self._transport.positions):
+            blocks = [
+                [_grid.get_block(position, *dim) for dim in zip(dims, shape, strict=True)]
+                for dims, shape in zip(layouts, rule.shapes, strict=True)
+            ]
+            offsets, shapes = ([tuple(b[n] for b in dims) for dims in blocks] for n in (0, 1))
+            shards.append(shard := Shard(shapes, offsets))
+            # Kernels need not take an empty block, and an empty sum is zero.
+            if any(
+                s.count(0) > whole.count(0) for s, whole in zip(shapes, rule.shapes, strict=True)
+            ):
+                parts.append(self._fill_results(node, rule, shard))
+                continue
+            operands = [
+                self._values[number].get_trimmed(device, shape)
+                for number, shape in zip(instruction.operands, shapes, strict=False)
+            ]
+            parts.append(
+                self._call_kernel(node, shard, operands, _grid.get_index(position, sum(split, ())))
+            )
+        for index, (number, value) in enumerate(
+            zip(instruction.results, node.results.values(), strict=True)
+        ):
+            extents = [shard.shapes[rule.num_operands + index] for shard in shards]
+            self._define(number, value, [own[index] for own in parts], extents)
+
+    def _make_collective(self, instruction: Instruction) -> Collective:
+        kind, value = instruction.name, self._values[instruction.operands[0]]
+        shape, axes = (
+            self._program.shapes[instruction.results[0]],
+            self._resolve(instruction, "axes"),
+        )
+        if kind == "permute":
+            target = self._resolve(instruction, "target_axes")[0]
+            return Collective(kind, value, shape, axes[0], target=target)
+        split = axes if kind == "reduce_scatter" else self._resolve(instruction, "split_axes")
+        joined = axes if kind == "all_gather" else self._resolve(instruction, "concat_axes")
+        group = make_group(*(axes or split))
+        return Collective(kind, value, shape, group, split, joined, instruction.combiner)
+
+    def _start(self, members: Sequence[Instruction]) -> tuple[int, ...]:
+        results = tuple(member.results[0] for member in members)
+        collectives = list(map(self._make_collective, members))
+        self._waits[results] = _collectives.launch(self._transport, collectives)
+        return results
+
+    def _wait(self, results: tuple[int, ...]) -> None:
+        if results in self._waits:
+            self._values.update(zip(results, self._waits.pop(results)(), strict=True))
+
+    def _add(self, instruction: Instruction) -> None:
+        name, results, positions = instruction.name, instruction.results, self._transport.positions
+        operands = instruction.operands[: len(results)]
+        if instruction.payload is not None:
+            self._add_op(instruction, self._step.nodes[instruction.payload])
+        elif name == "start":
+            self._start(instruction.body)
+        elif name in ("wait", "barrier"):
+            for started in [operands] if name == "wait" else list(self._waits):
+                self._wait(started)
+            self._values.update(
+                {new: self._values[old] for old, new in zip(operands, results, strict=True)}
+            )
+            if name == "barrier":
+                self.last_forward = next(reversed(self.graph.nodes))
+        elif name == "identity_fwd_allreduce_bwd":
+            self._values[results[0]] = self._values[operands[0]]
+        elif name == "local_slice":
+            dims, shape = self._resolve(instruction, "axes"), self._program.shapes[results[0]]
+            self._values[results[0]] = _collectives.slice_locally(
+                self._values[operands[0]], dims, shape, positions
+            )
+        elif name == "make_pending":
+            group, combiner = self._resolve(instruction, "axes")[0], instruction.combiner or "sum"
+            self._values[results[0]] = _collectives.make_pending(
+                self._values[operands[0]], group, combiner, positions
+            )
+        else:
+            self._wait(self._start([instruction]))

@@ -1,0 +1,19 @@
+"""How each of PyTorch's ops is split. There is a file for each family."""
+
+from . import elementwise, indexing, networks, products, reductions, shapes
+from .base import OpRule, Shard, Slot
+from .registry import find_rule, register_rule
+
+__all__ = [
+    "OpRule",
+    "Shard",
+    "Slot",
+    "elementwise",
+    "find_rule",
+    "indexing",
+    "networks",
+    "products",
+    "reductions",
+    "register_rule",
+    "shapes",
+]

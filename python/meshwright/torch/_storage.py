@@ -1,0 +1,74 @@
+"""Parameters as `DTensor`s, in the layouts that a plan gives them."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
+
+from ..sharding import Mesh, PartitionSpec
+from . import _grid
+from ._graph import Value, make_dense
+from ._private import StridedShard
+
+
+def make_storable(mesh: Mesh, spec: PartitionSpec, shape: Sequence[int]) -> PartitionSpec:
+    """Returns as much of `spec` as placements can say: whole axes, and only one if it is uneven."""
+    dims = []
+    for dim, extent in enumerate(shape):
+        axes: list[str] = []
+        for axis in spec.get_axes(dim):
+            if not isinstance(axis, str):
+                break
+            spans = _grid.resolve(mesh, [*axes, axis])
+            if len(spans) > 1 and extent % _grid.count_devices(spans):
+                break
+            axes.append(axis)
+        dims.append(axes)
+    return PartitionSpec(*dims)
+
+
+class Storage:
+    """How one parameter is stored, and which block of it this rank has."""
+
+    def __init__(
+        self, device_mesh: DeviceMesh, mesh: Mesh, position: int, spec: PartitionSpec, like: Value
+    ) -> None:
+        self.spec, self._device_mesh, self._like = spec, device_mesh, like
+        dims = _grid.resolve_spec(mesh, spec, len(like.shape))
+        blocks = (_grid.get_block(position, *dim) for dim in zip(dims, like.shape, strict=True))
+        self.block = tuple(slice(start, start + length) for start, length in blocks)
+        self._strides = torch.empty_permuted(like.shape, like.order, device="meta").stride()
+
+        placements: list[Placement] = [Replicate()] * len(mesh.axis_names)
+        for dim in range(len(like.shape)):
+            indices = [mesh.axis_names.index(str(axis)) for axis in spec.get_axes(dim)]
+            for count, index in enumerate(indices):
+                # DTensor splits in the mesh's order, unless it is told what comes first.
+                ahead = math.prod(
+                    mesh.axis_sizes[major] for major in indices[:count] if major > index
+                )
+                placements[index] = (
+                    StridedShard(dim, split_factor=ahead) if ahead > 1 else Shard(dim)
+                )
+        self.placements = tuple(placements)
+
+    def wrap(self, block: Tensor) -> DTensor:
+        return DTensor.from_local(
+            make_dense(block, self._like.order),
+            self._device_mesh,
+            self.placements,
+            shape=torch.Size(self._like.shape),
+            stride=self._strides,
+        )
+
+    def make_parameter(
+        self, block: Tensor, device: torch.device, requires_grad: bool
+    ) -> torch.nn.Parameter:
+        """Copies `block`, which may be a view of the whole tensor."""
+        own = torch.empty_permuted(
+            block.shape, self._like.order, dtype=self._like.dtype, device=device
+        )
+        return torch.nn.Parameter(self.wrap(own.copy_(block.detach())), requires_grad)

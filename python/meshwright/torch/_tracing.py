@@ -1,0 +1,105 @@
+"""The modes above the recorder: they swap in fake weights, and take the writes out of a program."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from ..errors import Location
+from . import _private
+from ._decompositions import normalize_batch
+from ._graph import find_all
+from ._places import find_current_line, refuse
+from ._private import FunctionalTensor, FunctionalTensorMode, OpOverload
+from ._recorder import Recorder
+
+aten = torch.ops.aten
+
+
+def _batch_norm(
+    x: Tensor, weight: Any, bias: Any, means: Any, variances: Any, _: bool, rate: float, eps: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """In training. The op writes its statistics without saying so, and takes a whole batch."""
+    result, mean, variance, inverse = normalize_batch(x, weight, bias, eps)
+    count = x.numel() // x.shape[1]
+    for running, new in ((means, mean), (variances, variance * (count / max(count - 1, 1)))):
+        if running is not None:
+            running.copy_(running * (1 - rate) + new * rate)
+    return result, mean, inverse
+
+
+class Functionalization(FunctionalTensorMode):  # type: ignore[misc]
+    """Also notes the first op that writes to each tensor, for a message."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._writes: dict[int, tuple[OpOverload, Location | None, Tensor]] = {}
+
+    def find_write(self, tensor: FunctionalTensor) -> tuple[OpOverload, Location | None] | None:
+        write = self._writes.get(_private.get_storage_identity(tensor))
+        return write and write[:2]
+
+    def _note_writes(self, op: OpOverload, args: Any, kwargs: Mapping[str, Any]) -> None:
+        for index, parameter in enumerate(_private.get_schema(op).arguments):
+            given = args[index] if index < len(args) else kwargs.get(parameter.name)
+            for tensor in find_all(Tensor, [given] if parameter.is_write else []):
+                if not isinstance(tensor, FunctionalTensor):
+                    message = f"cannot import '{op}': it changes a tensor that is not a buffer"
+                    raise refuse(message, find_current_line())
+                # Holding the tensor keeps its storage's identity from being used again.
+                write = op, find_current_line(), tensor
+                self._writes.setdefault(_private.get_storage_identity(tensor), write)
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is aten.native_batch_norm.default and args[5]:
+            with self:
+                return _batch_norm(*args)
+        if isinstance(func, OpOverload) and _private.get_schema(func).is_mutable:
+            self._note_writes(func, args, kwargs or {})
+        return super().__torch_dispatch__(func, types, args, kwargs)
+
+
+def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """On fake tensors the op compares instead, and lets a class that is out of range pass."""
+    count = int(tensor.max()) + 1 if num_classes == -1 else num_classes
+    return tensor.new_zeros(*tensor.shape, count).scatter(-1, tensor[..., None], 1)
+
+
+class Substitution(TorchFunctionMode):  # type: ignore[misc]
+    """Traces a weight however it is reached: through a list, or from the loss function."""
+
+    def __init__(self, traced: Mapping[int, Tensor]) -> None:
+        super().__init__()
+        self._traced = traced
+
+    def _swap(self, value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(map(self._swap, value))
+        return self._traced.get(id(value), value)
+
+    def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if op == Tensor.data.__set__:
+            raise refuse("cannot import an assignment to '.data'; use copy_()", find_current_line())
+        if op is torch.nn.functional.one_hot:
+            op = _one_hot
+        return op(*self._swap(args), **{key: self._swap(v) for key, v in (kwargs or {}).items()})
+
+
+@contextlib.contextmanager
+def tracing(recorder: Recorder) -> Iterator[Functionalization]:
+    """Within this, ops are recorded and not run. It leaves the random generator as it was."""
+    with (
+        torch.random.fork_rng(devices=[]),
+        torch.autograd.set_multithreading_enabled(False),
+        _private.without_fused_layers(),
+    ):
+        # The ops' salts come from this generator, and must be the same on every rank.
+        torch.default_generator.manual_seed(0)
+        try:
+            with recorder, Functionalization() as mode:
+                yield mode
+        finally:
+            torch.clear_autocast_cache()

@@ -1,0 +1,116 @@
+"""Moves flat buffers within groups of devices. A list has a tensor for each device that is run here.
+
+These functions take real tensors and FX's proxies alike.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol, TypeAlias
+
+import torch
+import torch.distributed as dist
+from torch.distributed.device_mesh import DeviceMesh
+
+from ._grid import Spans, count_devices, get_index, list_group
+from ._private import collectives
+
+# Each takes and gives a matrix with one row, or with a row for each device of the group.
+Exchange: TypeAlias = Literal["all_gather", "all_reduce", "all_to_all", "reduce_scatter"]
+
+_COMBINERS = {"sum": torch.add, "product": torch.mul, "max": torch.maximum, "min": torch.minimum}
+
+
+class Transport(Protocol):
+    # In the mesh, of the devices that are run here.
+    positions: Sequence[int]
+
+    def start(self, kind: Exchange, group: Spans, sent: list[Any], op: str | None) -> list[Any]: ...
+
+    def start_permute(self, source: Spans, target: Spans, sent: list[Any]) -> list[Any]:
+        """The device with some index along `source` sends to that with the same along `target`."""
+
+    def wait(self, started: list[Any]) -> list[Any]: ...
+
+
+def _find_peer(position: int, own: Spans, other: Spans) -> int:
+    return list_group(position, other)[get_index(position, own)]
+
+
+class OneProcess:
+    """Runs all devices in turn, so an exchange is only arithmetic."""
+
+    def __init__(self, size: int) -> None:
+        self.positions: Sequence[int] = range(size)
+
+    def start(self, kind: Exchange, group: Spans, sent: list[Any], op: str | None) -> list[Any]:
+        @functools.cache
+        def join(*members: int) -> Any:
+            parts = [sent[member] for member in members]
+            return functools.reduce(_COMBINERS[op], parts) if op else torch.stack(parts, 1)
+
+        received = []
+        for position in self.positions:
+            joined, index = join(*list_group(position, group)), get_index(position, group)
+            row = index if kind in ("all_to_all", "reduce_scatter") else 0
+            received.append(joined[row : row + 1] if op else joined[row])
+        return received
+
+    def start_permute(self, source: Spans, target: Spans, sent: list[Any]) -> list[Any]:
+        return [sent[_find_peer(position, target, source)] for position in self.positions]
+
+    def wait(self, started: list[Any]) -> list[Any]:
+        return started
+
+
+class ProcessGroups:
+    """Runs this rank's device, over the back end of a `DeviceMesh`."""
+
+    def __init__(self, mesh: DeviceMesh) -> None:
+        self._mesh = mesh
+        self.ranks: list[int] = mesh.mesh.flatten().tolist()
+        self.positions: Sequence[int] = [self.ranks.index(dist.get_rank())]
+        self._groups = {
+            frozenset(dist.get_process_group_ranks(group)): group for group in mesh.get_all_groups()
+        }
+
+    def _find_group(self, spans: Spans) -> tuple[str, list[int]]:
+        """Returns the process group's name, and the rank in it of the device with each index."""
+        ranks = [self.ranks[member] for member in list_group(self.positions[0], spans)]
+        key = frozenset(ranks)
+        if key not in self._groups:
+            backend = dist.get_backend(self._mesh.get_group(0))
+            self._groups[key] = dist.new_group(
+                ranks, backend=backend, use_local_synchronization=True
+            )
+        group = self._groups[key]
+        return group.group_name, [dist.get_group_rank(group, rank) for rank in ranks]
+
+    def start(self, kind: Exchange, group: Spans, sent: list[Any], op: str | None) -> list[Any]:
+        (name, order), size, (buffer,) = self._find_group(group), count_devices(group), sent
+        is_in_order = order == sorted(order)
+        if kind in ("all_to_all", "reduce_scatter") and not is_in_order:
+            buffer = buffer[[order.index(rank) for rank in range(size)]]
+        buffer = buffer.contiguous()
+        if kind == "all_gather":
+            started = collectives.all_gather_into_tensor.default(buffer, size, name)
+        elif kind == "all_reduce":
+            started = collectives.all_reduce.default(buffer, op, name)
+        elif kind == "reduce_scatter":
+            started = collectives.reduce_scatter_tensor.default(buffer, op, size, name)
+        else:
+            started = collectives.all_to_all_single.default(buffer, [1] * size, [1] * size, name)
+        return [(started, None if op or is_in_order else order)]
+
+    def start_permute(self, source: Spans, target: Spans, sent: list[Any]) -> list[Any]:
+        (name, order), position = self._find_group(source), self.positions[0]
+        sender, receiver = (
+            order[get_index(_find_peer(position, *sides), source)]
+            for sides in ((target, source), (source, target))
+        )
+        counts = ([int(rank == peer) for rank in range(len(order))] for peer in (sender, receiver))
+        return [(collectives.all_to_all_single.default(sent[0].contiguous(), *counts, name), None)]
+
+    def wait(self, started: list[Any]) -> list[Any]:
+        ((buffer, order),) = started
+        received = collectives.wait_tensor.default(buffer)
+        return [received if order is None else received[order]]
