@@ -70,6 +70,8 @@ install_frameworks() {
   fi || die "could not create $env"
   "$env/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile -r "$pins" ||
     die "could not install $pins"
+  # It comes with timm, whose models do not use it, and loads only beside CUDA.
+  "$env/bin/python" -m pip uninstall --quiet --yes torchvision
   cp "$pins" "$env"
 }
 
