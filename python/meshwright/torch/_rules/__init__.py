@@ -1,6 +1,6 @@
 """How each of PyTorch's ops is split. There is a file for each family."""
 
-from . import elementwise, indexing, networks, products, reductions, shapes
+from . import attention, elementwise, indexing, networks, products, reductions, shapes
 from .base import OpRule, Shard, Slot
 from .registry import find_rule, register_rule
 
@@ -8,6 +8,7 @@ __all__ = [
     "OpRule",
     "Shard",
     "Slot",
+    "attention",
     "elementwise",
     "find_rule",
     "indexing",
