@@ -1,39 +1,27 @@
-"""Shards JAX functions. Needs the extra `meshwright[jax]`."""
+"""Lowers a function to Linalg, which Meshwright's own devices run."""
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ._frameworks.arguments import Argument, Chunks, format_path
-from ._frameworks.lowered import Lowered, shard
-from ._frameworks.mlir import ForeignModule
-from .array import ShardedArray
-from .errors import InstallationError
-from .program import Program
-from .report import Report
-from .sharding import Mesh, PartitionSpec
+import jax
+from jaxlib.mlir import ir, passmanager
+from jaxlib.mlir.dialects import stablehlo
 
-try:
-    import jax
-    from jax.extend import source_info_util
-    from jaxlib.mlir import ir, passmanager
-    from jaxlib.mlir.dialects import stablehlo
-
-    from ._frameworks.stablehlo_corrections import correct
-except ImportError as error:
-    raise InstallationError(f"{error}; run: pip install 'meshwright[jax]'") from error
-
-__all__ = ["ShardedFunction", "compile"]
+from .._frameworks.arguments import Argument, Chunks
+from ..array import ShardedArray
+from ..program import Program
+from ..report import Report
+from ..sharding import Mesh
+from ._corrections import correct
+from ._lowered import Lowered, shard
+from ._mlir import ForeignModule
+from ._tracing import convert_spec, describe, find_mesh, get_names, is_key, pair_donations
 
 # Options that act on a backward pass only where Meshwright builds it.
 _NEED_OWN_GRADIENTS = ("regather", "sequence_parallel", "differentiate_imported")
 
-source_info_util.register_exclusion(__file__)
 stablehlo.register_stablehlo_passes()
-
-
-def _is_key(value: Any) -> bool:
-    return hasattr(value, "dtype") and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
 
 
 class ShardedFunction:
@@ -64,7 +52,7 @@ class ShardedFunction:
             leaf = leaves[index]
             if isinstance(leaf, ShardedArray) and leaf.sharding != port.sharding:
                 leaf = leaf.numpy()
-            inputs[port.name] = jax.random.key_data(leaf) if _is_key(leaf) else leaf
+            inputs[port.name] = jax.random.key_data(leaf) if is_key(leaf) else leaf
         return leaves, inputs
 
     def put(self, *args: Any, **kwargs: Any) -> Any:
@@ -85,63 +73,9 @@ class ShardedFunction:
             if is_donated and isinstance(leaf, ShardedArray):
                 leaf.delete()
         return self._out_tree.unflatten(
-            jax.random.wrap_key_data(result.numpy(), dtype=info.dtype) if _is_key(info) else result
+            jax.random.wrap_key_data(result.numpy(), dtype=info.dtype) if is_key(info) else result
             for result, info in zip(results, self._outputs, strict=True)
         )
-
-
-def _describe(leaf: Any) -> Any:
-    """An array's placement on JAX's own devices says nothing about the mesh."""
-    if not isinstance(leaf, jax.Array | ShardedArray):
-        return leaf
-    named = leaf.sharding if isinstance(leaf.sharding, jax.NamedSharding) else None
-    is_weak = getattr(leaf, "weak_type", False)
-    return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=named, weak_type=is_weak)
-
-
-def _find_mesh(mesh: Any, args: Any) -> Any:
-    """Returns the abstract mesh under which to trace, if one is known."""
-    if isinstance(mesh, Mesh):
-        kinds = (jax.sharding.AxisType.Auto,) * len(mesh.axis_names)
-        return jax.sharding.AbstractMesh(mesh.axis_sizes, mesh.axis_names, kinds)
-    if isinstance(mesh, jax.sharding.Mesh | jax.sharding.AbstractMesh):
-        return mesh.abstract_mesh
-    if mesh is not None:
-        raise TypeError(f"mesh must be a mesh of Meshwright or of JAX, not {mesh!r}")
-    for leaf in jax.tree.leaves(args):
-        if isinstance(sharding := getattr(leaf, "sharding", None), jax.NamedSharding):
-            return sharding.mesh.abstract_mesh
-    ambient = jax.sharding.get_abstract_mesh()
-    return None if ambient.empty else ambient
-
-
-def _convert_spec(spec: Any) -> Any:
-    if isinstance(spec, jax.NamedSharding):
-        spec = spec.spec
-    if not isinstance(spec, jax.P):
-        return spec
-    dims = (PartitionSpec.UNCONSTRAINED if dim is jax.P.UNCONSTRAINED else dim for dim in spec)
-    return PartitionSpec(*dims, unreduced=spec.unreduced)
-
-
-def _get_names(traced: Any) -> list[str]:
-    count = traced.in_tree.num_leaves
-    paths = traced.jaxpr.jaxpr.debug_info.arg_names or ()
-    names = list(map(format_path, paths))
-    if len(set(names) - {""}) != count:
-        return [f"arg{index}" for index in range(count)]
-    return names
-
-
-def _pair_donations(inputs: Sequence[Any], outputs: Sequence[Any]) -> dict[int, int]:
-    """Gives each donated argument the first free result of its type, as JAX does."""
-    twins: dict[int, int] = {}
-    for argument, donor in enumerate(inputs):
-        for result, output in enumerate(outputs if donor.donated else ()):
-            if result not in twins and (output.shape, output.dtype) == (donor.shape, donor.dtype):
-                twins[result] = argument
-                break
-    return twins
 
 
 def _differentiate(function: Callable[..., Any], jit_info: Any, num_args: int) -> Any:
@@ -185,11 +119,11 @@ def compile(
         raise ValueError(
             f"{idle[0]}=True cannot change the backward pass that grad=True imports from JAX"
         )
-    args, kwargs = jax.tree.map(_describe, (args, dict(kwargs or {})))
+    args, kwargs = jax.tree.map(describe, (args, dict(kwargs or {})))
     jitted = function if isinstance(function, jax.stages.Wrapped) else jax.jit(function)
     if grad:
         jitted = _differentiate(function, jitted._jit_info, len(args))
-    abstract = _find_mesh(mesh, (args, kwargs))
+    abstract = find_mesh(mesh, (args, kwargs))
     with jax.sharding.use_abstract_mesh(abstract) if abstract else contextlib.nullcontext():
         traced = jitted.trace(*args, **kwargs)
         lowered = traced.lower(lowering_platforms=("cpu",))
@@ -203,13 +137,13 @@ def compile(
     module.run("stablehlo-legalize-to-linalg", verify=False)
 
     if isinstance(shardings, Mapping):
-        shardings = {pattern: _convert_spec(spec) for pattern, spec in shardings.items()}
+        shardings = {pattern: convert_spec(spec) for pattern, spec in shardings.items()}
     # JAX leaves out the arguments that no result depends on.
     kept = sorted(lowered._lowering.compile_args["kept_var_idx"])
-    names, inputs = _get_names(traced), jax.tree.leaves(lowered.args_info)
+    names, inputs = get_names(traced), jax.tree.leaves(lowered.args_info)
     outputs = jax.tree.leaves(lowered.out_info)
     num_params = len(outputs) - 1 if grad else 0
-    twins = {index + 1: index for index in range(num_params)} or _pair_donations(inputs, outputs)
+    twins = {index + 1: index for index in range(num_params)} or pair_donations(inputs, outputs)
     program = shard(
         Lowered(
             "meshwright.jax.compile",

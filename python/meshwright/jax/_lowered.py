@@ -1,15 +1,15 @@
-"""From a framework's Linalg to a `Program`."""
+"""From JAX's Linalg to a `Program`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from .. import compiler
+from .._frameworks.arguments import Argument, Chunks, assign, resolve_chunks
 from ..program import Program
 from ..sharding import Mesh
 from ..signature import Port
-from .arguments import Argument, Chunks, assign, resolve_chunks
-from .mlir import ForeignModule, Text
+from ._mlir import ForeignModule, Text
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from .mlir import ForeignModule, find_location, refuse
+from ._mlir import ForeignModule, find_location, refuse
 
 
 def _fill(tensor_type: Any, element: Any) -> Any:
