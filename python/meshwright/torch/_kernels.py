@@ -1,11 +1,12 @@
 """Functions of PyTorch's ops that a graph holds as one node, so that they split as one."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from . import _private
-from ._graph import UnknownValueError
+from ._graph import UnknownValueError, find_all, replace_all
 from ._private import OpOverload
 
 aten = torch.ops.aten
@@ -37,12 +38,37 @@ class Check:
         return torch.zeros((), device="cpu")
 
 
+class OutOfPlace:
+    """A custom op that writes to its arguments, run on copies, which follow its results."""
+
+    def __init__(self, op: OpOverload) -> None:
+        self.op = op
+        self.__name__ = str(op.overloadpacket)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> list[Any]:
+        copies = {id(x): x.clone() for x in find_written(self.op, args, kwargs)}
+        args, kwargs = replace_all(torch.Tensor, lambda x: copies.get(id(x), x), (args, kwargs))
+        results = find_all(torch.Tensor, [self.op(*args, **kwargs)])
+        return [*results, *find_written(self.op, args, kwargs)]
+
+
+def list_parameters(op: OpOverload) -> list[str]:
+    return [parameter.name for parameter in _private.get_schema(op).arguments]
+
+
+def find_written(op: OpOverload, args: Any, kwargs: Any) -> Iterator[torch.Tensor]:
+    for index, parameter in enumerate(_private.get_schema(op).arguments):
+        if parameter.is_write:
+            given = args[index] if index < len(args) else kwargs.get(parameter.name)
+            yield from find_all(torch.Tensor, [given])
+
+
 def draws(op: OpOverload, args: Any) -> bool:
     """Whether this call of `op` draws random numbers."""
     if torch.Tag.nondeterministic_seeded not in op.tags:
         return False
-    names = (parameter.name for parameter in _private.get_schema(op).arguments)
-    return bool(dict(zip(names, args, strict=False)).get("dropout_p", 1))
+    named = dict(zip(list_parameters(op), args, strict=False))
+    return bool(named.get("dropout_p", 1)) and named.get("training") is not False
 
 
 def has_static_shape(op: OpOverload, args: Any, kwargs: Any) -> bool:
@@ -66,6 +92,38 @@ def linear_weight_gradient(lhs: torch.Tensor, rhs: torch.Tensor) -> torch.Tensor
 
 def batched_matmul(lhs: torch.Tensor, rhs: torch.Tensor) -> torch.Tensor:
     return torch.bmm(lhs.flatten(0, -3), rhs.flatten(0, -3)).unflatten(0, lhs.shape[:-2])
+
+
+def _align(matrices: torch.Tensor) -> torch.Tensor:
+    """`grouped_mm` needs rows or columns that start at multiples of 16 bytes."""
+    unit = 16 // matrices.element_size()
+    if matrices.stride(-1) > matrices.stride(-2):
+        return _align(matrices.mT).mT
+    width = matrices.shape[-1]
+    if matrices.is_contiguous() and not (
+        matrices.stride(-2) % unit or matrices.storage_offset() % unit
+    ):
+        return matrices
+    padded = matrices.new_empty(*matrices.shape[:-1], width + -width % unit)
+    return padded[..., :width].copy_(matrices)
+
+
+def grouped_mm(lhs: torch.Tensor, rhs: torch.Tensor, ends: torch.Tensor) -> torch.Tensor:
+    """PyTorch's, for blocks of any size."""
+    if not lhs.numel() or not rhs.numel():
+        groups = ends.shape if lhs.dim() == rhs.dim() else ()
+        return lhs.new_zeros(*groups, lhs.shape[-2], rhs.shape[-1])
+    return aten._grouped_mm(_align(lhs), _align(rhs), ends)
+
+
+def join_complex(parts: torch.Tensor) -> torch.Tensor:
+    """`view_as_complex`, which a block's place in memory may not allow."""
+    return torch.complex(*parts.unbind(-1))
+
+
+def reinterpret(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """The same for a view as a type of another size."""
+    return x.clone(memory_format=torch.contiguous_format).view(dtype)
 
 
 def restride(
@@ -107,6 +165,11 @@ def embed_block_backward(
 def index_sum(shape: Any, indices: Any, values: torch.Tensor) -> torch.Tensor:
     """The gradient of `x[indices]`."""
     return aten.index_put_(values.new_zeros(shape), indices, values, True)
+
+
+def select_sum(shape: Any, dim: int, index: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """The gradient of `index_select`."""
+    return values.new_zeros(shape).index_add_(dim, index, values)
 
 
 def sum_exp(logits: torch.Tensor, largest: torch.Tensor) -> torch.Tensor:

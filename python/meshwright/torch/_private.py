@@ -1,6 +1,7 @@
 """All that this package uses of PyTorch's private APIs, which is why it pins the minor version."""
 
 import contextlib
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -104,6 +105,17 @@ def without_fused_layers() -> Iterator[None]:
     finally:
         torch._C._set_cudnn_enabled(was_enabled[0])
         torch._C._set_mkldnn_enabled(was_enabled[1])
+
+
+@contextlib.contextmanager
+def without_logged_errors() -> Iterator[None]:
+    """Fake tensors log the traceback of an error before they raise it."""
+    logger = logging.getLogger(FakeTensor.__module__)
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
 
 
 def without_autocast() -> contextlib.AbstractContextManager[None]:

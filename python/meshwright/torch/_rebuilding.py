@@ -12,7 +12,7 @@ from . import _collectives, _grid
 from ._collectives import Blocks, Collective, make_group
 from ._graph import Node, Place, Value, invert, replace_all, run_seeded
 from ._grid import Spans
-from ._kernels import Check, Constant
+from ._kernels import Check, Constant, OutOfPlace
 from ._planning import Plan
 from ._rules import OpRule, Shard, Slot
 from ._step import Step
@@ -87,7 +87,7 @@ class Rebuilder:
         rule = self._step.rules[node]
         target, args, kwargs = rule.localize(shard) or (node.target, rule.args, rule.kwargs)
         args, kwargs = replace_all(Slot, lambda slot: operands[slot.index], (args, kwargs))
-        if isinstance(target, Check | Constant):
+        if isinstance(target, Check | Constant | OutOfPlace):
             target, args = _call, (self._refer_to(target), *args)
         if node.salt is not None:
             device = kwargs.get("device") or self._device

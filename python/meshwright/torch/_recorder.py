@@ -147,6 +147,13 @@ class Recorder(FakeTensorMode):  # type: ignore[misc]
         """The same for a call that cannot run on fake tensors, and would return such as these."""
         return self._append(self._make_node(target, args, kwargs), returned)
 
+    def record_writing(self, op: OpOverload, args: Any, kwargs: Any) -> tuple[Any, list[Any]]:
+        """Returns what `op` does, and the new contents of the arguments that it writes to."""
+        args, kwargs = _bind(op, *replace_all(torch.Tensor, self._lift, (args, kwargs)))
+        results = iter(self.record(_kernels.OutOfPlace(op), *args, **kwargs))
+        returned = self.unrecorded(op, *args, **kwargs)
+        return replace_all(torch.Tensor, lambda _: next(results), returned), list(results)
+
     def rename(self, fake: FakeTensor) -> FakeTensor:
         """Returns a new tensor for the same value, as every op must."""
         alias = self.unrecorded(aten.alias, fake)
@@ -231,13 +238,13 @@ class Recorder(FakeTensorMode):  # type: ignore[misc]
         if _kernels.draws(op, args):
             return self._draw(op, args, kwargs)
         returned = self.unrecorded(op, *args, **kwargs)
-        if not list(find_all(torch.Tensor, [returned])):
+        if not (results := list(find_all(torch.Tensor, [returned]))):
             return returned
+        if any(result.layout != torch.strided for result in results):
+            raise refuse(f"cannot import '{op}': it makes a sparse tensor", find_current_line())
         return self._append(self._make_node(op, args, kwargs), returned)
 
     def dispatch(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if not self._is_recording or func.namespace in ("prim", "profiler"):
             return super().dispatch(func, types, args, kwargs)
-        if not isinstance(func, OpOverload):
-            raise refuse(f"cannot import the higher-order op '{func}'", find_current_line())
         return self._record_op(func, args, kwargs or {})

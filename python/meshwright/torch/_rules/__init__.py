@@ -1,6 +1,17 @@
 """How each of PyTorch's ops is split. There is a file for each family."""
 
-from . import attention, elementwise, indexing, networks, products, reductions, shapes
+from . import (
+    attention,
+    elementwise,
+    indexing,
+    losses,
+    matrices,
+    normalization,
+    products,
+    reductions,
+    shapes,
+    windows,
+)
 from .base import OpRule, Shard, Slot
 from .registry import find_rule, register_rule
 
@@ -12,9 +23,12 @@ __all__ = [
     "elementwise",
     "find_rule",
     "indexing",
-    "networks",
+    "losses",
+    "matrices",
+    "normalization",
     "products",
     "reductions",
     "register_rule",
     "shapes",
+    "windows",
 ]

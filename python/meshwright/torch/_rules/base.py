@@ -8,8 +8,9 @@ from typing import Any, TypeAlias, TypeVar
 
 import torch
 
-from ...rule import Dim, Rule
+from ...rule import Dim, Kind, Rule
 from .._graph import Node, Value, replace_all
+from .._kernels import list_parameters
 
 aten = torch.ops.aten
 F = TypeVar("F", bound=Callable[..., Any])
@@ -104,6 +105,17 @@ class OpRule(Rule):
         """Splits the first `count` dimensions of `slots` alike."""
         for dim in range(count):
             self.add(*(slot[dim] for slot in slots))
+
+    def add_major(self, *dims: Dim, size: int, kind: Kind = "parallel") -> None:
+        """Splits `dims` alike into `size` groups, each of which stays whole."""
+        self.add(*dims, size=size, kind=kind)
+        for tensor, dim in dims if size > 1 else ():
+            self.add((tensor, dim), size=self.shapes[tensor][dim] // size, kind="whole")
+
+    def get_argument(self, name: str) -> Any:
+        """By its name in the op's schema. Returns None if there is none, or it is left out."""
+        named = dict(zip(list_parameters(self.target), self.args, strict=False))
+        return (named | self.kwargs).get(name)
 
     def set_linear(self, *slots: Slot) -> None:
         """Sums of floats alone pass: other types round, wrap or saturate."""

@@ -53,6 +53,57 @@ def _along_positions(rule: OpRule, x: Slot, dim: int, *_: Any, **__: Any) -> Non
     for other in range(x.rank):
         if other not in x.wrap(dim) and all(s.shape[other] == x.shape[other] for s in rule.slots):
             rule.add(*(slot[other] for slot in rule.slots))
+    if x.rank and rule.target is aten.gather.default:
+        rule.add(rule.operands[1][dim], rule.result[dim])
+
+
+@rule_for(
+    aten.index_add.default,
+    aten.index_copy.default,
+    aten.index_fill.int_Scalar,
+    aten.index_fill.int_Tensor,
+    aten.index_reduce.default,
+)
+def _update_slices(rule: OpRule, x: Slot, dim: int, index: Slot, *_: Any, **__: Any) -> None:
+    rule.add_broadcast(*(slot for slot in rule.slots if slot != index), but=x.wrap(dim))
+
+
+@rule_for(_kernels.select_sum)
+def _select_sum(rule: OpRule, _: Any, dim: int, index: Slot, values: Slot) -> None:
+    rule.add_broadcast(values, rule.result, but=rule.result.wrap(dim))
+    if values.rank and index.rank:
+        rule.add(index[0], values[dim], kind="reduced")
+    rule.pass_shape(0)
+
+
+@rule_for(aten.take.default)
+def _take(rule: OpRule, _: Slot, index: Slot) -> None:
+    rule.add_broadcast(index, rule.result)
+
+
+@rule_for(aten.bucketize.Tensor, aten.isin.Tensor_Tensor, aten.isin.Tensor_Scalar)
+def _look_up(rule: OpRule, x: Slot, *_: Any, **__: Any) -> None:
+    rule.add_broadcast(x, rule.result)
+
+
+@rule_for(aten.searchsorted.Tensor)
+def _search(rule: OpRule, table: Slot, x: Slot, **_: Any) -> None:
+    rule.add_leading(table.rank - 1, *rule.slots)
+    for dim in range(max(table.rank - 1, 0), x.rank):
+        rule.add(x[dim], rule.result[dim])
+
+
+@rule_for(aten._embedding_bag.default, aten._embedding_bag_forward_only.default)
+def _embedding_bag(rule: OpRule, *_: Any) -> None:
+    """Only by columns, since the offsets count from the start of all indices."""
+    rule.add(*(slot[1] for slot in rule.slots if slot.rank == 2))
+
+
+@rule_for(
+    aten._embedding_bag_backward.default, aten._embedding_bag_per_sample_weights_backward.default
+)
+def _embedding_bag_backward(rule: OpRule, *_: Any) -> None:
+    rule.add(*(slot[1] for slot in rule.slots if slot.rank == 2), kind="reduced")
 
 
 @rule_for(aten.index_select.default)
@@ -110,6 +161,8 @@ def _index_sum(rule: OpRule, _: Any, indices: Sequence[Slot | None], values: Slo
     aten.masked_scatter.default,
     aten.masked_scatter_backward.default,
     aten.nonzero.default,
+    aten.nonzero_static.default,
+    aten.masked_select.default,
     _kernels.restride,
 )
 def _whole(rule: OpRule, *_: Any) -> None:

@@ -25,6 +25,18 @@ def _sum(rule: OpRule, x: Slot, dims: Any = None, *_: Any, **__: Any) -> None:
     rule.set_linear(x)
 
 
+@rule_for(aten.count_nonzero.default, aten.count_nonzero.dim_IntList, aten.nansum.default)
+def _count(rule: OpRule, x: Slot, dims: Any, *_: Any, **__: Any) -> None:
+    _add_reduction(rule, x, dims, None if rule.result.dtype == torch.bool else "sum")
+
+
+@rule_for(aten.histc.default)
+def _histogram(rule: OpRule, x: Slot, _: int, low: float, high: float) -> None:
+    # Otherwise the data's own extremes bound the bins.
+    for dim in range(x.rank if low != high else 0):
+        rule.add(x[dim], kind="reduced")
+
+
 @rule_for(aten.amax.default, aten.amin.default, aten.max.default, aten.min.default)
 def _extreme(rule: OpRule, x: Slot, dims: Any = None, *_: Any) -> None:
     is_max = rule.target in (aten.amax.default, aten.max.default)
@@ -41,44 +53,51 @@ def _truth(rule: OpRule, x: Slot, dims: Any = None, *_: Any) -> None:
 
 
 @rule_for(
+    aten.aminmax.default,
     aten.argmax.default,
     aten.argmin.default,
+    aten.hash_tensor.default,
+    aten.kthvalue.default,
+    aten.linalg_vector_norm.default,
     aten.logsumexp.default,
     aten.max.dim,
+    aten.median.default,
+    aten.median.dim,
     aten.min.dim,
+    aten.mode.default,
+    aten.nanmedian.default,
+    aten.nanmedian.dim,
+    aten.norm.ScalarOpt_dim,
+    aten.norm.ScalarOpt_dim_dtype,
     aten.prod.default,
     aten.prod.dim_int,
     aten.std.correction,
+    aten.std_mean.correction,
     aten.var.correction,
     aten.var_mean.correction,
 )
-def _reduce_whole(rule: OpRule, x: Slot, dims: Any = None, *_: Any, **__: Any) -> None:
-    _add_reduction(rule, x, dims, None)
+def _reduce_whole(rule: OpRule, x: Slot, *_: Any, **__: Any) -> None:
+    _add_reduction(rule, x, rule.get_argument("dim"), None)
 
 
-@rule_for(aten.linalg_vector_norm.default)
-def _norm(rule: OpRule, x: Slot, _: Any, dims: Any, *__: Any, **___: Any) -> None:
-    _add_reduction(rule, x, dims, None)
-
-
-# Ops whose tensors all have one rank, by the position of the dimension that they work along.
-_ALONG = {
-    aten._log_softmax.default: 1,
-    aten._log_softmax_backward_data.default: 2,
-    aten._safe_softmax.default: 1,
-    aten._softmax.default: 1,
-    aten._softmax_backward_data.default: 2,
-    aten.cummax.default: 1,
-    aten.cummin.default: 1,
-    aten.cumprod.default: 1,
-    aten.cumsum.default: 1,
-    aten.logcumsumexp.default: 1,
-    aten.sort.default: 1,
-    aten.topk.default: 2,
-}
-
-
-@rule_for(*_ALONG, aten.sort.stable)
-def _along(rule: OpRule, *args: Any, dim: int = -1, **_: Any) -> None:
-    along = args[_ALONG[rule.target]] if rule.target in _ALONG else dim
-    rule.add_broadcast(*rule.slots, but=rule.result.wrap(along))
+@rule_for(
+    aten._log_softmax.default,
+    aten._log_softmax_backward_data.default,
+    aten._safe_softmax.default,
+    aten._softmax.default,
+    aten._softmax_backward_data.default,
+    aten.cummax.default,
+    aten.cummin.default,
+    aten.cumprod.default,
+    aten.cumsum.default,
+    aten.glu.default,
+    aten.glu_backward.default,
+    aten.linalg_cross.default,
+    aten.logcumsumexp.default,
+    aten.sort.default,
+    aten.sort.stable,
+    aten.topk.default,
+)
+def _along(rule: OpRule, *_: Any, **__: Any) -> None:
+    dim = rule.get_argument("dim")
+    rule.add_broadcast(*rule.slots, but=rule.result.wrap(-1 if dim is None else dim))

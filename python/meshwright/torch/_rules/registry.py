@@ -7,7 +7,7 @@ import torch
 
 from ...rule import Rule
 from .._graph import Node, replace_all
-from .._kernels import Check, Constant
+from .._kernels import Check, OutOfPlace
 from .._private import OpOverload
 from .base import RULES, OpRule, Slot, rule_for
 from .elementwise import add_pointwise
@@ -45,13 +45,17 @@ def register_rule(
 
 def _require_even_where_replicated(rule: Rule) -> None:
     """A device whose block is empty calls nothing, and so cannot make a whole result."""
-    results = [{n for dim in dims for n in dim} for dims in rule.dims[rule.num_operands :]]
+    results = [
+        {n for dim in dims for n in dim}
+        for dims, shape in list(zip(rule.dims, rule.shapes, strict=True))[rule.num_operands :]
+        if 0 not in shape
+    ]
     for number, factor in enumerate(rule.factors):
         factor.even |= factor.kind == "parallel" and not all(number in used for used in results)
 
 
 def _fill(rule: OpRule) -> None:
-    target = rule.target
+    target = rule.target.op if isinstance(rule.target, OutOfPlace) else rule.target
     if target in RULES:
         try:
             RULES[target](rule, *rule.args, **rule.kwargs)
@@ -59,8 +63,9 @@ def _fill(rule: OpRule) -> None:
             raise ValueError(f"the rule of '{target}' does not fit its call: {error}") from None
     elif torch.Tag.pointwise in getattr(target, "tags", ()):
         add_pointwise(rule)
-    elif not isinstance(target, Check | Constant):
-        rule.is_known = isinstance(target, OpOverload) and add_strategies(rule)
+    # Each device makes all of a tensor that comes from nothing, and keeps its own part.
+    elif rule.operands and not isinstance(target, Check):
+        rule.is_known = isinstance(rule.target, OpOverload) and add_strategies(rule)
     _require_even_where_replicated(rule)
 
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+
 from .. import _kernels
 from .base import OpRule, Slot, aten, call, rule_for
 
@@ -79,7 +81,11 @@ def _expand(rule: OpRule, x: Slot, *_: Any, **__: Any) -> None:
 
 
 @rule_for(
-    aten.slice.Tensor, aten.split.Tensor, aten.split_with_sizes.default, aten.unsafe_split.Tensor
+    aten.slice.Tensor,
+    aten.split.Tensor,
+    aten.split_with_sizes.default,
+    aten.unsafe_split.Tensor,
+    aten.unsafe_split_with_sizes.default,
 )
 def _slice(rule: OpRule, x: Slot, *args: Any) -> None:
     dim = args[0] if rule.target is aten.slice.Tensor else args[1]
@@ -87,9 +93,11 @@ def _slice(rule: OpRule, x: Slot, *args: Any) -> None:
     _set_view(rule, x)
 
 
-def _add_all_but(rule: OpRule, dim: int, longer: Sequence[Slot], shorter: Sequence[Slot]) -> None:
-    """`shorter` have the dimensions of `longer` other than `dim`."""
-    kept = [index for index in range(longer[0].rank) if index not in longer[0].wrap(dim)]
+def _add_all_but(
+    rule: OpRule, dims: int | Sequence[int], longer: Sequence[Slot], shorter: Sequence[Slot]
+) -> None:
+    """`shorter` begin with the dimensions of `longer` other than `dims`."""
+    kept = [index for index in range(longer[0].rank) if index not in longer[0].wrap(dims)]
     for position, index in enumerate(kept):
         rule.add(*(slot[index] for slot in longer), *(slot[position] for slot in shorter))
 
@@ -126,6 +134,59 @@ def _select_scatter(rule: OpRule, x: Slot, source: Slot, dim: int, _: int) -> No
     rule.set_linear(x, source)
 
 
+@rule_for(aten.diagonal.default)
+def _diagonal(rule: OpRule, x: Slot, _: int, *dims: int) -> None:
+    _add_all_but(rule, dims, [x], rule.results)
+    _set_view(rule, x)
+
+
+@rule_for(aten.diag_embed.default, aten.diagonal_backward.default)
+def _embed_diagonal(rule: OpRule, x: Slot, *args: Any) -> None:
+    _add_all_but(rule, args[-2:], rule.results, [x])
+    rule.set_linear(x)
+    if rule.target is aten.diagonal_backward.default:
+        rule.pass_shape(1)
+
+
+@rule_for(aten.diagonal_scatter.default)
+def _diagonal_scatter(rule: OpRule, x: Slot, source: Slot, _: int, *dims: int) -> None:
+    _add_all_but(rule, dims, [x, rule.result], [source])
+    rule.set_linear(x, source)
+
+
+@rule_for(aten.unfold.default, aten.unfold_backward.default)
+def _unfold(rule: OpRule, *args: Any) -> None:
+    x, windows = sorted(rule.slots, key=lambda slot: slot.rank)
+    for dim in sorted(set(range(x.rank)).difference(x.wrap(args[-3]))):
+        rule.add(x[dim], windows[dim])
+    if rule.target is aten.unfold.default:
+        _set_view(rule, x)
+    else:
+        rule.pass_shape(1)
+
+
+@rule_for(aten.view_as_real.default)
+def _view_as_real(rule: OpRule, x: Slot) -> None:
+    rule.add_leading(x.rank, *rule.slots)
+    rule.view = True
+
+
+@rule_for(aten.view_as_complex.default)
+def _view_as_complex(rule: OpRule, x: Slot) -> None:
+    rule.add_leading(x.rank - 1, *rule.slots)
+    rule.fuses = True
+    rule.localize = lambda _: call(_kernels.join_complex, x)
+
+
+@rule_for(aten.view.dtype)
+def _reinterpret(rule: OpRule, x: Slot, dtype: torch.dtype) -> None:
+    for dim, extents in enumerate(zip(x.shape, rule.result.shape, strict=True)):
+        rule.add_major(x[dim], rule.result[dim], size=min(extents))
+    rule.view = x.shape == rule.result.shape
+    if not rule.view:
+        rule.localize = lambda _: call(_kernels.reinterpret, x, dtype)
+
+
 @rule_for(aten.cat.default)
 def _cat(rule: OpRule, tensors: Sequence[Slot], dim: int) -> None:
     rule.add_broadcast(*rule.slots, but=rule.result.wrap(dim))
@@ -138,7 +199,7 @@ def _stack(rule: OpRule, tensors: Sequence[Slot], dim: int) -> None:
     rule.set_linear(*tensors)
 
 
-@rule_for(aten.flip.default, aten.roll.default)
+@rule_for(aten.flip.default, aten.roll.default, aten.rot90.default)
 def _reorder(rule: OpRule, x: Slot, *args: Any) -> None:
     rule.add_broadcast(x, rule.result, but=x.wrap(args[-1]))
     rule.set_linear(x)

@@ -1,0 +1,9 @@
+"""Spells an op with others of PyTorch's where it could not be split as it stands.
+
+Each function gets the recorder and the op's arguments, and may return `NotImplemented`.
+"""
+
+from . import factories, indexing, losses, products, statistics, views
+from .base import DECOMPOSITIONS
+
+__all__ = ["DECOMPOSITIONS", "factories", "indexing", "losses", "products", "statistics", "views"]
