@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Launcher/Run.h"
+#include "Checkpoint/OtherFiles.h"
 #include "Launcher/Check.h"
 #include "Launcher/Manifest.h"
 #include "Launcher/Reports.h"
@@ -177,14 +178,20 @@ static Status completeOptions(const Bundle &bundle, RunOptions &options) {
   return ok();
 }
 
-Status execution::checkOutputs(const RunOptions &options) {
+/// A save keeps its directory's other files. `file` is canonical.
+static bool isPartOfCheckpoint(const std::filesystem::path &file,
+                               const std::string &savePath) {
+  if (savePath.empty())
+    return false;
   std::error_code ignored;
-  std::string checkpoint;
-  if (!options.savePath.empty())
-    checkpoint =
-        std::filesystem::weakly_canonical(
-            std::filesystem::absolute(options.savePath, ignored), ignored) /
-        "";
+  std::filesystem::path name =
+      file.lexically_relative(std::filesystem::weakly_canonical(
+          std::filesystem::absolute(savePath, ignored), ignored));
+  return name == "." ||
+         checkpoint::classifyFile(name) != checkpoint::FileKind::Other;
+}
+
+Status execution::checkOutputs(const RunOptions &options) {
   std::map<std::string, std::string> flagsByFile;
   for (const auto &[flag, path] : {std::pair("--output", options.outputPath),
                                    {"--traffic", options.trafficPath},
@@ -192,9 +199,9 @@ Status execution::checkOutputs(const RunOptions &options) {
     if (path.empty())
       continue;
     if (std::optional<std::string> file = getReplacedFile(path)) {
-      if (!checkpoint.empty() && (*file + "/").starts_with(checkpoint))
+      if (isPartOfCheckpoint(*file, options.savePath))
         return Error{path + ": " + flag +
-                     " lies in the directory that --save replaces"};
+                     " names a part of the checkpoint that --save writes"};
       if (auto [first, isNew] = flagsByFile.emplace(*file, flag); !isNew)
         return Error{path + ": " + first->second + " and " + flag +
                      " name the same file"};
