@@ -7,9 +7,9 @@
 
 #include "Checkpoint/Json.h"
 #include "Checkpoint/Scanner.h"
+#include "Support/Json.h"
 
 #include <cmath>
-#include <cstring>
 #include <fstream>
 
 using namespace meshwright;
@@ -18,7 +18,6 @@ using nlohmann::json;
 
 Result<json> checkpoint::readJsonObject(const std::string &path) {
   constexpr int64_t maxSize = 1'000'000'000;
-  constexpr int maxDepth = 100;
   Result<File> file = File::openRegular(path);
   if (!file)
     return file.getError();
@@ -29,30 +28,10 @@ Result<json> checkpoint::readJsonObject(const std::string &path) {
   if (!std::ifstream(path).read(bytes.data(), size))
     return getSystemError(path, "read");
 
-  bool isTooDeep = false;
-  auto parse = [&](const auto &text) {
-    return json::parse(
-        text,
-        [&](int depth, auto, auto &) {
-          return !(isTooDeep |= depth > maxDepth);
-        },
-        /*allow_exceptions=*/true, /*ignore_comments=*/true);
-  };
-  json root;
-  try {
-    if (bytes.starts_with("\xFF\xFE")) {
-      std::u16string wide(bytes.size() / 2, 0);
-      std::memcpy(wide.data(), bytes.data(), wide.size() * 2);
-      root = parse(wide);
-    } else {
-      root = parse(bytes);
-    }
-  } catch (const json::exception &error) {
-    // The line and the cause follow the exception's name in brackets.
-    std::string message = error.what();
-    return Error{path + ": not JSON: " + message.substr(message.find(' ') + 1)};
-  }
-  if (isTooDeep || !root.is_object())
+  Result<json> root = parseEditedJson(bytes);
+  if (!root)
+    return Error{path + ": " + root.getError().message};
+  if (!root->is_object())
     return Error{path + ": not a JSON object"};
   return root;
 }

@@ -14,8 +14,7 @@
 
 namespace meshwright::checkpoint {
 
-/// Reads a file that holds a JSON object of sane size and depth. It may have
-/// comments and a byte-order mark, and be in Windows' UTF-16.
+/// Reads a file of sane size that holds an object, with `parseEditedJson`.
 Result<nlohmann::json> readJsonObject(const std::string &path);
 
 /// A whole number that is not negative, spelt as `2`, `2.0` or `"2"`.

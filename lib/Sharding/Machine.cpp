@@ -6,14 +6,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Sharding/Machine.h"
-#include "Support/Text.h"
-
-#include <nlohmann/json.hpp>
+#include "Support/Json.h"
 
 #include <algorithm>
 #include <cmath>
 #include <fstream>
-#include <set>
 
 using namespace meshwright;
 using Json = nlohmann::json;
@@ -112,62 +109,8 @@ static void readLinks(const Json &list, Machine &machine, std::string &fault) {
   }
 }
 
-/// Editors that allow comments in JSON also allow a comma after the last entry.
-/// Spaces replace those, so that errors keep their places.
-static std::string blankTrailingCommas(std::string text) {
-  size_t comma = std::string::npos;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text.compare(i, 2, "//") == 0) {
-      i = std::min(text.find_first_of("\r\n", i), text.size());
-    } else if (text.compare(i, 2, "/*") == 0) {
-      i = std::min(text.find("*/", i + 2), text.size()) + 1;
-    } else if (!std::isspace(static_cast<unsigned char>(text[i]))) {
-      if (comma != std::string::npos && (text[i] == '}' || text[i] == ']'))
-        text[comma] = ' ';
-      comma = text[i] == ',' ? i : std::string::npos;
-      if (text[i] == '"')
-        for (++i; i < text.size() && text[i] != '"'; ++i)
-          i += text[i] == '\\';
-    }
-  }
-  return text;
-}
-
-static Result<Json> parseJson(std::string_view text) {
-  // The format has three levels. The library copies values by recursion.
-  constexpr int maxDepth = 16;
-  std::string fault;
-  std::vector<std::set<std::string>> keys;
-  auto observe = [&](int depth, Json::parse_event_t event, const Json &value) {
-    if (depth > maxDepth)
-      fault = "the values are nested too deeply for a machine file";
-    if (!fault.empty())
-      return false;
-    if (event == Json::parse_event_t::object_start)
-      keys.emplace_back();
-    else if (event == Json::parse_event_t::object_end)
-      keys.pop_back();
-    else if (event == Json::parse_event_t::key &&
-             !keys.back().insert(value.get<std::string>()).second)
-      fault = "'" + value.get<std::string>() + "' is given twice";
-    return true;
-  };
-  try {
-    Json root = Json::parse(blankTrailingCommas(std::string(text)), observe,
-                            /*allow_exceptions=*/true,
-                            /*ignore_comments=*/true);
-    if (!fault.empty())
-      return Error{fault};
-    return root;
-  } catch (const Json::exception &error) {
-    // The text begins with the library's code for the error, in brackets.
-    std::string message = error.what();
-    return Error{message.substr(message.find("] ") + 2)};
-  }
-}
-
 Result<Machine> Machine::parse(std::string_view json) {
-  Result<Json> parsed = parseJson(json);
+  Result<Json> parsed = parseEditedJson(json);
   if (!parsed)
     return parsed.getError();
   const Json &root = *parsed;
@@ -206,8 +149,7 @@ Result<Machine> Machine::load(const std::string &nameOrPath) {
   if (file.read(text.data(), maxBytes))
     return Error{nameOrPath + ": too large for a machine file"};
   text.resize(file.gcount());
-  Result<std::string> decoded = decodeText(text);
-  Result<Machine> machine = decoded ? parse(*decoded) : decoded.getError();
+  Result<Machine> machine = parse(text);
   if (!machine)
     return Error{nameOrPath + ": " + machine.getError().message};
   return machine;

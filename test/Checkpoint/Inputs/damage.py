@@ -60,7 +60,8 @@ CASES = {
     "missing_stage": lambda: [
         path.rename(str(path).replace("0-of-1", "0-of-2")) for path in map(get_path, (0, 1))
     ],
-    "trailing_comma": lambda: METADATA.write_text('{"version": "1.5",\n}'),
+    "missing_comma": lambda: METADATA.write_text('{"version": "1.5"\n"tp": 2}'),
+    "key_twice": lambda: METADATA.write_text('{"version": "1.5", "tp": 2, "tp": 4}'),
     "fraction": lambda: METADATA.write_text('{"version": "1.5", "tp": 2.5}'),
 }
 

@@ -13,6 +13,7 @@ EDITS = {
     "notepad": windows.encode("utf-8-sig"),
     "powershell": windows.encode("utf-16"),
     "comments": ("// From the cluster.\n" + text.replace('"tp"', '/* was 4 */ "tp"')).encode(),
+    "commas": re.sub(r"([^[{,\s])(\n *[]}])", r"\1,\2", text).encode(),
     "points": re.sub(r": (\d+)", r": \1.0", text).encode(),
     "quotes": re.sub(r": (\d+)", r': "\1"', text).encode(),
 }
