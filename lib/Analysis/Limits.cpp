@@ -7,14 +7,52 @@
 
 #include "Analysis/Limits.h"
 #include "mlir/Analysis/CallGraph.h"
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/Interfaces/CallInterfaces.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "llvm/ADT/SCCIterator.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::mw;
 using namespace mlir::mw::limits;
+
+llvm::Error limits::checkText(llvm::MemoryBufferRef source) {
+  if (isBytecode(source))
+    return llvm::Error::success();
+  StringRef text = source.getBuffer();
+  auto refuse = [&](size_t offset, const Twine &problem) {
+    StringRef before = text.take_front(offset);
+    return llvm::createStringError(llvm::formatv(
+        "{0}:{1}:{2}: {3}, which is the limit", source.getBufferIdentifier(),
+        before.count('\n') + 1, offset - before.rfind('\n'), problem.str()));
+  };
+  unsigned depth = 0;
+  uint64_t number = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    StringRef rest = text.drop_front(i);
+    if (rest.starts_with("//")) {
+      i = std::min(text.find_first_of("\r\n", i), text.size());
+    } else if (rest.front() == '"') {
+      for (++i; i < text.size() && text[i] != '"' && text[i] != '\n'; ++i)
+        i += text[i] == '\\';
+    } else if (rest.starts_with("->") || rest.starts_with("<=")) {
+      ++i;
+    } else if (StringRef(")]}>").contains(rest.front())) {
+      depth -= depth > 0;
+    } else if (StringRef("([{<").contains(rest.front()) &&
+               ++depth > maxNesting) {
+      return refuse(i, "brackets are nested more than " + Twine(maxNesting) +
+                           " deep");
+    } else if (rest.consume_front("#") && !rest.consumeInteger(10, number) &&
+               number > maxResultNumber) {
+      return refuse(i,
+                    "a result's number is more than " + Twine(maxResultNumber));
+    }
+  }
+  return llvm::Error::success();
+}
 
 static LogicalResult checkShape(Type type, Location loc) {
   auto shaped = dyn_cast<ShapedType>(type);

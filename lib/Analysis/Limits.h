@@ -9,6 +9,8 @@
 #define MESHWRIGHT_LIB_ANALYSIS_LIMITS_H
 
 #include "mlir/IR/Operation.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/MemoryBufferRef.h"
 
 /// docs/limits.md lists these.
 namespace mlir::mw::limits {
@@ -39,6 +41,9 @@ constexpr unsigned maxElementsLog2 = 56;
 
 /// Of a shaped type. NumPy and PyTorch allow 64.
 constexpr int64_t maxRank = 128;
+
+/// Checks the limits that keep the parser from exhausting the stack or memory.
+llvm::Error checkText(llvm::MemoryBufferRef source);
 
 /// Checks regions, attributes and types. `root` need not be verified.
 LogicalResult checkStructure(Operation *root);

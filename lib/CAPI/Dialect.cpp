@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright-c/Dialect.h"
+#include "Analysis/Limits.h"
 #include "Dialect/Verification.h"
 #include "Driver/Source.h"
 #include "meshwright/Dialect/Annotations.h"
@@ -32,7 +33,7 @@ void mwRegisterForeignDialects(MlirDialectRegistry registry) {
 
 MlirModule mwModuleCreateParse(MlirContext context, MlirStringRef source,
                                MlirStringRef name) {
-  if (llvm::Error error = checkText({unwrap(source), unwrap(name)})) {
+  if (llvm::Error error = limits::checkText({unwrap(source), unwrap(name)})) {
     emitError(UnknownLoc::get(unwrap(context)), toString(std::move(error)));
     return {nullptr};
   }

@@ -10,12 +10,11 @@
 #include "Driver/Failures.h"
 #include "Support/Text.h"
 #include "meshwright/Driver/Registration.h"
-#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Support/FileUtilities.h"
-#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -34,45 +33,9 @@ mw::readSource(StringRef path) {
       return llvm::createStringError(name + ": " + text.getError().message);
     buffer = llvm::MemoryBuffer::getMemBufferCopy(*text, name);
   }
-  if (llvm::Error fault = checkText(*buffer))
+  if (llvm::Error fault = limits::checkText(*buffer))
     return fault;
   return buffer;
-}
-
-llvm::Error mw::checkText(llvm::MemoryBufferRef source) {
-  if (isBytecode(source))
-    return llvm::Error::success();
-  StringRef text = source.getBuffer();
-  auto refuse = [&](size_t offset, const Twine &problem) {
-    StringRef before = text.take_front(offset);
-    return llvm::createStringError(llvm::formatv(
-        "{0}:{1}:{2}: {3}, which is the limit", source.getBufferIdentifier(),
-        before.count('\n') + 1, offset - before.rfind('\n'), problem.str()));
-  };
-  unsigned depth = 0;
-  uint64_t number = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    StringRef rest = text.drop_front(i);
-    if (rest.starts_with("//")) {
-      i = std::min(text.find_first_of("\r\n", i), text.size());
-    } else if (rest.front() == '"') {
-      for (++i; i < text.size() && text[i] != '"' && text[i] != '\n'; ++i)
-        i += text[i] == '\\';
-    } else if (rest.starts_with("->") || rest.starts_with("<=")) {
-      ++i;
-    } else if (StringRef(")]}>").contains(rest.front())) {
-      depth -= depth > 0;
-    } else if (StringRef("([{<").contains(rest.front()) &&
-               ++depth > limits::maxNesting) {
-      return refuse(i, "brackets are nested more than " +
-                           Twine(limits::maxNesting) + " deep");
-    } else if (rest.consume_front("#") && !rest.consumeInteger(10, number) &&
-               number > limits::maxResultNumber) {
-      return refuse(i, "a result's number is more than " +
-                           Twine(limits::maxResultNumber));
-    }
-  }
-  return llvm::Error::success();
 }
 
 /// Upstream's verifier indexes an array with this dimension.
@@ -89,9 +52,9 @@ LogicalResult mw::verifyInput(Operation *root) {
                  failed(verify(root)) || failed(limits::checkInlined(root)));
 }
 
-OwningOpRef<ModuleOp>
-mw::parseProgram(const std::shared_ptr<llvm::SourceMgr> &sources,
-                 MLIRContext &context) {
+static OwningOpRef<ModuleOp>
+parseProgram(const std::shared_ptr<llvm::SourceMgr> &sources,
+             MLIRContext &context) {
   CrashGuard guard(sources->getMemoryBuffer(sources->getMainFileID())
                        ->getBufferIdentifier());
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(
@@ -99,6 +62,14 @@ mw::parseProgram(const std::shared_ptr<llvm::SourceMgr> &sources,
   if (!module || failed(verifyInput(*module)))
     return nullptr;
   return module;
+}
+
+OwningOpRef<ModuleOp>
+mw::parseModule(std::unique_ptr<llvm::MemoryBuffer> source,
+                MLIRContext &context) {
+  auto sources = std::make_shared<llvm::SourceMgr>();
+  sources->AddNewSourceBuffer(std::move(source), SMLoc());
+  return parseProgram(sources, context);
 }
 
 void mw::withModule(std::unique_ptr<llvm::MemoryBuffer> source,

@@ -12,12 +12,11 @@
 #include "mlir/IR/OwningOpRef.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/SourceMgr.h"
 
 namespace mlir::mw {
 
 /// Reads an IR file, or standard input for "-", as MLIR's parser wants it: as
-/// bytecode, or as UTF-8 that has passed `checkText`.
+/// bytecode, or as UTF-8 that has passed `limits::checkText`.
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> readSource(StringRef path);
 
 /// Parses `source` in a context of its own, whose diagnostics quote it, and
@@ -25,17 +24,14 @@ llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> readSource(StringRef path);
 void withModule(std::unique_ptr<llvm::MemoryBuffer> source,
                 function_ref<void(ModuleOp)> use);
 
-/// Checks the limits that keep the parser from exhausting the stack or memory.
-llvm::Error checkText(llvm::MemoryBufferRef source);
+/// Parses `source` beside another module, and returns null if it is invalid.
+/// Diagnostics read its file again, by the name in their location.
+OwningOpRef<ModuleOp> parseModule(std::unique_ptr<llvm::MemoryBuffer> source,
+                                  MLIRContext &context);
 
 /// Verifies what was parsed without verification. It also checks the limits,
 /// and what MLIR's verifiers take for granted.
 LogicalResult verifyInput(Operation *root);
-
-/// Parses and verifies a tool's input, under a `CrashGuard`.
-OwningOpRef<ModuleOp>
-parseProgram(const std::shared_ptr<llvm::SourceMgr> &sources,
-             MLIRContext &context);
 
 } // namespace mlir::mw
 

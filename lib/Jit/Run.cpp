@@ -134,7 +134,6 @@ Status Tool::run(const Role &role) {
                    [&] { removeScratch(); });
 }
 
-/// Diagnostics read the file again, by the name in their location.
 static Result<OwningOpRef<ModuleOp>> readReference(const ToolOptions &options,
                                                    MLIRContext &context) {
   if (!options.referencePath)
@@ -144,9 +143,7 @@ static Result<OwningOpRef<ModuleOp>> readReference(const ToolOptions &options,
   auto source = readSource(*options.referencePath);
   if (!source)
     return Error{toString(source.takeError())};
-  auto sources = std::make_shared<llvm::SourceMgr>();
-  sources->AddNewSourceBuffer(std::move(*source), SMLoc());
-  OwningOpRef<ModuleOp> module = parseProgram(sources, context);
+  OwningOpRef<ModuleOp> module = parseModule(std::move(*source), context);
   if (!module)
     return Error{};
   return module;
