@@ -57,6 +57,27 @@ static Status checkNoStateIsLeft(const Program &program,
                      "'; pass --weights-only to start the state from zero");
 }
 
+/// `port` is an argument that `stored` lacks, and may be a frozen weight.
+static Status checkMayBeRandom(const Port &port, const Checkpoint &stored) {
+  auto refuse = [&](const std::string &reason) {
+    return errorAt(port.site,
+                   "'" + port.name + "' is not in " + stored.path +
+                       ": the run that saved it " + reason +
+                       "; pass --inputs again, or --random-inputs for random "
+                       "values");
+  };
+  if (std::ranges::count(stored.unsavedInputs.given, port.name) > 0)
+    return refuse("took that from a file");
+  // Version 0.1 trained without a record of its inputs. Integers alone are
+  // tokens or labels: even a quantised weight has scales.
+  bool isUnrecorded = stored.listsTensors && !stored.isFromNanotron &&
+                      stored.step > 0 && stored.unsavedInputs.given.empty() &&
+                      stored.unsavedInputs.random.empty();
+  if (isUnrecorded && isFloat(port.type))
+    return refuse("left no record of it, and it may be a frozen weight");
+  return ok();
+}
+
 Result<LoadedCheckpoint> LoadedCheckpoint::open(const Program &program,
                                                 const RunOptions &options,
                                                 const TensorFile *given) {
@@ -96,12 +117,8 @@ Result<LoadedCheckpoint> LoadedCheckpoint::open(const Program &program,
   if (given || options.randomInputs)
     return loaded;
   for (const Port &port : loaded.getOtherArguments(program))
-    if (std::ranges::count(loaded.stored.unsavedInputs.given, port.name) > 0)
-      return errorAt(
-          port.site,
-          "'" + port.name + "' is not in " + path +
-              ": the run that saved it took that from a file; pass "
-              "--inputs again, or --random-inputs for random values");
+    if (Status status = checkMayBeRandom(port, loaded.stored); !status)
+      return status.getError();
   return loaded;
 }
 
