@@ -12,7 +12,7 @@ def matches(name: str, pattern: str) -> bool:
 
 def suggest(wanted: str, names: Sequence[str]) -> str:
     """Lists the names that may have been meant."""
-    if close := difflib.get_closematches(wanted, names):
+    if close := difflib.get_close_matches(wanted, names):
         return f"did you mean {' or '.join(map(repr, close))}?"
     listed = 8
     more = f" and {len(names) - listed} more" if len(names) > listed else ""
