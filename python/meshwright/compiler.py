@@ -3,7 +3,6 @@
 import codecs
 import numbers
 import os
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
@@ -11,7 +10,7 @@ from typing import TypeAlias
 from . import _compiler, _worker
 from ._checks import check_type, to_int64
 from ._ir import Source
-from .errors import Diagnostic, MeshwrightWarning
+from .errors import Diagnostic, warn
 from .program import Program
 from .sharding import Mesh, NamedSharding, PartitionSpec
 from .topology import Topology
@@ -79,7 +78,7 @@ def _warn(remarks: Iterable[Diagnostic]) -> None:
     for remark in remarks:
         # The search's progress is stale by now, and depends on the clock.
         if not remark.message.startswith("searching "):
-            warnings.warn(str(remark), MeshwrightWarning, stacklevel=3)
+            warn(str(remark))
 
 
 def compile(

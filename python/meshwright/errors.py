@@ -3,6 +3,10 @@
 A wrong argument to a Python function is a `TypeError` or `ValueError`, as usual.
 """
 
+import itertools
+import sys
+import traceback
+import warnings
 from dataclasses import dataclass
 
 
@@ -80,3 +84,13 @@ class CrashError(MeshwrightError):
 
 class MeshwrightWarning(UserWarning):
     """A warning or remark of the compiler, such as that an op runs whole."""
+
+
+def warn(message: str) -> None:
+    """Blames the user's line, however many frames of ours and of a framework lie below it."""
+    packages = (
+        str(frame.f_globals.get("__name__")).partition(".")[0]
+        for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+    inner = itertools.takewhile({"meshwright", "contextlib", "jax", "torch"}.__contains__, packages)
+    warnings.warn(message, MeshwrightWarning, stacklevel=len(list(inner)) + 1)

@@ -1,14 +1,13 @@
 """What a module reads and writes beside its arguments."""
 
 import contextlib
-import warnings
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
 
-from ..errors import MeshwrightWarning
+from ..errors import warn
 from . import _private
 
 # A prime, so that rows of a tensor that change places also change columns.
@@ -55,11 +54,9 @@ def restoring(module: torch.nn.Module) -> Iterator[None]:
         yield
         for name, value in get_attributes(module).items():
             if isinstance(value, int | float) and before.get(name, value) != value:
-                warnings.warn(
+                warn(
                     f"the module changes '{name}' from {before[name]!r} to {value!r}, which the "
-                    "sharded module will not; keep such state in a buffer",
-                    MeshwrightWarning,
-                    stacklevel=3,
+                    "sharded module will not; keep such state in a buffer"
                 )
     finally:
         for table, saved in zip(tables, copies, strict=True):
