@@ -92,10 +92,12 @@ static Result<std::string> computeChecksums(const File &file, uint64_t begin,
   return writer.finish();
 }
 
-std::string checkpoint::computeSaveId(const ChecksumList &list) {
+std::string checkpoint::computeSaveId(const ChecksumList &list,
+                                      std::string_view record) {
   std::string lines;
   for (const auto &[path, text] : list)
     lines.append(path).append(" ").append(text).append("\n");
+  lines.append(record);
   return formatHash(XXH3_64bits(lines.data(), lines.size()));
 }
 

@@ -51,8 +51,9 @@ private:
 /// Each file's checksums, by its path within the checkpoint.
 using ChecksumList = std::map<std::string, std::string>;
 
-/// The identity of the save that consists of these files.
-std::string computeSaveId(const ChecksumList &list);
+/// The identity of the save that consists of these files. `record` is what else
+/// a resumed run depends on.
+std::string computeSaveId(const ChecksumList &list, std::string_view record);
 
 /// The error for a file that the checksums of its checkpoint do not list.
 Error getForeignFileError(const std::string &path);

@@ -34,6 +34,27 @@ static Status readCount(const json &value, const std::string &what,
   return ok();
 }
 
+/// Null if there are none. The seed is text, since many JSON tools round a
+/// number of 64 bits.
+static json formatUnsavedInputs(const UnsavedInputs *inputs) {
+  if (!inputs || (inputs->given.empty() && inputs->random.empty()))
+    return nullptr;
+  return {{"given", inputs->given},
+          {"random", inputs->random},
+          {"seed", std::to_string(inputs->seed)}};
+}
+
+/// The name of an input that is not saved need not be UTF-8.
+static std::string dump(const json &value, int indent) {
+  return value.dump(indent, ' ', /*ensure_ascii=*/false,
+                    json::error_handler_t::replace);
+}
+
+/// Values count here and not bytes, so an editor may save the file its own way.
+static std::string formatRecord(int64_t step, const UnsavedInputs *inputs) {
+  return dump(json::array({step, formatUnsavedInputs(inputs)}), /*indent=*/-1);
+}
+
 static Status readChecksums(const json &manifest, Checkpoint &checkpoint) {
   const json &id = lookUp(manifest, {"save"}),
              &entries = lookUp(manifest, {"checksums"});
@@ -43,11 +64,13 @@ static Status readChecksums(const json &manifest, Checkpoint &checkpoint) {
   for (const auto &[path, text] : entries.items())
     if (text.is_string())
       list.emplace(path, text.get<std::string>());
-  checkpoint.saveId = computeSaveId(list);
+  checkpoint.saveId = computeSaveId(
+      list, formatRecord(checkpoint.step, &checkpoint.unsavedInputs));
   if (id != checkpoint.saveId)
-    return Error{"the checksums are not those of the save " + id.dump() +
-                 ", so this file is damaged; 'mw-ckpt reshard --salvage' "
-                 "copies the checkpoint without checking them"};
+    return Error{
+        "the checksums, step or inputs are not those of the save " + id.dump() +
+        ", so this file is damaged or edited; 'mw-ckpt reshard --salvage' "
+        "copies the checkpoint without checking them"};
   for (auto &[path, text] : list)
     checkpoint.checksums.emplace(
         path, std::make_shared<FileChecksums>(std::move(text)));
@@ -154,18 +177,19 @@ checkpoint::formatMetadata(const CheckpointWriter::Contents &contents,
                  {"consumed_tokens_total", 0},
                  {"last_stage_idx", nullptr},
                  {"data_stages", json::array()}}}};
-  json manifest = {
-      {"version", manifestVersion},       {"pp", contents.sizes.pp},
-      {"ep", contents.sizes.ep},          {"tensors", json::object()},
-      {"save", computeSaveId(checksums)}, {"checksums", checksums}};
+  int64_t step = (origin ? origin->step : 0) + contents.stepsTaken;
   const UnsavedInputs *inputs = contents.unsavedInputs;
   if (!inputs && origin)
     inputs = &origin->unsavedInputs;
-  // The seed is text, since many JSON tools round a number of 64 bits.
-  if (inputs && !(inputs->given.empty() && inputs->random.empty()))
-    manifest["inputs"] = {{"given", inputs->given},
-                          {"random", inputs->random},
-                          {"seed", std::to_string(inputs->seed)}};
+  json manifest = {
+      {"version", manifestVersion},
+      {"pp", contents.sizes.pp},
+      {"ep", contents.sizes.ep},
+      {"tensors", json::object()},
+      {"save", computeSaveId(checksums, formatRecord(step, inputs))},
+      {"checksums", checksums}};
+  if (json entry = formatUnsavedInputs(inputs); !entry.is_null())
+    manifest["inputs"] = std::move(entry);
   for (const TensorSpec &spec : contents.tensors)
     manifest["tensors"][std::string(getName(spec.object))].push_back(spec.name);
   try {
@@ -174,13 +198,9 @@ checkpoint::formatMetadata(const CheckpointWriter::Contents &contents,
     root["version"] = contents.version.value_or(std::string(formatVersion));
     root["tp"] = contents.sizes.tp;
     root["dp"] = contents.sizes.dp;
-    root["metas"]["last_train_step"] =
-        (origin ? origin->step : 0) + contents.stepsTaken;
+    root["metas"]["last_train_step"] = step;
     root["custom_metas"]["meshwright"] = std::move(manifest);
-    // The name of an input that is not saved need not be UTF-8.
-    return root.dump(2, ' ', /*ensure_ascii=*/false,
-                     json::error_handler_t::replace) +
-           "\n";
+    return dump(root, /*indent=*/2) + "\n";
   } catch (const json::exception &error) {
     return Error{std::string("cannot write the metadata: ") + error.what()};
   }

@@ -162,8 +162,8 @@ Status checkpoint::split(const Checkpoint &source, const std::string &path,
   if (!source.torchFiles.empty() && !options.weightsOnly)
     return Error{source.path +
                  " has optimizer or scheduler state in torch.save files, which "
-                 "follows no program's "
-                 "shardings; pass --weights-only to leave it behind"};
+                 "follows no program's shardings; pass --weights-only to leave "
+                 "it behind"};
   std::vector<TensorSpec> all;
   std::set<std::string_view> described;
   for (const TensorSpec &spec : specs) {

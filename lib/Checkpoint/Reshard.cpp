@@ -155,9 +155,8 @@ Status checkpoint::reshard(const Checkpoint &source, const std::string &path,
   if (hasTorchState && !options.writeTorchFiles)
     return Error{source.path +
                  " has optimizer or scheduler state in torch.save files, which "
-                 "only PyTorch can read. "
-                 "Run 'python -m meshwright.checkpoint reshard' with the same "
-                 "arguments to reshard it too, or pass "
+                 "only PyTorch can read. Run 'python -m meshwright.checkpoint "
+                 "reshard' with the same arguments to reshard it too, or pass "
                  "--weights-only to leave it behind"};
 
   Mesh mesh = *Mesh::create({{"ep", sizes->ep}, {"tp", sizes->tp}});
