@@ -20,8 +20,13 @@ static bool isMark(StringRef name) {
   // These two only name values, and stay in IR that is edited by hand.
   if (name == "jax.arg_info" || name == "jax.result_info")
     return false;
-  return isForeignName(name) || name.starts_with("jax.") ||
-         name.starts_with("tf.") || name == importedAttrName;
+  // These leave attributes behind, but no op that is imported.
+  static constexpr StringLiteral prefixes[] = {
+      "jax.", "onnx.", "onnx-mlir.", "tf.", "tf_saved_model.", "tfl.", "xla."};
+  return isForeignName(name) || name == importedAttrName ||
+         llvm::any_of(prefixes, [&](StringRef prefix) {
+           return name.starts_with(prefix);
+         });
 }
 
 std::optional<StringRef> mw::findFrameworkMark(ModuleOp module) {

@@ -7,6 +7,8 @@
 // RUN: mw-opt %t --mw-pipeline | not mw-run - --grad %{refused}
 // RUN: sed 's/^module/& attributes {jax.uses_shape_polymorphism = false}/' %s | not mw-run - --grad %{refused}
 // RUN: sed 's/mw.param/&, mhlo.layout_mode = "default"/' %s | not mw-run - --grad %{refused}
+// RUN: sed 's/^module/& attributes {tf_saved_model.semantics}/' %s | not mw-run - --grad %{refused}
+// RUN: sed 's/mw.param/&, onnx.name = "w"/' %s | not mw-run - --grad %{refused}
 // RUN: sed 's/^  mw.mesh/sdy.mesh/' %s | not mw-run - --grad %{refused}
 // RUN: sed '/private/s/{$/attributes {torch.assume_strict_symbolic_shapes} {/' %s | not mw-run - --grad %{refused}
 // NAMED: error: cannot differentiate @main: a framework has lowered it, as 'mhlo.num_replicas' shows
