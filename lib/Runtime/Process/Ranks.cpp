@@ -21,12 +21,30 @@ using namespace meshwright;
 using namespace meshwright::runtime;
 using namespace std::chrono_literals;
 
+/// Other launchers tell too little to place a rank, or even whether there is
+/// more than one. So all but their first process refuse to run the whole job.
+static Status checkNoOtherLauncher() {
+  for (const char *name : {"ALPS_APP_PE", "MV2_COMM_WORLD_RANK", "PALS_RANKID",
+                           "PMI_ID", "PMIX_RANK"})
+    if (const char *rank = std::getenv(name); rank && std::atoi(rank) > 0)
+      return Error{std::string(name) + " says that this process is rank " +
+                   rank +
+                   " under a launcher that Meshwright does not know; use "
+                   "mpirun, srun or torchrun, or give --backend=threads to run "
+                   "the whole mesh in each process"};
+  return ok();
+}
+
 Result<std::optional<Placement>> runtime::findPlacement(Backend backend) {
   if (backend == Backend::Threads)
     return std::optional<Placement>();
   Result<std::optional<Placement>> placement = findPlacement(std::getenv);
-  if (!placement || !*placement)
+  if (!placement)
     return placement;
+  if (!*placement) {
+    Status status = checkNoOtherLauncher();
+    return status ? placement : status.getError();
+  }
   Placement &found = **placement;
   // MPICH's launcher names no job, but a host's ranks talk to the same process.
   if (const char *socket = std::getenv("PMI_FD");
