@@ -9,9 +9,11 @@
 #include "Driver/Source.h"
 #include "Jit/Bundles.h"
 #include "Launcher/Manifest.h"
+#include "Launcher/Outputs.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
 
+#include <array>
 #include <filesystem>
 
 using namespace mlir;
@@ -111,9 +113,12 @@ Status Tool::emit(const fs::path &folder) {
 
 Status Tool::run(const Role &role) {
   // Ranks check once they have met, so that a fault ends them all.
-  if (!role.placement)
-    if (Status status = checkOutputs(options.run); !status)
+  if (!role.placement) {
+    std::array sources = {options.programPath,
+                          options.referencePath.value_or("")};
+    if (Status status = checkOutputs(options.run, sources); !status)
       return status;
+  }
   bundleOptions.isLocal = role.isLocal();
   if (options.target == Target::Cpu && !role.startsRanks()) {
     FailureOr<CompiledBundle> compiled = compileBundle(module, bundleOptions);

@@ -7,6 +7,7 @@ add_meshwright_library(MeshwrightLauncher
   DeviceRun.cpp
   Inputs.cpp
   Manifest.cpp
+  Outputs.cpp
   Program.cpp
   Reports.cpp
   Run.cpp

@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Launcher/Run.h"
-#include "Checkpoint/OtherFiles.h"
 #include "Launcher/Check.h"
 #include "Launcher/Manifest.h"
+#include "Launcher/Outputs.h"
 #include "Launcher/Reports.h"
 #include "Runtime/Activities.h"
 #include "Support/OutputFile.h"
@@ -142,7 +142,28 @@ static Status conclude(const Bundle &bundle, RunFiles &files,
 // Roles
 //===----------------------------------------------------------------------===//
 
+static Status checkNoFlagIsIdle(const RunOptions &options, Target target) {
+  if (!options.check &&
+      (options.relativeTolerance || options.absoluteTolerance > 0 ||
+       options.allowNonFinite))
+    return Error{"--rtol, --atol and --allow-nonfinite need --check"};
+  if (options.loadPath.empty() && (options.weightsOnly || options.randomInputs))
+    return Error{"--weights-only and --random-inputs need --load"};
+  if (options.savePath.empty() && options.overwrite)
+    return Error{
+        "--overwrite needs --save; other outputs are replaced without it"};
+  if (!options.inputsPath.empty() && options.randomInputs)
+    return Error{
+        "--random-inputs cannot go with --inputs, which must have every "
+        "argument that the checkpoint lacks"};
+  if (options.shareGpu && target != Target::Cuda)
+    return Error{"--share-gpu needs a program for --target=cuda"};
+  return ok();
+}
+
 Result<Role> execution::findRole(Target target, const RunOptions &options) {
+  if (Status status = checkNoFlagIsIdle(options, target); !status)
+    return status.getError();
   Backend backend = options.backend.value_or(
       target == Target::Cuda ? Backend::Nccl : Backend::Mpi);
   if ((backend == Backend::Nccl) != (target == Target::Cuda))
@@ -169,46 +190,8 @@ static Status completeOptions(const Bundle &bundle, RunOptions &options) {
   if (options.check && !bundle.reference && !bundle.wasPartitioned)
     return Error{"the program has no unsharded version to compare with; emit "
                  "it with --check"};
-  if (!options.check &&
-      (options.relativeTolerance || options.absoluteTolerance > 0 ||
-       options.allowNonFinite))
-    return Error{"--rtol, --atol and --allow-nonfinite need --check"};
   if (options.steps == 0)
     options.steps = bundle.steps;
-  return ok();
-}
-
-/// A save keeps its directory's other files. `file` is canonical.
-static bool isPartOfCheckpoint(const std::filesystem::path &file,
-                               const std::string &savePath) {
-  if (savePath.empty())
-    return false;
-  std::error_code ignored;
-  std::filesystem::path name =
-      file.lexically_relative(std::filesystem::weakly_canonical(
-          std::filesystem::absolute(savePath, ignored), ignored));
-  return name == "." ||
-         checkpoint::classifyFile(name) != checkpoint::FileKind::Other;
-}
-
-Status execution::checkOutputs(const RunOptions &options) {
-  std::map<std::string, std::string> flagsByFile;
-  for (const auto &[flag, path] : {std::pair("--output", options.outputPath),
-                                   {"--traffic", options.trafficPath},
-                                   {"--timeline", options.timelinePath}}) {
-    if (path.empty())
-      continue;
-    if (std::optional<std::string> file = getReplacedFile(path)) {
-      if (isPartOfCheckpoint(*file, options.savePath))
-        return Error{path + ": " + flag +
-                     " names a part of the checkpoint that --save writes"};
-      if (auto [first, isNew] = flagsByFile.emplace(*file, flag); !isNew)
-        return Error{path + ": " + first->second + " and " + flag +
-                     " name the same file"};
-    }
-    if (Status status = checkWritable(path); !status)
-      return status;
-  }
   return ok();
 }
 

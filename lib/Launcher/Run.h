@@ -28,11 +28,8 @@ struct Role {
 };
 
 /// Chooses the back end for code that is compiled for `target`, and loads it.
+/// A flag that would have no effect is an error.
 Result<Role> findRole(Target target, const RunOptions &options);
-
-/// Fails if a file for the results cannot be written, or would be lost to
-/// another of them.
-Status checkOutputs(const RunOptions &options);
 
 /// Runs `bundle` on threads or as one rank, so `role` must not start ranks. The
 /// process of device 0 prints, checks and writes the results.

@@ -27,8 +27,7 @@ using namespace mlir::mw;
 std::optional<StringRef> mw::findIdleOption(const PipelineOptions &options) {
   if (options.regather && !options.grad)
     return "the option 'regather' needs 'grad': it changes the backward pass "
-           "that "
-           "Meshwright builds, not one that the program already holds";
+           "that Meshwright builds, not one that the program already holds";
   if (options.differentiateImported && !options.grad)
     return "the option 'differentiate-imported' needs 'grad'";
   if (options.effort != 1 && !options.searches())

@@ -6,6 +6,10 @@
 // RUN: not mw-opt %s --mw-pipeline="schedule=false bucket-bytes=1" 2>&1 | grep "'bucket-bytes' needs"
 // RUN: not mw-opt %s --mw-pipeline="schedule=false overlap-bytes=1" 2>&1 | grep "'overlap-bytes' needs"
 // RUN: not mw-run %s --sequence-parallel 2>&1 | grep "error: found no attention"
+// RUN: not mw-run %s --overwrite 2>&1 | grep "error: --overwrite needs --save"
+// RUN: not mw-run %s --weights-only 2>&1 | grep "need --load"
+// RUN: not mw-run %s --load %t --inputs %t --random-inputs 2>&1 | grep "cannot go with --inputs"
+// RUN: not mw-run %s --share-gpu 2>&1 | grep "error: --share-gpu needs"
 
 // RUN: mw-opt %s --mw-pipeline -o %t
 // RUN: not mw-opt %t --mw-pipeline=auto 2>&1 | grep "nothing to search"
