@@ -8,6 +8,8 @@ The folder holds this script, the launcher and compiled programs. Each runs on o
 on 2 and 4 that share the GPU, and is compared with the unsharded program on the CPU. Last, an
 all-reduce is timed beside a bare call to NCCL. The machine needs the driver and cuBLAS of CUDA
 12 or 13, and NCCL 2.28.3 or later; pip's copies of the two libraries will do.
+
+Where `meshwright[torch]` is installed too, a transformer also trains through `parallelize`.
 """
 
 from __future__ import annotations
@@ -29,6 +31,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 TOOLS = ["mw-launch", "mw-bench-all-reduce"]
+TORCH_CHECK = "check_torch.py"
+SKIPPED = 77  # that script's status where it cannot run
 TOLERANCE = 1e-4  # of a result's largest magnitude
 
 
@@ -59,7 +63,7 @@ def pack(folder: Path, tools: Path | None, corpus: Path | None) -> None:
         subprocess.run([root / "scripts/build", "mw-run", *TOOLS], check=True)
         tools = root / os.environ.get("MESHWRIGHT_BUILD_DIR", "build") / "bin"
     folder.mkdir(parents=True, exist_ok=True)
-    for path in [Path(__file__), *(tools / tool for tool in TOOLS)]:
+    for path in [Path(__file__), HERE / "support" / TORCH_CHECK, *(tools / t for t in TOOLS)]:
         shutil.copy(path, folder)
     cases = []
 
@@ -148,7 +152,15 @@ def find_fault(case: Case, scratch: Path, timeout: float) -> str | None:
     return compare(output, expected) if expected.exists() else None
 
 
+def trains_through_torch() -> bool:
+    status = subprocess.run([sys.executable, HERE / TORCH_CHECK], check=False).returncode
+    print("torch:", {0: "ok", SKIPPED: "SKIPPED"}.get(status, "FAILED"), flush=True)
+    return status in (0, SKIPPED)
+
+
 def check(only: str, timeout: float, max_bytes: int) -> bool:
+    # Before the settings below, so that it sees every GPU.
+    is_right = not re.search(only, "torch") or trains_through_torch()
     find_libraries()
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")
     os.environ.setdefault("NCCL_DEBUG", "WARN")
@@ -166,7 +178,7 @@ def check(only: str, timeout: float, max_bytes: int) -> bool:
                 return False
     print(f"{passed} of {len(cases)} programs are right", flush=True)
 
-    is_right = 0 < passed == len(cases)
+    is_right &= 0 < passed == len(cases)
     for ranks in (1, 2):
         succeeded, said = launch(["mw-bench-all-reduce", "nccl", str(ranks), str(max_bytes)], ranks)
         kind = "a local copy" if ranks == 1 else "over sockets, taking turns on the GPU"

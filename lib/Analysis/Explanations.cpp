@@ -188,9 +188,11 @@ std::string Explainer::getOperandReason() const {
     std::string reason =
         formatv("{0} splits {1} over \"{2}\"", getUser(), what, axis.getName());
     for (auto origin : user.getOrigins().getAsRange<OriginAttr>())
-      if (origin.getAxis() == axis.getName())
-        reason += formatv(", following {0} at {1}", origin.getName().getValue(),
-                          describePlace(origin.getLocation()));
+      if (origin.getAxis() == axis.getName()) {
+        reason += formatv(", following {0}", origin.getName().getValue());
+        if (findPlace(origin.getLocation()))
+          reason += " at " + describePlace(origin.getLocation());
+      }
     return reason;
   }
   return formatv("{0} is not split over {1}", getUser(), axes);

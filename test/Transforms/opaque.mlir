@@ -29,7 +29,7 @@ mw.mesh @mesh = <["x"=2]>
 func.func @main(%x: tensor<64x4xf32> {mw.sharding = #mw.sharding<@mesh, [{"x"}, {}]>},
                 %w: tensor<4x6xf32> {mw.param, mw.sharding = #mw.sharding<@mesh, [{}, {"x"}]>},
                 %dy: tensor<64x6xf32> {mw.sharding = #mw.sharding<@mesh, [{"x"}, {}]>})
-    -> (tensor<64x4xf32>, tensor<4x6xf32> {mw.like = 1}) {
+    -> (tensor<64x4xf32>, tensor<4x6xf32> {mw.like = 1}) attributes {mw.imported = "host"} {
   %0:2 = mw.opaque "linear_backward"(%x, %w, %dy)
       rule <([b, i], [i, o], [b, o]) -> ([b, i], [i, o]) {b = 64 reduced, i = 4, o = 6 reduced}>
       {flops = 6144.0, scratch = 1000.0}

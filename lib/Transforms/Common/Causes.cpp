@@ -8,6 +8,7 @@
 #include "Transforms/Common/Causes.h"
 #include "Analysis/Explanations.h"
 #include "Dialect/Imported.h"
+#include "Dialect/SearchSummary.h"
 #include "Transforms/Common/Signature.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Dialect/OpaqueOps.h"
@@ -23,16 +24,24 @@ static bool passesElementsOn(Operation *op) {
          isa<CommActionOp, ReshardOp, ShardingConstraintOp, ToLocalOp>(op);
 }
 
+/// What `value` was before it passed the ops that satisfy `isSkipped`, and
+/// barriers.
+static Value lookThrough(Value value,
+                         function_ref<bool(Operation *)> isSkipped) {
+  while (auto result = dyn_cast<OpResult>(value)) {
+    Operation *op = result.getOwner();
+    if (!isa<BarrierOp>(op) && !isSkipped(op))
+      break;
+    value = op->getOperand(isa<BarrierOp>(op) ? result.getResultNumber() : 0);
+  }
+  return value;
+}
+
 /// Users know a transposed or converted parameter by the parameter's name.
 static Location getSubjectLoc(Value value) {
-  Value source = value;
-  while (source.getDefiningOp() && passesElementsOn(source.getDefiningOp()))
-    source = source.getDefiningOp()->getOperand(0);
-  if (isParameter(source))
+  if (Value source = lookThrough(value, passesElementsOn); isParameter(source))
     return source.getLoc();
-  while (isa_and_nonnull<CommActionOp, ReshardOp>(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  return value.getLoc();
+  return lookThrough(value, llvm::IsaPred<CommActionOp, ReshardOp>).getLoc();
 }
 
 /// The op that was split for `use`: its owner, or the one that captures it.
@@ -79,8 +88,22 @@ static CauseKind classifyUser(Operation *site) {
              : CauseKind::NoRule;
 }
 
+/// Whether `op` is a reshard that the search has decided on, and not the user.
+/// Propagation's reshard of an annotated result has that result's location.
+static bool isSearchedReshard(Operation *op) {
+  if (!isa<ReshardOp>(op) || op->use_empty() ||
+      !op->getParentOfType<FunctionOpInterface>()->hasAttr(
+          SearchSummary::attrName))
+    return false;
+  return op->getLoc()->findInstanceOf<FusedLocWith<CauseAttr>>() ||
+         op->getLoc() == op->getOperand(0).getLoc();
+}
+
 Location mw::getReshardLoc(OpOperand &use) {
-  // A reshard that a pass has planned knows its cause.
+  // The cause is the op that it is for, whose sharding is known only now.
+  if (isSearchedReshard(use.getOwner()))
+    return getReshardLoc(*use.getOwner()->use_begin());
+  // Any other reshard that a pass has planned knows its cause.
   if (isa<ReshardOp>(use.getOwner()))
     if (auto cause =
             use.getOwner()->getLoc()->findInstanceOf<FusedLocWith<CauseAttr>>())

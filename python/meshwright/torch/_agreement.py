@@ -30,8 +30,8 @@ class Ranks:
         self._position = ranks.index(dist.get_rank())
         self.is_first = self._position == 0
         # A fake group is for a look at a plan, and has no other ranks.
-        self._group = None
-        if backend != "fake" and len(ranks) > 1:
+        self.is_fake, self._group = backend == "fake", None
+        if not self.is_fake and len(ranks) > 1:
             self._group = dist.new_group(ranks, backend="gloo", use_local_synchronization=True)
 
     def _by_position(self, gathered: list[T]) -> list[T]:
@@ -89,8 +89,9 @@ class Ranks:
             for name in (*first, *other):
                 if first.get(name) != other.get(name):
                     raise RunError(
-                        f"the ranks have different {what}: {name} is {first.get(name, 'missing')} on rank "
-                        f"{self._ranks[0]}, and {other.get(name, 'missing')} on rank {rank}{advice}"
+                        f"the ranks have different {what}: {name} is {first.get(name, 'missing')} "
+                        f"on rank {self._ranks[0]}, and {other.get(name, 'missing')} on rank "
+                        f"{rank}{advice}"
                     )
         raise RunError(f"the ranks have different {what}: the order of their entries differs")
 
@@ -107,9 +108,10 @@ class Ranks:
             ):
                 other = next(p for p in (position, *range(len(shapes))) if shapes[p] != shapes[0])
                 raise RunError(
-                    f"the ranks' parts of '{name}' make no whole batch: it has the shape {shapes[0]} on rank "
-                    f"{self._ranks[0]}, and {shapes[other]} on rank {self._ranks[other]}. Pad all to one "
-                    "length, and share out a short batch as torch.chunk does"
+                    f"the ranks' parts of '{name}' make no whole batch: it has the shape "
+                    f"{shapes[0]} on rank {self._ranks[0]}, and {shapes[other]} on rank "
+                    f"{self._ranks[other]}. Pad all to one length, and share out a short batch as "
+                    "torch.chunk does"
                 )
         return whole
 
@@ -120,8 +122,9 @@ class Ranks:
         for name, member in itertools.product(tensors, members):
             if checksums[member][name] != checksums[members[0]][name]:
                 raise RunError(
-                    f"ranks {self._ranks[members[0]]} and {self._ranks[member]} have different data in '{name}', "
-                    f"which its spec says is equal along '{axis}'; give them the same batch, or split it"
+                    f"ranks {self._ranks[members[0]]} and {self._ranks[member]} have different "
+                    f"data in '{name}', which its spec says is equal along '{axis}'; give them the "
+                    "same batch, or split it"
                 )
 
     def agree_on_call(

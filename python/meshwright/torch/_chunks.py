@@ -14,8 +14,8 @@ import torch
 
 from . import _kernels
 from ._graph import Node, Place, Value
-from ._rules import OpRule, Shard, find_rule
-from ._rules.base import LocalCall, call
+from ._rules import OpRule, Shard, Slot, find_rule
+from ._rules.base import LocalCall, call, rule_for
 from ._rules.shapes import add_reshape, list_dims
 from ._step import Step, boundary, make_node
 
@@ -158,12 +158,20 @@ def spread_chunks(step: Step, marked: Mapping[Value, Chunks]) -> None:
                     mark(values[other], (dim, chunks[1]))
 
 
-def _make_gate(step: Step, value: Value, dim: int, is_backward: bool) -> Node:
-    """Returns a node that needs `dim` whole, so that its two sides may order it differently."""
-    node = make_node(_kernels.alias, [value], Place(), is_backward)
-    rule = step.rules[node] = OpRule(node)
+def _gate(x: torch.Tensor, _: int) -> torch.Tensor:
+    """Needs a dimension whole, so that its two sides may order that differently."""
+    return x
+
+
+@rule_for(_gate)
+def _add_gate(rule: OpRule, _: Slot, dim: int) -> None:
     rule.add_broadcast(*rule.slots, but=[dim])
     rule.view = True
+
+
+def _make_gate(value: Value, dim: int, place: Place, is_backward: bool) -> Node:
+    node = make_node(_gate, [value], place, is_backward)
+    node.args += (dim,)
     return node
 
 
@@ -185,15 +193,16 @@ def store_plainly(step: Step, marked: Mapping[Value, Chunks]) -> dict[Value, Chu
         else:
             for value in operands:
                 if value in sources and value not in gated:
-                    nodes.append(_make_gate(step, value, sources[value][0], node.is_backward))
-                    nodes[-1].place, gated[value] = node.place, nodes[-1].results[None]
+                    nodes.append(_make_gate(value, sources[value][0], node.place, node.is_backward))
+                    gated[value] = nodes[-1].results[None]
                     inner[gated[value]] = sources[value]
             node.replace_operands(lambda value: gated.get(value, value))
         nodes.append(node)
     for index, value in enumerate(step.results):
         if value in marked and value.node:
-            nodes.append(_make_gate(step, value, marked[value][0], is_backward=True))
-            nodes[-1].place, step.results[index] = value.node.place, nodes[-1].results[None]
+            nodes.append(_make_gate(value, marked[value][0], value.node.place, is_backward=True))
+            step.results[index] = nodes[-1].results[None]
             inner[value] = marked[value]
     step.nodes = nodes
+    step.add_rules(node for node in nodes if node.target is _gate)
     return inner

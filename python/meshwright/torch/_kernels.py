@@ -172,8 +172,15 @@ def select_sum(shape: Any, dim: int, index: torch.Tensor, values: torch.Tensor) 
     return values.new_zeros(shape).index_add_(dim, index, values)
 
 
+def _split_rows(logits: torch.Tensor, *others: torch.Tensor) -> Iterator[Any]:
+    """Narrow logits are widened a piece at a time: in 16, unless those would be small."""
+    rows = max(-(-len(logits) // 16), (1 << 18) // logits.shape[1], 1)
+    return zip(*(x.split(rows) for x in (logits, *others)), strict=True)
+
+
 def sum_exp(logits: torch.Tensor, largest: torch.Tensor) -> torch.Tensor:
-    return (logits - largest[:, None]).exp_().sum(1)
+    pieces = _split_rows(logits, largest[:, None])
+    return torch.cat([(x - top).exp_().sum(1) for x, top in pieces])
 
 
 def pick(
@@ -195,6 +202,10 @@ def cross_entropy_backward(
 ) -> torch.Tensor:
     """Each row's softmax, less one at its label, times its `scale`."""
     is_own, local = _find_own(labels, offset, logits.shape[1])
-    gradient = (logits - largest[:, None]).exp_().mul_((scale / total)[:, None])
-    gradient.scatter_add_(1, local[:, None], torch.where(is_own, -scale, 0)[:, None])
-    return gradient.to(logits.dtype)
+    columns = largest, scale / total, local, torch.where(is_own, -scale, 0)
+    gradient = torch.empty_like(logits)
+    for x, out, top, factor, label, own in _split_rows(
+        logits, gradient, *(column[:, None] for column in columns)
+    ):
+        out.copy_((x - top).exp_().mul_(factor).scatter_add_(1, label, own))
+    return gradient

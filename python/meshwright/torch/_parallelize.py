@@ -1,363 +1,22 @@
 """`parallelize`: a model that trains on a `DeviceMesh`, with one process for each device."""
 
-import contextlib
-import functools
 import os
-import warnings
-import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import torch
-import torch.distributed as dist
-from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor
 
-from .. import _patterns
 from .._frameworks.arguments import Chunks
 from ..compiler import Sharding
-from ..errors import MeshwrightWarning
 from ..report import Report
-from ..sharding import Mesh, NamedSharding, P, PartitionSpec
-from . import _collectives, _grid, _private, _state
-from ._agreement import Ranks
-from ._batches import find_output_specs
+from . import _hugging_face, _private
 from ._calls import Call
-from ._capture import Capture, Request, capture
-from ._collectives import Blocks
-from ._graph import Value, draw_seed
-from ._planning import Plan, check_options
-from ._progress import Progress
-from ._running import RankProgram, Run, StepFunction
-from ._sharder import Sharder
-from ._step import Step
-from ._storage import Storage, make_storable
-from ._transports import ProcessGroups
-from ._weights import shard_weights
+from ._parallel_call import ParallelCall, get_device
+from ._planning import check_options
 
 Model = TypeVar("Model", bound=torch.nn.Module)
-
-# How many programs are kept, for as many sizes and modes.
-_MAX_PROGRAMS = 256
-
-
-def _get_device(device_type: str) -> torch.device:
-    if device_type == "cpu":
-        return torch.device("cpu")
-    return torch.device(device_type, torch.get_device_module(device_type).current_device())
-
-
-def _describe_constant(value: Any) -> str:
-    """An object's default text has its address, which differs between ranks."""
-    is_plain = type(value).__repr__ is object.__repr__ or callable(value)
-    return getattr(value, "__qualname__", type(value).__qualname__) if is_plain else repr(value)
-
-
-class _Parallel:
-    """Stands in for a model's `forward`."""
-
-    def __init__(
-        self,
-        model: torch.nn.Module,
-        device_mesh: DeviceMesh,
-        call: Call,
-        shardings: Mapping[str, Sharding] | None,
-        chunks: Mapping[str, Chunks] | None,
-        outputs: Sequence[str] | None,
-        options: Mapping[str, Any],
-    ) -> None:
-        names = device_mesh.mesh_dim_names or [f"axis{n}" for n in range(device_mesh.ndim)]
-        self._mesh = Mesh(dict(zip(names, device_mesh.shape, strict=True)))
-        self._model, self._forward, self._device_mesh = model, model.forward, device_mesh
-        self._device = _get_device(device_mesh.device_type)
-        self._transport = ProcessGroups(device_mesh)
-        self._ranks = Ranks(
-            self._mesh, self._transport.ranks, dist.get_backend(device_mesh.get_group(0))
-        )
-        self._require_one_model()
-        tensors = dict(model.named_parameters()) | call.tensors
-        self._sharder = Sharder(model, tensors, self._mesh, shardings, chunks, options)
-        self._patterns, self._outputs = shardings or {}, outputs
-        self._storages: dict[str, Storage] = {}
-        self._former: list[tuple[weakref.ref[Tensor], str]] = []
-        self._programs: dict[object, list[RankProgram]] = {}
-        # The outputs that got a tangent last time, by those that could have.
-        self._tangents: dict[tuple[str, ...], list[str]] = {}
-
-    def _require_one_model(self) -> None:
-        state = _state.get_state(self._model)
-        types = {f"'{name}'": f"{t.dtype} {tuple(t.shape)}" for name, t in state.items()}
-        self._ranks.require_equal("models", types)
-        checksums = {
-            f"the checksum of '{name}'": _state.compute_checksum(t) for name, t in state.items()
-        }
-        advice = "; call torch.manual_seed with one seed on all of them before making the model"
-        self._ranks.require_equal("weights", checksums, advice)
-
-    def _get_input_spec(self, name: str, rank: int) -> PartitionSpec:
-        matching = (
-            spec for pattern, spec in self._patterns.items() if _patterns.matches(name, pattern)
-        )
-        spec = next(matching, None)
-        spec = spec.spec if isinstance(spec, NamedSharding) else spec
-        if spec is None or not rank:
-            return P(*self._mesh.axis_names[: min(rank, 1)])
-        if len(spec) > rank or P.UNCONSTRAINED in list(spec) or spec.unreduced:
-            raise ValueError(f"{spec} does not say how the ranks' parts of '{name}' make the whole")
-        return spec
-
-    def _get_setting(self) -> dict[str, object]:
-        """All that a capture depends on beside the call's arguments."""
-        kind = self._device.type
-        return {
-            "the gradient mode": torch.is_grad_enabled(),
-            "autocast": torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind),
-            "training": tuple(part.training for part in self._model.modules()),
-        }
-
-    @contextlib.contextmanager
-    def _restoring(self, setting: Mapping[str, Any]) -> Iterator[None]:
-        def set_modes(modes: Any) -> None:
-            for part, mode in zip(self._model.modules(), modes, strict=True):
-                part.training = mode
-
-        before, autocast = self._get_setting(), setting["autocast"]
-        set_modes(setting["training"])
-        try:
-            with torch.autocast(self._device.type, autocast or None, bool(autocast)):
-                yield
-        finally:
-            set_modes(before["training"])
-
-    def _choose_tangents(self, outputs: Mapping[str, Tensor]) -> list[str]:
-        """Guesses from which outputs the backward pass will start, unless it has been seen."""
-        kept = self._keep_outputs(list(outputs))
-        scalars = [name for name in kept if not outputs[name].dim()]
-        return (
-            self._tangents.get(tuple(kept))
-            or [n for n in scalars if n == "loss"]
-            or scalars
-            or kept
-        )
-
-    def _keep_outputs(self, names: Sequence[str]) -> list[str]:
-        patterns = ["*"] if self._outputs is None else self._outputs
-        return [name for name in names if any(_patterns.matches(name, p) for p in patterns)]
-
-    def _make_request(self, call: Call, state: Mapping[str, Tensor]) -> tuple[object, Request]:
-        """Agrees on the call with the other ranks. Returns what its programs are kept under."""
-        tensors = call.tensors
-        signature = self._get_setting() | {
-            **{f"'{name}'": _describe_constant(value) for name, value in call.constants.items()},
-            **{f"'{name}'": (t.dtype, t.dim(), t.requires_grad) for name, t in tensors.items()},
-            "the state": tuple((name, t.dtype, t.requires_grad) for name, t in state.items()),
-        }
-        layouts = {
-            name: _grid.resolve_spec(self._mesh, self._get_input_spec(name, t.dim()), t.dim())
-            for name, t in tensors.items()
-        }
-        shapes, seed = self._ranks.agree_on_call(
-            signature, tensors, layouts, int(draw_seed(peek=True))
-        )
-        inputs = {n: Value(shapes[n], t.dtype, tuple(range(t.dim()))) for n, t in tensors.items()}
-
-        @functools.cache
-        def fetch(name: str) -> Tensor:
-            own, value, dims = tensors[name].detach(), inputs[name], layouts[name]
-            padded = tuple(
-                _grid.get_block(0, *dim)[1] for dim in zip(dims, value.shape, strict=True)
-            )
-            blocks = Blocks([own], [tuple(own.shape)], padded, value.dtype, value.order)
-            whole: Tensor = _collectives.join_whole(self._transport, blocks, dims, value.shape)[0]
-            return whole
-
-        former = {id(old): name for ref, name in self._former if (old := ref()) is not None}
-        tangents = self._choose_tangents if torch.is_grad_enabled() else None
-        seeds = torch.tensor(seed, device="cpu")
-        request = Request(
-            self._model,
-            self._forward,
-            call,
-            self._device,
-            seeds,
-            inputs,
-            fetch,
-            None,
-            tangents,
-            former,
-        )
-        buffers = tuple(
-            tuple(t.shape) for t in state.values() if not isinstance(t, torch.nn.Parameter)
-        )
-        objects = tuple(id(v) for v in call.constants.values() if _describe_constant(v) != repr(v))
-        return (tuple(signature.items()), tuple(shapes.items()), buffers, objects), request
-
-    def _plan_step(self, step: Step) -> Plan:
-        captured, mesh = step.capture, self._mesh
-        inputs = {
-            v: self._get_input_spec(name, len(v.shape))
-            for name, v in captured.forward.inputs.items()
-        }
-        outputs = dict(zip(captured.forward.results, find_output_specs(step, inputs), strict=True))
-        data_axes = _list_axes(list(inputs.values()))
-        # The ranks' tangents of an output that they all have are terms of a sum.
-        tangents = [
-            P(*outputs[name], unreduced=data_axes - _list_axes([outputs[name]]))
-            for name in captured.backward.inputs
-        ]
-        results: list[PartitionSpec | None] = list(outputs.values())
-        results += [P()] * (step.num_forward_results - len(results))
-        inside: dict[Value, PartitionSpec] = {}
-        if step.tangents:
-            inside.update((v, spec or P()) for v, spec in zip(step.results, results, strict=False))
-            inside.update(zip(step.tangents, tangents, strict=True))
-        results += [None] * (len(step.results) - len(results))
-
-        def plan(parameters: Mapping[str, Sharding]) -> Plan:
-            state = [
-                parameters.get(name) if name in captured.parameters else P()
-                for name in captured.state
-            ]
-            specs = [*state, *inputs.values(), *tangents]
-            return self._sharder.planner.plan(step, specs, results, inside)
-
-        if self._storages:
-            return plan({name: storage.spec for name, storage in self._storages.items()})
-        first = plan(self._sharder.specs)
-        chosen = dict(zip(captured.state, first.argument_specs, strict=False))
-        storable = {
-            n: make_storable(mesh, spec, captured.state[n].shape) for n, spec in chosen.items()
-        }
-        changed = [name for name in chosen if storable[name] != chosen[name]]
-        for name in changed:
-            if self._sharder.specs.get(name) == chosen[name]:
-                message = f"no DTensor can hold '{name}' as {chosen[name]}, so it is stored as {storable[name]}"
-                warnings.warn(message, MeshwrightWarning, stacklevel=2)
-        return plan(storable) if changed else first
-
-    def _capture(self, request: Request) -> Capture:
-        captured = capture(request)
-        names = list(captured.forward.results)
-        if not self._storages:
-            for pattern in self._outputs or ():
-                _patterns.find(pattern, names, "output")
-        captured.forward.results = {
-            n: captured.forward.results[n] for n in self._keep_outputs(names)
-        }
-        captured.differentiable = self._keep_outputs(captured.differentiable)
-        captured.remove_dead_nodes()
-        return captured
-
-    def _compile(self, request: Request) -> tuple[Step, Plan]:
-        with Progress(type(self._model).__name__, is_shown=self._ranks.is_first) as progress:
-            captured = self._ranks.run_on_all(lambda: self._capture(request))
-            step = self._sharder.make_step(captured, is_distributed=True)
-            self._ranks.require_equal("models", captured.describe_ops())
-            progress.phase = "planning"
-            return step, self._ranks.run_on_first(lambda: self._plan_step(step).read())
-
-    def _find_program(self, key: object, request: Request) -> RankProgram:
-        # The last that was used goes to the end, and the first gives way.
-        programs = self._programs[key] = self._programs.pop(key, [])
-        for program in programs:
-            captured = program.step.capture
-            expected = self._tangents.get(
-                tuple(captured.differentiable), list(captured.backward.inputs)
-            )
-            is_current = expected == list(captured.backward.inputs) and not captured.find_replaced(
-                self._model
-            )
-            if is_current and captured.holds_for(request):
-                return program
-        programs.append(RankProgram(*self._compile(request), self._transport, self._device))
-        while sum(map(len, self._programs.values())) > _MAX_PROGRAMS:
-            oldest = next(iter(self._programs))
-            self._programs[oldest] = self._programs[oldest][1:]
-            if not self._programs[oldest]:
-                del self._programs[oldest]
-        return programs[-1]
-
-    def set_up(self, call: Call, pretrained: str | os.PathLike[str] | None) -> Report:
-        """Plans the example call, and shards the model's weights."""
-        with torch.enable_grad():
-            key, request = self._make_request(call, state := _state.get_state(self._model))
-            step, plan = self._compile(request)
-        (position,), captured = self._transport.positions, step.capture
-        for (name, value), spec in zip(captured.state.items(), plan.argument_specs, strict=False):
-            if name in captured.parameters:
-                self._storages[name] = Storage(self._device_mesh, self._mesh, position, spec, value)
-                self._former.append((weakref.ref(state[name]), name))
-        del state
-        self._ranks.run_on_all(
-            lambda: shard_weights(
-                self._model, self._storages, self._device, request.seed, pretrained
-            )
-        )
-        if not any(tensor.is_meta for tensor in captured.constants):
-            self._programs[key] = [RankProgram(step, plan, self._transport, self._device)]
-        return plan.program.report
-
-    def _get_block(self, name: str, tensor: Tensor) -> Tensor:
-        if name not in self._storages:
-            return tensor
-        if not isinstance(tensor, DTensor) or tensor.placements != self._storages[name].placements:
-            raise ValueError(
-                f"'{name}' has been replaced since parallelize, and is laid out otherwise now"
-            )
-        return tensor.to_local()
-
-    def _run(self, compiler: Any, args: Any, kwargs: Any) -> Any:
-        call = Call(self._forward, args, kwargs).to(self._device)
-        state, setting = _state.get_state(self._model), self._get_setting()
-        key, request = self._make_request(call, state)
-        program = self._find_program(key, request)
-        captured = program.step.capture
-        if captured.is_random:
-            draw_seed(peek=False)
-
-        def replan(outputs: list[str]) -> RankProgram:
-            self._tangents[tuple(captured.differentiable)] = outputs
-            with self._restoring(setting):
-                return self._find_program(key, request)
-
-        tensors, updated = (
-            state | call.tensors,
-            captured.forward.updates | captured.backward.updates,
-        )
-        with torch.no_grad():
-            blocks = {
-                n: t.clone() if n in updated else self._get_block(n, t) for n, t in tensors.items()
-            }
-        specs = [self._get_input_spec(name, t.dim()) for name, t in call.tensors.items()]
-        replicas = _grid.count_devices(_grid.resolve(self._mesh, _list_axes(specs)))
-        # As with DDP, a rank's own input gets the gradient of that rank's loss.
-        wrappers: dict[str, Callable[[Tensor], Tensor]] = {
-            name: self._storages[name].wrap if name in self._storages else lambda g: g * replicas
-            for name, tensor in tensors.items()
-            if tensor.requires_grad and captured.differentiable
-        }
-        run = Run(
-            program, self._model, request.seed, blocks, wrappers, 1 / replicas, replan, compiler
-        )
-        returned = StepFunction.apply(run, *(tensors[name] for name in wrappers))
-        outputs = dict(zip(captured.forward.results, returned, strict=True))
-        return captured.output.make(list(map(outputs.get, captured.output.names)))
-
-    def make_forward(self) -> Callable[..., Any]:
-        """Under `torch.compile`, only this rank's graphs are compiled."""
-        run = torch.compiler.disable(self._run)
-
-        @functools.wraps(self._forward)
-        def forward(*args: Any, **kwargs: Any) -> Any:
-            return run(_private.get_frame_compiler(), args, kwargs)
-
-        skipped: Callable[..., Any] = torch.compiler.disable(forward, recursive=False)
-        return skipped
-
-
-def _list_axes(specs: Sequence[PartitionSpec]) -> set[Any]:
-    return {axis for spec in specs for dim in range(len(spec)) for axis in spec.get_axes(dim)}
 
 
 def parallelize(
@@ -399,19 +58,28 @@ def parallelize(
         raise TypeError(f"device_mesh must be a DeviceMesh, not {type(device_mesh).__name__}")
     if any(isinstance(parameter, DTensor) for parameter in model.parameters()):
         raise ValueError("the model is sharded already")
-    call = Call(model.forward, args, kwargs or {}).to(_get_device(device_mesh.device_type))
+    call = Call(model.forward, args, kwargs or {}).to(get_device(device_mesh.device_type))
     check_options("parallelize", options)
-    options = {"auto": auto, "regather": True, "optimizer_state": 2, **options}
+    options = {"auto": auto, "regather": True} | ({"optimizer_state": 2} if auto else {}) | options
     outputs = [outputs] if isinstance(outputs, str) else outputs
-    parallel = _Parallel(model, device_mesh, call, shardings, chunks, outputs, options)
-    model._meshwright_report = parallel.set_up(call, pretrained)
+    parallel = ParallelCall(model, device_mesh, call, shardings, chunks, outputs, options)
+    model._meshwright = parallel, parallel.set_up(call, pretrained)
     model.forward = parallel.make_forward()
     return model
 
 
+def _find_parallel(model: torch.nn.Module) -> tuple[ParallelCall, Report]:
+    if not hasattr(model, "_meshwright"):
+        raise ValueError("the model has no plan; pass it to meshwright.torch.parallelize first")
+    found: tuple[ParallelCall, Report] = model._meshwright
+    return found
+
+
 def report(model: torch.nn.Module) -> Report:
     """Returns the report on the plan that `parallelize` made for the model's example call."""
-    found = getattr(model, "_meshwright_report", None)
-    if not isinstance(found, Report):
-        raise ValueError("the model has no plan; pass it to meshwright.torch.parallelize first")
-    return found
+    return _find_parallel(model)[1]
+
+
+def save_pretrained(model: torch.nn.Module, folder: str | os.PathLike[str]) -> None:
+    """Saves a parallel model of transformers for `from_pretrained`. Every rank calls this."""
+    _hugging_face.write(_private.get_uncompiled(model), folder, _find_parallel(model)[0].ranks)

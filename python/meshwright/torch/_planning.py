@@ -17,19 +17,21 @@ from ._graph import Node, Value
 from ._step import Step
 
 # What only the search goes by.
-_SEARCH_OPTIONS = ("auto", "devices", "effort", "memory_limit")
+_SEARCH_OPTIONS = ("auto", "devices", "effort", "memory_limit", "optimizer_state")
+# Those of `meshwright.compile` that the front end sets.
+_FIXED_OPTIONS = ("code", "grad", "in_shardings", "legalize", "mesh", "out_shardings", "params")
 
 
 def check_options(function: str, options: Mapping[str, Any]) -> None:
     """Names an unknown keyword before the model is captured, which takes a while."""
     for name in options:
+        is_known = name not in _FIXED_OPTIONS
         try:
-            compiler.run_passes("module {}", f"mw-pipeline{{{name.replace('_', '-')}=?}}")
-        except (ValueError, CompileError) as error:
-            if "no such option" in str(error) or name in ("grad", "legalize"):
-                raise TypeError(
-                    f"{function}() got an unexpected keyword argument '{name}'"
-                ) from None
+            compiler.compile("func.func @main() { return }", Mesh(x=1), **{name: "?"})  # type: ignore[arg-type]
+        except (ValueError, TypeError, CompileError) as error:
+            is_known &= "no such option" not in str(error)
+        if not is_known:
+            raise TypeError(f"{function}() got an unexpected keyword argument '{name}'")
 
 
 @dataclass

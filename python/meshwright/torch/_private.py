@@ -123,6 +123,21 @@ def without_autocast() -> contextlib.AbstractContextManager[None]:
     return guard
 
 
+def without_subclasses() -> contextlib.AbstractContextManager[None]:
+    guard: contextlib.AbstractContextManager[None] = torch._C.DisableTorchFunctionSubclass()
+    return guard
+
+
+def make_wrapper(kind: type, like: torch.Tensor, device: torch.device) -> Any:
+    """Returns a tensor without data, whose ops go to the `__torch_dispatch__` of `kind`."""
+    geometry = like.shape, like.stride(), like.storage_offset()
+    return torch.Tensor._make_wrapper_subclass(kind, *geometry, dtype=like.dtype, device=device)
+
+
+def get_uncompiled(module: torch.nn.Module) -> torch.nn.Module:
+    return getattr(module, "_orig_mod", module)
+
+
 def get_frame_compiler() -> Any:
     """Returns what `torch.compile` is handing Python functions to, or None outside it."""
     return torch._C._dynamo.eval_frame.get_eval_frame_callback() or None

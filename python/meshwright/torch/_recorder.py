@@ -63,7 +63,7 @@ class Recorder(FakeTensorMode):  # type: ignore[misc]
         self.evaluator = Evaluator({}, seed)
         self.is_backward = False
         # What the decomposition of a loss leaves for that of its gradient, by the logits.
-        self.softmax_terms: dict[Value, tuple[torch.Tensor, torch.Tensor]] = {}
+        self.softmax_terms: dict[Value, tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = {}
         self._is_recording = True
         self._values: dict[int, tuple[Value, FakeTensor]] = {}
         self._fakes: dict[Value, FakeTensor] = {}

@@ -79,7 +79,7 @@ def _remake(value: Value, remade: dict[Value, Value], nodes: list[Node]) -> Valu
 
 
 def _add_boundary(step: Step, regather: bool) -> None:
-    """With `regather`, the backward pass takes each weight as it is stored, and gathers it again."""
+    """With `regather`, the backward pass takes each weight as stored, and gathers it again."""
     forward = [node for node in step.nodes if not node.is_backward]
     backward = [node for node in step.nodes if node.is_backward]
     weights = _find_weights(step) if regather else {}
@@ -91,7 +91,7 @@ def _add_boundary(step: Step, regather: bool) -> None:
 
     count, tangents = step.num_forward_results, list(step.capture.backward.inputs.values())
     passed = [*step.results[:count], *tangents, *(alias.results[None] for alias in aliases)]
-    line = make_node(boundary, passed, Place(), is_backward=True)
+    line = make_node(boundary, passed, forward[-1].place if forward else Place(), is_backward=True)
     later = list(line.results.values())
     remade = dict(zip([*tangents, *used], later[count:], strict=True))
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -39,7 +40,7 @@ class Storage:
         self.spec, self._device_mesh, self._like = spec, device_mesh, like
         dims = _grid.resolve_spec(mesh, spec, len(like.shape))
         blocks = (_grid.get_block(position, *dim) for dim in zip(dims, like.shape, strict=True))
-        self.block = tuple(slice(start, start + length) for start, length in blocks)
+        self._block = tuple(slice(start, start + length) for start, length in blocks)
         self._strides = torch.empty_permuted(like.shape, like.order, device="meta").stride()
 
         placements: list[Placement] = [Replicate()] * len(mesh.axis_names)
@@ -64,11 +65,10 @@ class Storage:
             stride=self._strides,
         )
 
-    def make_parameter(
-        self, block: Tensor, device: torch.device, requires_grad: bool
-    ) -> torch.nn.Parameter:
-        """Copies `block`, which may be a view of the whole tensor."""
+    def take(self, whole: Any, device: torch.device) -> DTensor:
+        """Copies this rank's block out of `whole`, which may be a tensor in a file."""
+        block = whole[self._block].detach()
         own = torch.empty_permuted(
             block.shape, self._like.order, dtype=self._like.dtype, device=device
         )
-        return torch.nn.Parameter(self.wrap(own.copy_(block.detach())), requires_grad)
+        return self.wrap(own.copy_(block))

@@ -1,4 +1,4 @@
-"""Moves flat buffers within groups of devices. A list has a tensor for each device that is run here.
+"""Moves flat buffers within groups of devices. A list has one for each device that is run here.
 
 These functions take real tensors and FX's proxies alike.
 """

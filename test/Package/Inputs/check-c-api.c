@@ -7,6 +7,7 @@
 
 #include "meshwright-c/Dialect.h"
 #include "meshwright-c/Execution.h"
+#include "meshwright-c/Opaque.h"
 #include "meshwright-c/Passes.h"
 #include "mlir-c/BuiltinAttributes.h"
 #include "mlir-c/Dialect/Func.h"
@@ -166,6 +167,58 @@ static void testPipeline(MlirModule module) {
   mwFunctionPrintReport(function, MwReportTable, print, NULL);
 }
 
+static MlirBlock getMainBlock(MlirModule module) {
+  MlirOperation function =
+      mlirBlockGetFirstOperation(mlirModuleGetBody(module));
+  return mlirRegionGetFirstBlock(mlirOperationGetRegion(function, 0));
+}
+
+/// Puts an op with a rule into a function, and reads back how it was split.
+static void testOpaque(MlirLocation loc) {
+  MlirContext context = mlirLocationGetContext(loc);
+  // CHECK: error: {{.*}}'j'
+  REQUIRE(mlirAttributeIsNull(
+      mwRuleAttrParse(context, toRef("([i]) -> ([j]) {i = 4}"))));
+  MlirAttribute rule =
+      mwRuleAttrParse(context, toRef("([i]) -> ([i]) {i = 4}"));
+  REQUIRE(mwAttributeIsARule(rule));
+
+  MlirModule module = mwModuleCreateParse(
+      context,
+      toRef("func.func @main(%x: tensor<4xf32>\n"
+            "    {mw.sharding = #mw.sharding<@mesh, [{\"x\"}]>})\n"
+            "    -> tensor<4xf32> { return %x : tensor<4xf32> }\n"
+            "mw.mesh @mesh = <[\"x\"=2]>"),
+      toRef("opaque.mlir"));
+  MlirBlock body = getMainBlock(module);
+  MlirValue x = mlirBlockGetArgument(body, 0);
+  MlirType type = mlirValueGetType(x);
+  MlirOperation op =
+      mwOpaqueOpCreate(loc, toRef("relu"), rule, 1, &x, 1, &type);
+  mlirBlockInsertOwnedOperation(body, 0, op);
+  mlirOperationSetOperand(mlirBlockGetTerminator(body), 0,
+                          mlirOperationGetResult(op, 0));
+
+  MlirPassManager passes = mlirPassManagerCreate(context);
+  MlirStringRef name = toRef("legalize"), value = toRef("false");
+  REQUIRE(mlirLogicalResultIsSuccess(mwOpPassManagerAddShardingPipeline(
+      mlirPassManagerGetAsOpPassManager(passes), 1, &name, &value, print,
+      NULL)));
+  REQUIRE(mlirLogicalResultIsSuccess(
+      mlirPassManagerRunOnOp(passes, mlirModuleGetOperation(module))));
+  mlirPassManagerDestroy(passes);
+
+  op = mlirBlockGetFirstOperation(getMainBlock(module));
+  REQUIRE(mwOperationIsAOpaque(op));
+  MlirAttribute split = mlirOperationGetAttributeByName(op, toRef("split"));
+  REQUIRE(mwAttributeIsAAxesPerDim(split) &&
+          mwAxesPerDimAttrGetNumDims(split) == 1);
+  MlirAttribute axes = mwAxesPerDimAttrGetDim(split, 0);
+  REQUIRE(mwAttributeIsAAxisList(axes) && mwAxisListAttrGetNumAxes(axes) == 1);
+  REQUIRE(equals(mwAxisRefAttrGetName(mwAxisListAttrGetAxis(axes, 0)), "x"));
+  mlirModuleDestroy(module);
+}
+
 static void testRun(MwExecutable executable) {
   float numbers[] = {1, 2, 3, 4, 5}, sum = 0;
   int64_t extent = 4;
@@ -212,6 +265,7 @@ int main(void) {
   testGroups(loc);
   MlirModule module = buildSum(loc);
   testPipeline(module);
+  testOpaque(loc);
   MwExecutable executable = mwExecutableCreate(module);
   REQUIRE(!mwExecutableIsNull(executable));
   mlirModuleDestroy(module);

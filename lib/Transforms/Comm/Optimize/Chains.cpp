@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/NcclForms.h"
+#include "Analysis/OpCosts.h"
 #include "Builders/Tensors.h"
 #include "Transforms/Comm/Optimize/Rewrites.h"
 #include "meshwright/Dialect/Provenance.h"
@@ -27,6 +28,15 @@ template <typename OpT>
 static OpT getNext(CollectiveOpInterface op) {
   auto next = dyn_cast_or_null<OpT>(getOnlyUser(op->getResult(0)));
   return next && next.getMeshAttr() == op.getMeshAttr() ? next : OpT();
+}
+
+static std::optional<meshwright::CostModel>
+loadCosts(CollectiveOpInterface op) {
+  meshwright::Result<meshwright::Machine> machine = meshwright::Machine::load(
+      getMachineName(op->getParentOfType<ModuleOp>()).str());
+  if (!machine)
+    return std::nullopt;
+  return meshwright::CostModel(getMesh(op).getMesh(), *machine);
 }
 
 static bool areDisjoint(AxisSpan lhs, AxisSpan rhs) {
@@ -150,6 +160,25 @@ void ChainBuilder::repeatFirst(ArrayRef<int64_t> result, const Dims &sliced) {
 // After an all-reduce
 //===----------------------------------------------------------------------===//
 
+/// One all-reduce sends less than two. But if they are on different links, its
+/// longer ring on the slower one may take more time.
+static bool isMergeWorthwhile(AllReduceOp first, AllReduceOp second,
+                              AxisSpan merged) {
+  MeshOp mesh = getMesh(first);
+  std::optional<meshwright::CostModel> costs = loadCosts(first);
+  std::optional<Traffic> one = getTraffic(first, mesh);
+  std::optional<Traffic> other = getTraffic(second, mesh);
+  if (!costs || !one || !other ||
+      &costs->getLink(one->axes) == &costs->getLink(other->axes))
+    return true;
+  auto getSeconds = [&](AxisSpan axes) {
+    return costs->estimateSeconds(
+        one->kind, axes,
+        getAmountSent(one->kind, getGroupSize(axes), one->bufferBytes));
+  };
+  return getSeconds(merged) <= getSeconds(one->axes) + getSeconds(other->axes);
+}
+
 static LogicalResult mergeAllReduces(AllReduceOp op,
                                      PatternRewriter &rewriter) {
   auto next = getNext<AllReduceOp>(op);
@@ -161,6 +190,8 @@ static LogicalResult mergeAllReduces(AllReduceOp op,
   if (!areDisjoint(axes, more))
     return failure();
   llvm::append_range(axes, more);
+  if (!isMergeWorthwhile(op, next, axes))
+    return failure();
   ChainBuilder chain(rewriter, op, next);
   chain.reduce(sortAxes(axes), op.getCombiner());
   return chain.finish();
@@ -184,13 +215,6 @@ static LogicalResult scatterBeforeAllReduce(AllReduceOp op,
 }
 
 /// The number of elements in `shape`, in which a dynamic extent counts as one.
-static double getVolume(ArrayRef<int64_t> shape) {
-  double volume = 1;
-  for (int64_t extent : llvm::make_filter_range(shape, ShapedType::isStatic))
-    volume *= static_cast<double>(extent);
-  return volume;
-}
-
 /// Each dimension is cut major axis first. So it is sliced over its leading
 /// axes that are not reduced, and scattered over the reduced ones that follow.
 /// Any further axes stay in a slice, which is matched again.
@@ -313,12 +337,8 @@ static LogicalResult mergeAllGathers(AllGatherOp op,
           block.getNumElements() * getGroupSize(axes) * getGroupSize(more))
     return failure();
 
-  meshwright::Result<meshwright::Machine> machine = meshwright::Machine::load(
-      getMachineName(op->getParentOfType<ModuleOp>()).str());
-  if (!machine)
-    return failure();
-  meshwright::CostModel costs(mesh.getMesh(), *machine);
-  if (&costs.getLink(axes) != &costs.getLink(more))
+  std::optional<meshwright::CostModel> costs = loadCosts(op);
+  if (!costs || &costs->getLink(axes) != &costs->getLink(more))
     return failure();
 
   Dims dims = mesh.resolve(next.getAxes());

@@ -3,7 +3,16 @@
 Each function gets the recorder and the op's arguments, and may return `NotImplemented`.
 """
 
-from . import factories, indexing, losses, products, statistics, views
+from . import casts, factories, indexing, losses, products, statistics, views
 from .base import DECOMPOSITIONS
 
-__all__ = ["DECOMPOSITIONS", "factories", "indexing", "losses", "products", "statistics", "views"]
+__all__ = [
+    "DECOMPOSITIONS",
+    "casts",
+    "factories",
+    "indexing",
+    "losses",
+    "products",
+    "statistics",
+    "views",
+]

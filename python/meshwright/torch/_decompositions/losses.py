@@ -14,6 +14,7 @@ from torch import Tensor
 from .. import _kernels
 from .._private import OpOverload
 from .base import DECOMPOSITIONS, aten, decomposes, widen
+from .casts import find_narrow
 
 if TYPE_CHECKING:
     from .._recorder import Recorder
@@ -85,11 +86,14 @@ def _weigh_labels(
     return labels, counts.to(dtype) if weights is None else weights[labels] * counts
 
 
-def _get_softmax_terms(recorder: Recorder, logits: Tensor) -> tuple[Tensor, Tensor]:
-    """Returns each row's largest logit and sum of exponentials, which both passes share."""
+def _get_softmax_terms(recorder: Recorder, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns what both passes share: the logits in their narrowest type, and each row's largest
+    logit and sum of exponentials."""
     if (value := recorder.get_value(logits)) not in recorder.softmax_terms:
+        logits = find_narrow(recorder, logits)
         largest = widen(logits.amax(1))
-        recorder.softmax_terms[value] = largest, recorder.record(_kernels.sum_exp, logits, largest)
+        total = recorder.record(_kernels.sum_exp, logits, largest)
+        recorder.softmax_terms[value] = logits, largest, total
     return recorder.softmax_terms[value]
 
 
@@ -111,7 +115,7 @@ def _nll_loss(
     if (logits := _find_logits(recorder, x)) is None:
         losses = -recorder.record(_kernels.pick, x, labels)
     else:
-        largest, total = _get_softmax_terms(recorder, logits)
+        logits, largest, total = _get_softmax_terms(recorder, logits)
         losses = total.log() - (recorder.record(_kernels.pick, logits, labels) - largest)
     total_weight = weights.sum()
     loss = _reduce_losses(torch.where(counts, losses * weights, 0), total_weight, reduction)
@@ -127,7 +131,7 @@ def _log_softmax_backward(
     if not call or logits is None or not logits.numel():
         return NotImplemented
     scale, _, labels, weights, reduction, ignored, total_weight = call
-    largest, total = _get_softmax_terms(recorder, logits)
+    logits, largest, total = _get_softmax_terms(recorder, logits)
     counts = labels != ignored
     labels, weights = _weigh_labels(labels, weights, ignored, total.dtype)
     scale = widen(scale) / total_weight if reduction == Reduction.MEAN else scale

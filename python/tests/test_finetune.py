@@ -1,0 +1,69 @@
+"""The README's example, under torchrun and as a script for one device."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from programs import ROOT
+
+pytest.importorskip("torch", reason="needs PyTorch and a download; run scripts/test frameworks")
+
+import torch
+import transformers
+
+SOURCE = ROOT / "examples/finetune.py"
+# torchrun's store listens on every interface.
+ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && "$@"', "-"]
+
+
+def run(*command, **env):
+    done = subprocess.run(
+        list(map(str, command)),
+        env={**os.environ, "PYTHONPATH": str(ROOT / "python"), **env},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def read_losses(output):
+    return {int(n): float(loss) for n, loss in re.findall(r"step (\d+): loss (.*)", output)}
+
+
+def test_the_readme_quotes_the_example():
+    marked = re.findall(r"^ *(.*?)  # parallel$", SOURCE.read_text(), re.MULTILINE)
+    quoted = re.findall(r"^\+ *(.*)", (ROOT / "README.md").read_text(), re.MULTILINE)
+    assert marked[1:-1] == quoted
+
+
+def test_the_example_follows_one_device_across_a_change_of_mesh(tmp_path):
+    if subprocess.run([*ISOLATED, "true"]).returncode:
+        pytest.skip("needs network namespaces")
+    alone = re.sub(r".*  # parallel\n", "", SOURCE.read_text())
+    alone = alone.replace("meshwright.torch.save_pretrained(model, ", "model.save_pretrained(")
+    (script := tmp_path / "alone.py").write_text(alone)
+    flags = ["--steps=3", "--batch=2", "--dropout=0"]
+    expected = read_losses(run(sys.executable, script, *flags, "--output", tmp_path / "one"))
+
+    def launch(ranks, *more):
+        torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
+        command = [*torchrun, SOURCE, *flags, "--output", tmp_path / "many", *more]
+        return read_losses(run(*ISOLATED, *command, HF_HUB_OFFLINE="1", GLOO_SOCKET_IFNAME="lo"))
+
+    actual = launch(4, "--stop=2") | launch(2, "--resume", "--mesh", 1, 2)
+    assert len(expected) == 3
+    assert actual == pytest.approx(expected, abs=1e-3)
+    saved, reference = (
+        transformers.AutoModelForCausalLM.from_pretrained(tmp_path / name / "model")
+        for name in ("many", "one")
+    )
+    ids = torch.arange(16)[None]
+    torch.testing.assert_close(saved(ids).logits, reference(ids).logits, rtol=0, atol=2e-2)
+
+
+def test_the_check_for_gpus_passes_on_gloo():
+    script = ROOT / "scripts/support/check_torch.py"
+    assert "on 4 rank(s)" in run(sys.executable, script, "--device=cpu", "--ranks", 1, 4)
