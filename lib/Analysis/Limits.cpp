@@ -54,7 +54,10 @@ llvm::Error limits::checkText(llvm::MemoryBufferRef source) {
   return llvm::Error::success();
 }
 
-static LogicalResult checkShape(Type type, Location loc) {
+static LogicalResult checkType(Type type, Location loc) {
+  if (type.isInteger() && type.getIntOrFloatBitWidth() > maxIntegerWidth)
+    return emitError(loc) << type << " has more than " << maxIntegerWidth
+                          << " bits, which is the limit";
   auto shaped = dyn_cast<ShapedType>(type);
   if (!shaped || !shaped.hasRank())
     return success();
@@ -123,7 +126,7 @@ FailureOr<Checker::Size> Checker::measure(T element, unsigned depth) {
   if (!isValid)
     return failure();
   if constexpr (std::is_same_v<T, Type>) {
-    if (failed(checkShape(element, loc)))
+    if (failed(checkType(element, loc)))
       return failure();
   } else if (isa<LocationAttr>(element)) {
     // Locations are printed with aliases.

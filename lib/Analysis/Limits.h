@@ -42,6 +42,10 @@ constexpr unsigned maxElementsLog2 = 56;
 /// Of a shaped type. NumPy and PyTorch allow 64.
 constexpr int64_t maxRank = 128;
 
+/// Of an integer type. LLVM's code generator crashes on the widest that MLIR
+/// allows.
+constexpr unsigned maxIntegerWidth = 1024;
+
 /// Checks the limits that keep the parser from exhausting the stack or memory.
 llvm::Error checkText(llvm::MemoryBufferRef source);
 

@@ -10,6 +10,7 @@
 #include "Driver/Failures.h"
 #include "Support/Text.h"
 #include "meshwright/Driver/Registration.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
@@ -46,10 +47,20 @@ static WalkResult checkConcatDim(tensor::ConcatOp op) {
   return WalkResult::advance();
 }
 
+/// Upstream accepts such a loop, and then drops it without a word.
+static WalkResult checkLoopStep(scf::ForOp op) {
+  std::optional<APInt> step = op.getConstantStep();
+  if (step && (op.getUnsignedCmp() ? step->isZero() : step->isNonPositive()))
+    return emitError(op.getLoc(), "the step of a loop is not positive");
+  return WalkResult::advance();
+}
+
 LogicalResult mw::verifyInput(Operation *root) {
   return failure(failed(limits::checkStructure(root)) ||
                  root->walk(checkConcatDim).wasInterrupted() ||
-                 failed(verify(root)) || failed(limits::checkInlined(root)));
+                 failed(verify(root)) ||
+                 root->walk(checkLoopStep).wasInterrupted() ||
+                 failed(limits::checkInlined(root)));
 }
 
 static OwningOpRef<ModuleOp>
