@@ -16,11 +16,9 @@ using Predicate = arith::CmpIPredicate;
 
 constexpr int64_t signBit = 0x80;
 
-/// Whether `type` has a sign, an exponent and a fraction in eight bits.
 static bool isFloat8(Type type) {
   auto real = dyn_cast<FloatType>(type);
-  return real && real.getWidth() == 8 &&
-         APFloat::semanticsHasSignedRepr(real.getFloatSemantics());
+  return real && real.getWidth() == 8;
 }
 
 static int64_t getCode(const APFloat &value) {
@@ -38,6 +36,8 @@ struct Format {
         nan(getCode(APFloat::getNaN(semantics))),
         hasInfinity(APFloat::semanticsHasInf(semantics)) {}
 
+  /// f8E8M0FNU is an exponent alone, with no sign and no zero.
+  bool isScale() const { return fractionBits == 0; }
   /// If not, that code is the only NaN.
   bool hasNegativeZero() const { return nan != signBit; }
 
@@ -63,6 +63,9 @@ public:
   Value truncate(Value value);
 
 private:
+  Value extendScale(Value code);
+  Value truncateToScale(Value value);
+
   template <typename OpT, typename... Args>
   Value create(Args... args) {
     return OpT::create(builder, loc, args...);
@@ -87,6 +90,10 @@ private:
     return create<arith::SelectOp>(holds, then, otherwise);
   }
   Value getBits(Value value) { return create<arith::BitcastOp>(word, value); }
+  Value fromCode(Value code) {
+    return create<arith::BitcastOp>(
+        narrow.type, create<arith::TruncIOp>(builder.getI8Type(), code));
+  }
 
   OpBuilder &builder;
   Location loc;
@@ -97,9 +104,35 @@ private:
 };
 } // namespace
 
+Value Converter::extendScale(Value code) {
+  Value exponent =
+      apply<arith::AddIOp>(code, narrow.minExponent - wide.minExponent + 1);
+  Value power = create<arith::BitcastOp>(
+      wide.type, apply<arith::ShLIOp>(exponent, wide.fractionBits));
+  // In f32 the smallest is subnormal.
+  power = where(code, Predicate::eq, 0, powerOfTwo(narrow.minExponent), power);
+  return where(code, Predicate::eq, narrow.nan, real(NAN), power);
+}
+
+Value Converter::truncateToScale(Value value) {
+  Value bits = getBits(value);
+  Value raised = apply<arith::AddIOp>(bits, int64_t{1} << (shift - 1));
+  Value code = apply<arith::SubIOp>(apply<arith::ShRUIOp>(raised, shift),
+                                    narrow.minExponent - wide.minExponent + 1);
+  Value isSmallest = create<arith::CmpFOp>(
+      arith::CmpFPredicate::OLT, value,
+      real(std::ldexp(1.5, static_cast<int>(narrow.minExponent))));
+  code = create<arith::SelectOp>(isSmallest, integer(0), code);
+  code = where(code, Predicate::sgt, narrow.largest, integer(narrow.nan), code);
+  code = where(bits, Predicate::sle, 0, integer(narrow.nan), code);
+  return fromCode(code);
+}
+
 Value Converter::extend(Value value) {
   Value code = create<arith::ExtUIOp>(
       word, create<arith::BitcastOp>(builder.getI8Type(), value));
+  if (narrow.isScale())
+    return extendScale(code);
   Value magnitude = apply<arith::AndIOp>(code, signBit - 1);
   // With the fractions aligned only the bias differs, for subnormals too.
   Value aligned = create<arith::BitcastOp>(
@@ -117,6 +150,8 @@ Value Converter::extend(Value value) {
 }
 
 Value Converter::truncate(Value value) {
+  if (narrow.isScale())
+    return truncateToScale(value);
   Value signedBits = getBits(value);
   Value bits = apply<arith::AndIOp>(
       signedBits, llvm::maxIntN(word.getIntOrFloatBitWidth()));
@@ -145,8 +180,7 @@ Value Converter::truncate(Value value) {
                          apply<arith::OrIOp>(code, signBit), code);
   if (!narrow.hasNegativeZero())
     withSign = where(code, Predicate::eq, 0, code, withSign);
-  return create<arith::BitcastOp>(
-      narrow.type, create<arith::TruncIOp>(builder.getI8Type(), withSign));
+  return fromCode(withSign);
 }
 
 /// Every float type that is wider than eight bits can take the value from f32.

@@ -268,6 +268,19 @@ def test_float8_rounds_as_jax_does(name):
     np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
 
 
+def test_float8_scales_round_as_jax_does():
+    exact = np.arange(256, dtype=np.uint8).view(jnp.float8_e8m0fnu).astype(np.float32)
+    ties = exact * np.float32(1.5)
+    neighbours = [np.nextafter(ties, np.float32(side)) for side in (-np.inf, np.inf)]
+    values = np.concatenate([exact, ties, *neighbours, np.float32([0, -1, np.inf, 1e-44])])
+
+    def round_to_scale(x):
+        return x.astype(jnp.float8_e8m0fnu).astype(np.float32)
+
+    sharded = mw.jax.compile(round_to_scale, (values,), mesh=MESH, shardings={"x": P("x")})
+    np.testing.assert_array_equal(np.asarray(sharded(values)), round_to_scale(values))
+
+
 def test_float8_arithmetic_and_split_products():
     def products(x, w):
         x, w = x.astype(jnp.float8_e4m3fn), w.astype(jnp.float8_e4m3fn)
