@@ -175,3 +175,23 @@ def test_options_that_cannot_reach_an_imported_backward_pass(args, option):
         mw.jax.compile(loss, args, mesh=MESH, grad=True, **{option: True})
     with pytest.raises(mw.CompileError, match=r"'regather' needs|found no attention"):
         mw.jax.compile(jax.grad(loss), args, mesh=mw.Mesh(cp=2), **{option: True})
+
+
+def test_a_shard_map_may_bring_its_own_mesh():
+    device = jax.sharding.AbstractDevice("cpu", None, "cpu")
+    kinds = (jax.sharding.AxisType.Auto,)
+    own = jax.sharding.AbstractMesh((2,), ("x",), kinds, abstract_device=device)
+
+    def total(x):
+        return jax.shard_map(
+            lambda block: jax.lax.psum(block, "x"),
+            mesh=own,
+            in_specs=jax.P("x"),
+            out_specs=jax.P(),
+            check_vma=False,
+        )(x)
+
+    x = np.float32([1, 2, 3, 4])
+    np.testing.assert_array_equal(mw.jax.compile(total, (x,), mesh=mw.Mesh(x=2))(x), [4, 6])
+    with pytest.raises(mw.CompileError):
+        mw.jax.compile(total, (x,), mesh=mw.Mesh(x=4))

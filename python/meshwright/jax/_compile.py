@@ -89,6 +89,20 @@ def _differentiate(function: Callable[..., Any], jit_info: Any, num_args: int) -
     )
 
 
+def _lower(jitted: Any, args: Any, kwargs: Any, abstract: Any) -> tuple[Any, Any]:
+    """Returns the traced function and the lowered one."""
+    with jax.sharding.use_abstract_mesh(abstract) if abstract else contextlib.nullcontext():
+        try:
+            traced = jitted.trace(*args, **kwargs)
+            return traced, traced.lower(lowering_platforms=("cpu",))
+        except ValueError as error:
+            # A `shard_map` that has its own mesh refuses any other around it, even one that
+            # differs only in the kind of device.
+            if not abstract or "context mesh" not in str(error).lower():
+                raise
+    return _lower(jitted, args, kwargs, None)
+
+
 def compile(
     function: Callable[..., Any],
     args: Sequence[Any],
@@ -124,9 +138,7 @@ def compile(
     if grad:
         jitted = _differentiate(function, jitted._jit_info, len(args))
     abstract = find_mesh(mesh, (args, kwargs))
-    with jax.sharding.use_abstract_mesh(abstract) if abstract else contextlib.nullcontext():
-        traced = jitted.trace(*args, **kwargs)
-        lowered = traced.lower(lowering_platforms=("cpu",))
+    traced, lowered = _lower(jitted, args, kwargs, abstract)
 
     # JAX keeps what it has lowered, so the passes get a copy.
     original = lowered.compiler_ir()
