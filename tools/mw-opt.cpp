@@ -29,7 +29,7 @@ class InputVerifier : public PassInstrumentation {
 public:
   InputVerifier(std::optional<mw::CrashGuard> &guard, StringRef name)
       : guard(guard), name(name) {}
-  ~InputVerifier() override { guard.emplace(name); }
+  ~InputVerifier() override { guard.emplace(name, /*bytecodeSize=*/0); }
 
   void runBeforePass(Pass *pass, Operation *op) override {
     if (!std::exchange(isFirst, false))
@@ -58,7 +58,8 @@ static LogicalResult transform(std::unique_ptr<llvm::MemoryBuffer> source,
   if (!given.shouldVerifyOnParsing())
     return MlirOptMain(output, std::move(source), registry, given);
   std::string name = source->getBufferIdentifier().str();
-  std::optional<mw::CrashGuard> guard(name);
+  std::optional<mw::CrashGuard> guard(std::in_place, name,
+                                      mw::getBytecodeSize(*source));
   MlirOptMainConfig config = given;
   config.verifyOnParsing(false).setPassPipelineSetupFn([&](PassManager &pm) {
     if (failed(given.setupPassPipeline(pm)))

@@ -7,9 +7,11 @@
 
 #include "Driver/Failures.h"
 #include "Support/HostMemory.h"
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "llvm/Support/ErrorHandling.h"
 
 #include <cerrno>
+#include <sys/time.h>
 #include <unistd.h>
 
 using namespace mlir;
@@ -26,9 +28,20 @@ void mw::installFailureHandlers() {
   });
 }
 
+size_t mw::getBytecodeSize(llvm::MemoryBufferRef source) {
+  return isBytecode(source) ? source.getBufferSize() : 0;
+}
+
+/// Raises SIGVTALRM after that much CPU time, or never if it is 0.
+static void setCpuTimer(size_t seconds) {
+  itimerval timer{};
+  timer.it_value.tv_sec = static_cast<time_t>(seconds);
+  setitimer(ITIMER_VIRTUAL, &timer, nullptr);
+}
+
 static StringRef crashMessage;
 
-CrashGuard::CrashGuard(StringRef name)
+CrashGuard::CrashGuard(StringRef name, size_t bytecodeSize)
     : message((name + ": error: MLIR crashed while reading this file; it is "
                       "damaged, has a malformed op, or nests too deeply\n")
                   .str()),
@@ -45,9 +58,13 @@ CrashGuard::CrashGuard(StringRef name)
   };
   for (size_t i = 0; i < signals.size(); ++i)
     sigaction(signals[i], &action, &previousActions[i]);
+  constexpr size_t leastSeconds = 5, bytesPerSecond = 20'000;
+  if (bytecodeSize > 0)
+    setCpuTimer(leastSeconds + bytecodeSize / bytesPerSecond);
 }
 
 CrashGuard::~CrashGuard() {
+  setCpuTimer(0);
   for (size_t i = 0; i < signals.size(); ++i)
     sigaction(signals[i], &previousActions[i], nullptr);
   sigaltstack(&previousStack, nullptr);

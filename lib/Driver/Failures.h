@@ -12,6 +12,7 @@
 
 #include "mlir/Support/LLVM.h"
 #include "llvm/ADT/StringRef.h"
+#include "llvm/Support/MemoryBufferRef.h"
 
 #include <array>
 #include <csignal>
@@ -22,18 +23,24 @@ namespace mlir::mw {
 /// message and status 1. To be called after `llvm::InitLLVM`.
 void installFailureHandlers();
 
+/// The size of `source`, or 0 if it is text.
+size_t getBytecodeSize(llvm::MemoryBufferRef source);
+
 /// While it lives, a crash is reported as a fault of the file `name`, with
 /// status 1. It is for reading that file and nothing else: MLIR's bytecode
 /// reader and many of its ops trust their input. There may be one at a time.
+///
+/// Damaged bytecode can also keep the reader in a loop. So unless
+/// `bytecodeSize` is 0, far more CPU time than that size needs counts too.
 class CrashGuard {
 public:
-  explicit CrashGuard(StringRef name);
+  CrashGuard(StringRef name, size_t bytecodeSize);
   CrashGuard(const CrashGuard &) = delete;
   ~CrashGuard();
 
 private:
-  static constexpr std::array signals = {SIGABRT, SIGBUS, SIGFPE, SIGILL,
-                                         SIGSEGV};
+  static constexpr std::array signals = {SIGABRT, SIGBUS,  SIGFPE,
+                                         SIGILL,  SIGSEGV, SIGVTALRM};
   std::string message;
   std::array<struct sigaction, signals.size()> previousActions{};
   /// The handler needs a stack of its own once the thread's has overflowed.

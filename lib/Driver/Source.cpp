@@ -66,8 +66,9 @@ LogicalResult mw::verifyInput(Operation *root) {
 static OwningOpRef<ModuleOp>
 parseProgram(const std::shared_ptr<llvm::SourceMgr> &sources,
              MLIRContext &context) {
-  CrashGuard guard(sources->getMemoryBuffer(sources->getMainFileID())
-                       ->getBufferIdentifier());
+  const llvm::MemoryBuffer &source =
+      *sources->getMemoryBuffer(sources->getMainFileID());
+  CrashGuard guard(source.getBufferIdentifier(), getBytecodeSize(source));
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(
       sources, ParserConfig(&context, /*verifyAfterParse=*/false));
   if (!module || failed(verifyInput(*module)))
