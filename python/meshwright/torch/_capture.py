@@ -1,6 +1,5 @@
 """One call of a module, and its backward pass, as a graph for one device."""
 
-import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -260,14 +259,24 @@ def _trace(request: Request) -> Capture:
     return captured
 
 
+def _trace_either_way(request: Request) -> Capture:
+    try:
+        return _trace(request)
+    except DataDependenceError as error:
+        # Models ask whether they are being exported, and then avoid looking at their data.
+        with _private.pretend_to_export():
+            try:
+                return _trace(request)
+            except (DataDependenceError, MeshwrightError):
+                raise
+            except Exception:
+                raise error from None
+
+
 def capture(request: Request) -> Capture:
     """Traces the model as it runs eagerly, or failing that as it does when it is exported."""
     try:
-        with contextlib.suppress(DataDependenceError):
-            return _trace(request)
-        # Models ask whether they are being exported, and then avoid looking at their data.
-        with _private.pretend_to_export():
-            return _trace(request)
+        return _trace_either_way(request)
     except MeshwrightError:
         raise
     except Exception as error:

@@ -101,14 +101,19 @@ def _order_floats(bits: Any, top: int) -> Any:
     return torch.where(bits < 0, bits ^ top, bits)
 
 
+def _view_as(matrix: Any, smaller: torch.dtype) -> Any:
+    """A single column is contiguous with any stride, which a view as another type refuses."""
+    return matrix.unsqueeze(2).view(smaller).flatten(1)
+
+
 def _choose_wire(
     dtype: torch.dtype, op: str | None
 ) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
     """Returns functions from a contiguous matrix to a type that every back end has, and back."""
     if op is None or dtype == torch.bool:
-        return lambda x: x.view(torch.uint8), lambda x: x.view(dtype)
+        return lambda x: _view_as(x, torch.uint8), lambda x: x.view(dtype)
     if dtype.is_complex:
-        return lambda x: x.view(dtype.to_real()), lambda x: x.view(dtype)
+        return lambda x: _view_as(x, dtype.to_real()), lambda x: x.view(dtype)
     if dtype.is_floating_point and op in ("max", "min"):
         # The back ends' own maximum may lose a NaN.
         wide, bits = (

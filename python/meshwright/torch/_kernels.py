@@ -12,7 +12,13 @@ from ._private import OpOverload
 aten = torch.ops.aten
 
 
-class Constant:
+class Kernel:
+    """A function that holds objects, which FX cannot spell in its code."""
+
+    __name__: str
+
+
+class Constant(Kernel):
     """A tensor that the model reads, and that is neither an argument, a weight nor a buffer."""
 
     __name__ = "constant"
@@ -26,7 +32,7 @@ class Constant:
         return self.tensor
 
 
-class Check:
+class Check(Kernel):
     """An op that returns nothing, with a result by which the graph can keep it."""
 
     def __init__(self, op: OpOverload) -> None:
@@ -38,7 +44,7 @@ class Check:
         return torch.zeros((), device="cpu")
 
 
-class OutOfPlace:
+class OutOfPlace(Kernel):
     """A custom op that writes to its arguments, run on copies, which follow its results."""
 
     def __init__(self, op: OpOverload) -> None:
@@ -209,3 +215,13 @@ def cross_entropy_backward(
     ):
         out.copy_((x - top).exp_().mul_(factor).scatter_add_(1, label, own))
     return gradient
+
+
+def ctc_loss(*args: Any) -> torch.Tensor:
+    """Without the table for the gradient, whose shape depends on the targets' lengths."""
+    return aten._ctc_loss(*args)[0]
+
+
+def ctc_loss_backward(gradient: torch.Tensor, *args: Any) -> torch.Tensor:
+    losses, table = aten._ctc_loss(*args)
+    return aten._ctc_loss_backward(gradient, *args[:4], losses, table, *args[4:])

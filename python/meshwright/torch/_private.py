@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch._decomp import get_decompositions
 from torch._export.utils import _compiling_state_context as pretend_to_export
-from torch._ops import OpOverload
+from torch._ops import HigherOrderOperator, OpOverload
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.distributed.tensor import DTensor
@@ -23,6 +23,7 @@ __all__ = [
     "FakeTensorMode",
     "FunctionalTensor",
     "FunctionalTensorMode",
+    "HigherOrderOperator",
     "OpOverload",
     "StridedShard",
     "TensorMeta",
@@ -34,6 +35,7 @@ __all__ = [
 
 collectives = torch.ops._c10d_functional
 assert_async = torch._assert_async
+is_functional = torch._is_functional_tensor
 
 
 def get_schema(op: OpOverload) -> Any:

@@ -15,6 +15,7 @@ from ._graph import replace_all
 from ._places import find_current_line, refuse
 from ._private import FunctionalTensor, FunctionalTensorMode, OpOverload
 from ._recorder import Recorder
+from ._respelling import find_respelling
 
 aten = torch.ops.aten
 
@@ -85,12 +86,6 @@ class Functionalization(FunctionalTensorMode):  # type: ignore[misc]
         return super().__torch_dispatch__(func, types, args, kwargs)
 
 
-def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
-    """On fake tensors the op compares instead, and lets a class that is out of range pass."""
-    count = int(tensor.max()) + 1 if num_classes == -1 else num_classes
-    return tensor.new_zeros(*tensor.shape, count).scatter(-1, tensor[..., None], 1)
-
-
 class Substitution(TorchFunctionMode):  # type: ignore[misc]
     """Traces a weight however it is reached: through a list, or from the loss function."""
 
@@ -104,11 +99,11 @@ class Substitution(TorchFunctionMode):  # type: ignore[misc]
         return self._traced.get(id(value), value)
 
     def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if op == Tensor.data.__set__:
-            raise refuse("cannot import an assignment to '.data'; use copy_()", find_current_line())
-        if op is torch.nn.functional.one_hot:
-            op = _one_hot
-        return op(*self._swap(args), **{key: self._swap(v) for key, v in (kwargs or {}).items()})
+        args, kwargs = self._swap(args), {key: self._swap(v) for key, v in (kwargs or {}).items()}
+        if respelled := find_respelling(op, args):
+            with self:
+                return respelled(*args, **kwargs)
+        return op(*args, **kwargs)
 
 
 @contextlib.contextmanager
@@ -119,6 +114,7 @@ def tracing(recorder: Recorder) -> Iterator[Functionalization]:
         torch.autograd.set_multithreading_enabled(False),
         _private.without_fused_layers(),
         _private.without_logged_errors(),
+        torch.compiler.set_stance("force_eager"),
     ):
         # The ops' salts come from this generator, and must be the same on every rank.
         torch.default_generator.manual_seed(0)

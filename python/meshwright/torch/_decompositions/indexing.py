@@ -36,6 +36,13 @@ def _index_add(
     return recorder.record(_kernels.select_sum, list(x.shape), dim, index, values)
 
 
+@decomposes(aten.masked_select.default)
+def _masked_select(_: Recorder, x: Tensor, mask: Tensor) -> Tensor:
+    """The shape depends on the mask alone, which may be known where `x` is not."""
+    x, mask = torch.broadcast_tensors(x, mask)
+    return aten.index(x.unsqueeze(0), mask.unsqueeze(0).nonzero().unbind(1))
+
+
 @decomposes(aten.index.Tensor)
 def _index(_: Recorder, x: Tensor, indices: Sequence[Tensor | None]) -> Any:
     """Finding the positions in a mask is an op of its own, whose shape depends on the data."""

@@ -152,3 +152,15 @@ def _nll_loss_of_images(
     losses = widen(losses)
     total_weight = _weigh_labels(labels, weights, ignored, losses.dtype)[1].sum()
     return _reduce_losses(losses, total_weight, reduction).to(x.dtype), total_weight.to(x.dtype)
+
+
+@decomposes(aten._ctc_loss.default, aten._ctc_loss.Tensor)
+def _ctc_loss(recorder: Recorder, x: Tensor, *args: Any) -> Any:
+    losses = recorder.unrecorded(x.new_empty, x.shape[1])
+    return recorder.record_as(losses, _kernels.ctc_loss, x, *args), x.new_empty(0)
+
+
+@decomposes(aten._ctc_loss_backward.default, aten._ctc_loss_backward.Tensor)
+def _ctc_loss_backward(recorder: Recorder, gradient: Tensor, x: Tensor, *args: Any) -> Any:
+    like = recorder.unrecorded(x.new_empty, x.shape)
+    return recorder.record_as(like, _kernels.ctc_loss_backward, gradient, x, *args[:3], *args[5:])

@@ -104,12 +104,12 @@ def _sum(recorder: Recorder, x: Tensor, dims: Any, keep: bool, **kwargs: Any) ->
 @decomposes(aten.convolution_backward.default)
 def _convolution_backward(recorder: Recorder, gradient: Tensor, *args: Any) -> Any:
     """The bias's gradient is no sum over the input's channels, as the other two can be."""
-    *args, (of_input, of_weight, of_bias) = args
+    *rest, (of_input, of_weight, of_bias) = args
     if not of_bias:
         return NotImplemented
     others = None, None
     if of_input or of_weight:
-        others = aten.convolution_backward(gradient, *args, [of_input, of_weight, False])[:2]
+        others = aten.convolution_backward(gradient, *rest, [of_input, of_weight, False])[:2]
     return *others, gradient.sum([0, *range(2, gradient.dim())])
 
 

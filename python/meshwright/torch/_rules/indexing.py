@@ -162,8 +162,7 @@ def _index_sum(rule: OpRule, _: Any, indices: Sequence[Slot | None], values: Slo
     aten.masked_scatter_backward.default,
     aten.nonzero.default,
     aten.nonzero_static.default,
-    aten.masked_select.default,
     _kernels.restride,
 )
-def _whole(rule: OpRule, *_: Any) -> None:
+def _whole(rule: OpRule, *_: Any, **__: Any) -> None:
     """Where an element goes depends on all those before it."""

@@ -53,3 +53,11 @@ def _pick(rule: OpRule, logits: Slot, labels: Slot) -> None:
 def _cross_entropy_backward(rule: OpRule, logits: Slot, *rows: Slot) -> None:
     rule.add_equation("nc,n,n,n,n->nc")
     rule.localize = lambda shard: call(rule.target, logits, *rows, shard.get_offset(logits, 1))
+
+
+@rule_for(_kernels.ctc_loss, _kernels.ctc_loss_backward)
+def _ctc_loss(rule: OpRule, *_: Any) -> None:
+    """Time comes before the batch. It splits if each example has a row of targets, and if the
+    lengths are tensors."""
+    if [slot.rank for slot in rule.operands[-4:]] == [3, 2, 1, 1]:
+        rule.add(*(slot[1 if slot.rank == 3 else 0] for slot in rule.slots))

@@ -1,4 +1,4 @@
-"""Layer, group and batch normalisation."""
+"""Layer, group, batch and weight normalisation."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -36,3 +36,11 @@ def _batch_norm(rule: OpRule, x: Slot, *_: Any) -> None:
     """In evaluation; in training it is taken apart."""
     rule.add_broadcast(x, rule.result, but=[1])
     rule.add(x[1], rule.result[1], *(s[0] for s in rule.slots if s.shape == x.shape[1:2]))
+
+
+@rule_for(aten._weight_norm_interface.default, aten._weight_norm_interface_backward.default)
+def _weight_norm(rule: OpRule, *_: Any) -> None:
+    """Each slice along `dim` has a norm of its own."""
+    dim, rank = rule.get_argument("dim"), rule.result.rank
+    if all(slot.rank == rank for slot in rule.slots):
+        rule.add(*(slot[dim] for slot in rule.slots))

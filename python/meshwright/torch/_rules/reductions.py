@@ -43,13 +43,14 @@ def _extreme(rule: OpRule, x: Slot, dims: Any = None, *_: Any) -> None:
     _add_reduction(rule, x, dims, "max" if is_max else "min")
 
 
-@rule_for(
-    aten.all.default, aten.all.dim, aten.all.dims, aten.any.default, aten.any.dim, aten.any.dims
-)
+_ALL = (aten.all.default, aten.all.dim, aten.all.dims)
+
+
+@rule_for(*_ALL, aten.any.default, aten.any.dim, aten.any.dims)
 def _truth(rule: OpRule, x: Slot, dims: Any = None, *_: Any) -> None:
     # Unlike elsewhere, an empty list means no dimension.
     if dims != []:
-        _add_reduction(rule, x, dims, "and" if rule.target.overloadpacket is aten.all else "or")
+        _add_reduction(rule, x, dims, "and" if rule.target in _ALL else "or")
 
 
 @rule_for(

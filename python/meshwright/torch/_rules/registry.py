@@ -8,6 +8,7 @@ import torch
 from ...rule import Rule
 from .._graph import Node, replace_all
 from .._kernels import Check, OutOfPlace
+from .._places import refuse
 from .._private import OpOverload
 from .base import RULES, OpRule, Slot, rule_for
 from .elementwise import add_pointwise
@@ -56,11 +57,8 @@ def _require_even_where_replicated(rule: Rule) -> None:
 
 def _fill(rule: OpRule) -> None:
     target = rule.target.op if isinstance(rule.target, OutOfPlace) else rule.target
-    if target in RULES:
-        try:
-            RULES[target](rule, *rule.args, **rule.kwargs)
-        except ValueError as error:
-            raise ValueError(f"the rule of '{target}' does not fit its call: {error}") from None
+    if fill := RULES.get(target) or RULES.get(type(target)):
+        fill(rule, *rule.args, **rule.kwargs)
     elif torch.Tag.pointwise in getattr(target, "tags", ()):
         add_pointwise(rule)
     # Each device makes all of a tensor that comes from nothing, and keeps its own part.
@@ -75,6 +73,10 @@ def find_rule(node: Node, known: dict[Any, OpRule]) -> OpRule:
     arguments = replace_all(Slot, lambda slot: (slot.shape, slot.dtype), (rule.args, rule.kwargs))
     key = node.target, repr(arguments), tuple(rule.shapes)
     if key not in known:
-        _fill(rule)
+        try:
+            _fill(rule)
+        except (IndexError, TypeError, ValueError) as error:
+            message = f"the rule of '{node.name}' does not fit its call: {error}"
+            raise refuse(message, node.place.line) from error
         known[key] = rule
     return known[key]

@@ -12,9 +12,11 @@ from .base import OpRule, Slot, aten, call, rule_for
 
 def add_reshape(rule: OpRule, *sides: Sequence[tuple[tuple[int, int], int]]) -> None:
     """Gives factors to two lists of dimensions, with their extents, that hold the same elements."""
+    source: list[Any]
+    result: list[Any]
     source, result = ([[dim, size] for dim, size in side if size > 1] for side in sides)
     while source and result:
-        heads: list[Any] = [source[0], result[0]]
+        heads = source[0], result[0]
         common = math.gcd(heads[0][1], heads[1][1])
         rule.add(heads[0][0], heads[1][0], size=common)
         for head in heads:
