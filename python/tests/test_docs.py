@@ -114,7 +114,8 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
 def test_the_frameworks_examples_print_what_they_show(checkout, capsys):
     pytest.importorskip("jax", reason="needs JAX; run scripts/test frameworks")
     pytest.importorskip("torch", reason="needs PyTorch; run scripts/test frameworks")
-    test_examples_print_what_they_show("docs/frameworks.md", checkout, capsys)
+    for name in ("docs/frameworks.md", "docs/torch-ops.md"):
+        test_examples_print_what_they_show(name, checkout, capsys)
 
 
 def test_whole_programs_compile():
