@@ -27,7 +27,9 @@ def _quote(text: str) -> str:
 def _format_type(value: Value) -> str:
     """Only a type's size and kind matter to a plan."""
     dtype, bits = value.dtype, value.dtype.itemsize * 8
-    if dtype.is_complex:
+    if value.routed_bytes:
+        element = f"i{value.routed_bytes * 8}"
+    elif dtype.is_complex:
         element = f"complex<f{bits // 2}>"
     else:
         element = _TYPES.get(

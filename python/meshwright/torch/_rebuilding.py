@@ -10,9 +10,12 @@ from torch import fx
 from .._device_program import Instruction
 from . import _collectives, _grid
 from ._collectives import Blocks, Collective, make_group
+from ._experts import exchange
+from ._experts.exchange import RoutedBlocks
+from ._experts.kernels import Routed
 from ._graph import Node, Place, Value, invert, replace_all, run_seeded
 from ._grid import Spans
-from ._kernels import Check, Constant, OutOfPlace
+from ._kernels import Kernel
 from ._planning import Plan
 from ._rules import OpRule, Shard, Slot
 from ._step import Step
@@ -68,7 +71,10 @@ class Rebuilder:
 
     def _define(self, number: int, value: Value, parts: list[Any], extents: list[Any]) -> None:
         shape, chunks = self._program.shapes[number], self._step.chunks.get(value)
-        self._values[number] = Blocks(parts, extents, shape, value.dtype, value.order, chunks)
+        kind = RoutedBlocks if value.routed_bytes else Blocks
+        if value.routed_bytes:
+            parts = [Routed(part[0], part[1]) for part in parts]
+        self._values[number] = kind(parts, extents, shape, value.dtype, value.order, chunks)
 
     def _add_argument(self, number: int, value: Value, dims: list[Spans]) -> None:
         extents = [
@@ -87,7 +93,7 @@ class Rebuilder:
         rule = self._step.rules[node]
         target, args, kwargs = rule.localize(shard) or (node.target, rule.args, rule.kwargs)
         args, kwargs = replace_all(Slot, lambda slot: operands[slot.index], (args, kwargs))
-        if isinstance(target, Check | Constant | OutOfPlace):
+        if isinstance(target, Kernel):
             target, args = _call, (self._refer_to(target), *args)
         if node.salt is not None:
             device = kwargs.get("device") or self._device
@@ -127,7 +133,7 @@ class Rebuilder:
             offsets, shapes = ([tuple(b[n] for b in dims) for dims in blocks] for n in (0, 1))
             shards.append(shard := Shard(shapes, offsets))
             # Kernels need not take an empty block, and an empty sum is zero.
-            if any(
+            if not rule.takes_empty_blocks and any(
                 s.count(0) > whole.count(0) for s, whole in zip(shapes, rule.shapes, strict=True)
             ):
                 parts.append(self._fill_results(node, rule, shard))
@@ -162,7 +168,7 @@ class Rebuilder:
     def _start(self, members: Sequence[Instruction]) -> tuple[int, ...]:
         results = tuple(member.results[0] for member in members)
         collectives = list(map(self._make_collective, members))
-        self._waits[results] = _collectives.launch(self._transport, collectives)
+        self._waits[results] = exchange.launch(self._transport, collectives)
         return results
 
     def _wait(self, results: tuple[int, ...]) -> None:
@@ -188,7 +194,7 @@ class Rebuilder:
             self._values[results[0]] = self._values[operands[0]]
         elif name == "local_slice":
             dims, shape = self._resolve(instruction, "axes"), self._program.shapes[results[0]]
-            self._values[results[0]] = _collectives.slice_locally(
+            self._values[results[0]] = exchange.slice_locally(
                 self._values[operands[0]], dims, shape, positions
             )
         elif name == "make_pending":

@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 from ..errors import Location
 from . import _kernels, _private
 from ._decompositions.statistics import normalize_batch
+from ._experts.capture import routing_experts
 from ._graph import replace_all
 from ._places import find_current_line, refuse
 from ._private import FunctionalTensor, FunctionalTensorMode, OpOverload
@@ -114,6 +115,7 @@ def tracing(recorder: Recorder) -> Iterator[Functionalization]:
         torch.autograd.set_multithreading_enabled(False),
         _private.without_fused_layers(),
         _private.without_logged_errors(),
+        routing_experts(recorder),
         torch.compiler.set_stance("force_eager"),
     ):
         # The ops' salts come from this generator, and must be the same on every rank.

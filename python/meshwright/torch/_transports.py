@@ -4,13 +4,15 @@ These functions take real tensors and FX's proxies alike.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
 import torch
 import torch.distributed as dist
+from torch import Tensor, fx
 from torch.distributed.device_mesh import DeviceMesh
 
+from ._graph import find_all, invert
 from ._grid import Spans, count_devices, get_index, list_group
 from ._private import collectives
 
@@ -29,11 +31,46 @@ class Transport(Protocol):
     def start_permute(self, source: Spans, target: Spans, sent: list[Any]) -> list[Any]:
         """The device with some index along `source` sends to that with the same along `target`."""
 
+    def start_rows(
+        self, group: Spans, rows: list[Any], sent: list[Any], expected: list[Any]
+    ) -> list[Any]:
+        """An all-to-all of rows. Tensors count those that go to each device, and come from it."""
+
     def wait(self, started: list[Any]) -> list[Any]: ...
 
 
-def _find_peer(position: int, own: Spans, other: Spans) -> int:
+def find_peer(position: int, own: Spans, other: Spans) -> int:
     return list_group(position, other)[get_index(position, own)]
+
+
+def as_one_node(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Given proxies, the result appends a call of `function`, which may thus look at data."""
+
+    def call(*args: Any) -> Any:
+        for proxy in find_all(fx.Proxy, args):
+            return proxy.tracer.create_proxy("call_function", function, args, {})
+        return function(*args)
+
+    return call
+
+
+@as_one_node
+def _collect_rows(index: int, *senders: tuple[Tensor, Tensor]) -> Tensor:
+    return torch.cat([rows.split(counts.tolist())[index] for rows, counts in senders])
+
+
+@as_one_node
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _send_rows(rows: Tensor, sent: Tensor, expected: Tensor, order: list[int], name: str) -> Any:
+    """`order` has the rank in the process group of the device with each index."""
+    inverse, counts = invert(order), torch.stack([expected, sent]).tolist()
+    incoming, outgoing = ([own[index] for index in inverse] for own in counts)
+    if order == sorted(order):
+        return collectives.all_to_all_single.default(rows, incoming, outgoing, name)
+    rows = torch.cat([rows.split(counts[1])[index] for index in inverse])
+    started = collectives.all_to_all_single.default(rows, incoming, outgoing, name)
+    received = collectives.wait_tensor.default(started).split(incoming)
+    return torch.cat([received[rank] for rank in order])
 
 
 class OneProcess:
@@ -56,7 +93,18 @@ class OneProcess:
         return received
 
     def start_permute(self, source: Spans, target: Spans, sent: list[Any]) -> list[Any]:
-        return [sent[_find_peer(position, target, source)] for position in self.positions]
+        return [sent[find_peer(position, target, source)] for position in self.positions]
+
+    def start_rows(
+        self, group: Spans, rows: list[Any], sent: list[Any], expected: list[Any]
+    ) -> list[Any]:
+        return [
+            _collect_rows(
+                get_index(position, group),
+                *((rows[member], sent[member]) for member in list_group(position, group)),
+            )
+            for position in self.positions
+        ]
 
     def wait(self, started: list[Any]) -> list[Any]:
         return started
@@ -104,11 +152,17 @@ class ProcessGroups:
     def start_permute(self, source: Spans, target: Spans, sent: list[Any]) -> list[Any]:
         (name, order), position = self._find_group(source), self.positions[0]
         sender, receiver = (
-            order[get_index(_find_peer(position, *sides), source)]
+            order[get_index(find_peer(position, *sides), source)]
             for sides in ((target, source), (source, target))
         )
         counts = ([int(rank == peer) for rank in range(len(order))] for peer in (sender, receiver))
         return [(collectives.all_to_all_single.default(sent[0].contiguous(), *counts, name), None)]
+
+    def start_rows(
+        self, group: Spans, rows: list[Any], sent: list[Any], expected: list[Any]
+    ) -> list[Any]:
+        name, order = self._find_group(group)
+        return [(_send_rows(rows[0], sent[0], expected[0], order, name), None)]
 
     def wait(self, started: list[Any]) -> list[Any]:
         ((buffer, order),) = started

@@ -3,6 +3,7 @@
 from . import (
     attention,
     elementwise,
+    experts,
     indexing,
     losses,
     matrices,
@@ -21,6 +22,7 @@ __all__ = [
     "Slot",
     "attention",
     "elementwise",
+    "experts",
     "find_rule",
     "indexing",
     "losses",

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 import torch
 
 from ...rule import Dim, Kind, Rule
-from .._graph import Node, Value, replace_all
+from .._graph import Node, Value, find_all, replace_all
 from .._kernels import list_parameters
 
 aten = torch.ops.aten
@@ -23,6 +23,7 @@ class Slot:
     index: int
     shape: tuple[int, ...]
     dtype: torch.dtype
+    routed_bytes: int = 0
 
     @property
     def rank(self) -> int:
@@ -68,12 +69,11 @@ class OpRule(Rule):
         numbers = itertools.count()
 
         def make_slot(value: Value) -> Slot:
-            return Slot(next(numbers), value.shape, value.dtype)
+            return Slot(next(numbers), value.shape, value.dtype, value.routed_bytes)
 
         self.target = node.target
         self.args, self.kwargs = replace_all(Value, make_slot, (node.args, node.kwargs))
-        operands = node.operands
-        self.operands = [Slot(n, value.shape, value.dtype) for n, value in enumerate(operands)]
+        self.operands: list[Slot] = list(find_all(Slot, (self.args, *self.kwargs.values())))
         # By their positions in what the op returns, which may leave some out.
         self.outputs = {position or 0: make_slot(value) for position, value in node.results.items()}
         self.results = list(self.outputs.values())
@@ -81,8 +81,9 @@ class OpRule(Rule):
         self.is_known = True
         self.flops = 0.0
         self.view = self.fuses = False
+        self.takes_empty_blocks = any(slot.routed_bytes for slot in self.slots)
         # Returns what a device calls, or None for the op as it stands. It is not called for a
-        # shard without elements.
+        # shard without elements, unless the op takes such.
         self.localize: Callable[[Shard], LocalCall | None] = lambda _: None
 
     @property

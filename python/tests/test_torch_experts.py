@@ -1,0 +1,141 @@
+"""The expert blocks of `transformers`: only routed tokens travel and are multiplied."""
+
+import itertools
+import random
+
+import pytest
+
+import meshwright as mw
+from meshwright import P
+
+pytest.importorskip("torch", reason="needs PyTorch; run scripts/test frameworks")
+
+import torch
+import transformers
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+from transformers.models.gpt_oss.modeling_gpt_oss import GptOssExperts
+from transformers.models.mixtral.modeling_mixtral import MixtralExperts
+
+import meshwright.torch
+
+WIDTH = 8
+
+
+class Block(nn.Module):
+    """Experts, with a router whose choices are given."""
+
+    def __init__(self, kind=MixtralExperts, count=4, implementation="eager", inner=64):
+        super().__init__()
+        config = transformers.GptOssConfig(
+            hidden_size=WIDTH,
+            intermediate_size=inner,
+            num_local_experts=count,
+            experts_implementation=implementation,
+        )
+        self.before, self.router = nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, count)
+        self.experts = kind(config)
+        for parameter in self.experts.parameters():
+            nn.init.normal_(parameter, std=0.3)
+
+    def forward(self, x, ids):
+        x = self.before(x)
+        return self.experts(x, ids, self.router(x).softmax(1).gather(1, ids)).sin().sum()
+
+
+def make_batch(tokens, count, choices=2):
+    return {"x": torch.randn(tokens, WIDTH), "ids": torch.randint(count, (tokens, choices))}
+
+
+def compare(block, sharded, batch, tolerance=1e-4):
+    loss, gradients = sharded(**batch)
+    block.zero_grad()
+    expected = block(**batch)
+    expected.backward()
+    torch.testing.assert_close(loss, expected, rtol=tolerance, atol=tolerance)
+    for name, parameter in block.named_parameters():
+        limit = tolerance * float(parameter.grad.abs().max())
+        torch.testing.assert_close(gradients[name], parameter.grad, rtol=0, atol=limit)
+
+
+def shard(block, batch, mesh, tokens, experts):
+    specs = {"x": P(tokens), "ids": P(tokens), "experts.*": P(experts), "*": P()}
+    return mw.torch.compile(block, (), batch, mesh=mesh, shardings=specs, grad=True)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_rows_survive_any_change_of_layout(seed, monkeypatch):
+    """Every op on the rows is given a random layout, which is often uneven."""
+    choices, mesh = random.Random(seed), mw.Mesh(a=2, b=2, c=seed % 3 + 1)
+    plan = meshwright.torch._planning.Planner.plan
+
+    def plan_at_random(self, step, arguments, results, _):
+        specs = {}
+        for value in itertools.chain(*(node.results.values() for node in step.nodes)):
+            if value.routed_bytes:
+                axes, cut = choices.sample("abc", choices.randint(1, 3)), choices.randint(0, 2)
+                specs[value] = P(axes[:cut], axes[cut:])
+        return plan(self, step, arguments, results, specs)
+
+    monkeypatch.setattr(meshwright.torch._planning.Planner, "plan", plan_at_random)
+    torch.manual_seed(seed)
+    count, kind = choices.choice([3, 4, 8]), choices.choice([MixtralExperts, GptOssExperts])
+    block, batch = Block(kind, count), make_batch(choices.choice([1, 7, 24]), count)
+    sharded = shard(block, batch, mesh, "a", "b")
+    compare(block, sharded, batch)
+    compare(block, sharded, batch | {"ids": batch["ids"] % 2})
+
+
+@pytest.mark.parametrize("implementation", ["eager", "batched_mm", "grouped_mm"])
+def test_the_plan_sends_and_multiplies_only_routed_tokens(implementation):
+    tokens, count, choices, inner = 64, 8, 2, 64
+    block, batch = Block(count=count, implementation=implementation), make_batch(tokens, count)
+    sharded = shard(block, batch, mw.Mesh(ep=4), "ep", "ep")
+    compare(block, sharded, batch)
+    assert sharded.check(**batch)
+    rows, report = tokens * choices / 4, sharded.report
+    exchanges = [entry["bytes"] for entry in report.collectives if entry["kind"] == "all_to_all"]
+    # There and back, in both passes. A quarter of the rows stay.
+    assert exchanges == [rows * WIDTH * 4 * 3 / 4] * 4
+    assert "mw.all_gather" not in sharded.program.ir()
+    dense = tokens / 4 * WIDTH * (2 * WIDTH + 3 * count)
+    assert report.matmul_flops == 2 * (dense + 3 * rows * 3 * WIDTH * inner)
+
+
+def test_a_block_that_is_recomputed():
+    block, batch = Block(), make_batch(7, 4)
+    block.forward = lambda x, ids: checkpoint(Block.forward, block, x, ids, use_reentrant=False)
+    compare(block, shard(block, batch, mw.Mesh(ep=2), "ep", "ep"), batch)
+
+
+def test_autocast():
+    block, batch = Block(), make_batch(16, 4)
+    with torch.autocast("cpu"):
+        compare(block, shard(block, batch, mw.Mesh(ep=2), "ep", "ep"), batch, 5e-2)
+
+
+def test_an_activation_with_weights_is_right_but_not_routed():
+    block, batch = Block(), make_batch(6, 4)
+    block.experts.act_fn = nn.PReLU()
+    with pytest.warns(mw.MeshwrightWarning, match="MixtralExperts .* takes all their tokens"):
+        sharded = shard(block, batch, mw.Mesh(ep=2), "ep", "ep")
+    compare(block, sharded, batch)
+
+
+def test_the_search_splits_the_experts_of_a_layer_of_mixtral_8x7b():
+    config = transformers.MixtralConfig(num_hidden_layers=1, use_cache=False)
+    with torch.device("meta"):
+        model = transformers.MixtralModel(config).bfloat16()
+        batch = {"input_ids": torch.zeros(8, 4096, dtype=torch.long)}
+    sharded = mw.torch.compile(
+        model,
+        (),
+        batch,
+        mesh=mw.Mesh(x=8),
+        shardings={"input_ids": P("x")},
+        grad=lambda output: output.last_hidden_state.square().sum(),
+        auto=True,
+    )
+    specs = {port.name: port.sharding.spec for port in sharded.program.arguments}
+    assert specs["layers.0.mlp.experts.down_proj"].get_axes(0) == ("x",)
+    assert sharded.report.peak_bytes < 4e9
