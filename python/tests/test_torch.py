@@ -176,6 +176,7 @@ def test_unsigned_bytes():
 def test_rarer_options():
     bodies = {
         "cut": lambda x: nn.functional.pad(x, (-1, 2, 1, -2)),
+        "empty": lambda x: x[:, :0].cumsum(0),
         "gelu": lambda x: nn.functional.gelu(x, approximate="tanh"),
         "mask": lambda x: x.index_put((x > 0,), torch.tensor(5.0)),
         "nearest": lambda x: nn.functional.interpolate(x[None, None], (7, 4)),

@@ -101,9 +101,15 @@ def _order_floats(bits: Any, top: int) -> Any:
     return torch.where(bits < 0, bits ^ top, bits)
 
 
-def _view_as(matrix: Any, smaller: torch.dtype) -> Any:
-    """A single column is contiguous with any stride, which a view as another type refuses."""
-    return matrix.unsqueeze(2).view(smaller).flatten(1)
+def _view_in_parts(
+    dtype: torch.dtype, part: torch.dtype
+) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
+    """With no column or one, a contiguous matrix may have strides that a plain view refuses."""
+    count = dtype.itemsize // part.itemsize
+    return (
+        lambda x: x.unsqueeze(2).view(part).flatten(1),
+        lambda x: x.flatten().view(dtype).view(x.size(0), x.size(1) // count),
+    )
 
 
 def _choose_wire(
@@ -111,9 +117,9 @@ def _choose_wire(
 ) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
     """Returns functions from a contiguous matrix to a type that every back end has, and back."""
     if op is None or dtype == torch.bool:
-        return lambda x: _view_as(x, torch.uint8), lambda x: x.view(dtype)
+        return _view_in_parts(dtype, torch.uint8)
     if dtype.is_complex:
-        return lambda x: _view_as(x, dtype.to_real()), lambda x: x.view(dtype)
+        return _view_in_parts(dtype, dtype.to_real())
     if dtype.is_floating_point and op in ("max", "min"):
         # The back ends' own maximum may lose a NaN.
         wide, bits = (
