@@ -1,5 +1,6 @@
 """The expert blocks of `transformers`: only routed tokens travel and are multiplied."""
 
+import copy
 import itertools
 import random
 
@@ -12,7 +13,11 @@ pytest.importorskip("torch", reason="needs PyTorch; run scripts/test frameworks"
 
 import torch
 import transformers
+from families import FAMILIES
+from ranks import assert_same_gradients, make_mesh, on_ranks, take_own
 from torch import nn
+from torch.distributed.device_mesh import DeviceMesh
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 from transformers.models.gpt_oss.modeling_gpt_oss import GptOssExperts
 from transformers.models.mixtral.modeling_mixtral import MixtralExperts
@@ -120,6 +125,65 @@ def test_an_activation_with_weights_is_right_but_not_routed():
     with pytest.warns(mw.MeshwrightWarning, match="MixtralExperts .* takes all their tokens"):
         sharded = shard(block, batch, mw.Mesh(ep=2), "ep", "ep")
     compare(block, sharded, batch)
+
+
+class RowCounter(TorchDispatchMode):
+    """Counts the rows that this rank sends, itself included, and those that it multiplies."""
+
+    def __init__(self):
+        super().__init__()
+        self.sent, self.multiplied = [], []
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        if op is torch.ops._c10d_functional.all_to_all_single.default:
+            self.sent += [len(args[0])] * args[0].is_floating_point()
+        elif op is torch.ops.aten._grouped_mm.default:
+            self.multiplied.append(len(args[0]))
+        return op(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("ranks", [[0, 1, 2, 3], [2, 0, 3, 1]])
+@on_ranks
+def test_ranks_exchange_the_rows_that_the_router_chose(ranks):
+    mesh = DeviceMesh("cpu", ranks, mesh_dim_names=["ep"])
+    block, position = Block(count=8), ranks.index(torch.distributed.get_rank())
+    reference, specs = copy.deepcopy(block), {"experts.*": P("ep"), "*.*": P()}
+    example = take_own(make_batch(16, 8), mesh)
+    meshwright.torch.parallelize(block, mesh, (), example, shardings=specs, auto=False)
+    # The second batch leaves the experts of two ranks without tokens, and the third a rank too.
+    for tokens, count in ((16, 8), (16, 3), (3, 3)):
+        batch = make_batch(tokens, count) | {"ids": torch.rand(tokens, count).topk(2).indices}
+        own, expected = take_own(batch, mesh), reference(**batch)
+        with RowCounter() as counter:
+            loss = block(**own)
+        mine = int((batch["ids"] // 2 == position).sum())
+        if tokens == 16:
+            assert counter.sent == [own["ids"].numel(), mine]
+        assert counter.multiplied == [mine] * (2 if mine else 0)
+        torch.testing.assert_close(loss, expected)
+        loss.backward()
+        expected.backward()
+        # On a mesh whose ranks are out of order, `full_tensor` joins the blocks by their ranks.
+        for name, parameter in reference.named_parameters():
+            wanted = parameter.grad.chunk(4)[position] if "experts" in name else parameter.grad
+            actual = block.get_parameter(name).grad.to_local()
+            torch.testing.assert_close(actual, wanted, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["mixtral", "gpt_oss"])
+@on_ranks
+def test_models_train_on_ranks(family):
+    mesh, (model, batch) = make_mesh(dp=2, ep=2), FAMILIES[family]()
+    reference = copy.deepcopy(model)
+    specs = dict.fromkeys(batch, P(("dp", "ep"))) | {"*.experts.*": P("ep", "dp")}
+    own = {name: tensor[torch.distributed.get_rank()][None] for name, tensor in batch.items()}
+    meshwright.torch.parallelize(model, mesh, (), own, shardings=specs, auto=False)
+    assert "all_to_all" in {entry["kind"] for entry in mw.torch.report(model).collectives}
+    loss, expected = model(**own).loss, reference(**batch).loss
+    torch.testing.assert_close(loss, expected)
+    loss.backward()
+    expected.backward()
+    assert_same_gradients(model, reference)
 
 
 def test_the_search_splits_the_experts_of_a_layer_of_mixtral_8x7b():
