@@ -66,8 +66,15 @@ static void buildLaterPhases(OpPassManager &pm,
   buildCommPipeline(pm, options);
 }
 
-static LaterPhases getLaterPhases() {
-  return {buildLaterPhases, [](StringRef function) {
+/// A trial's collectives must take the forms that the real program's will.
+static LaterPhases getLaterPhases(bool legalize = true) {
+  auto build = [legalize](OpPassManager &pm, const PipelineOptions &given) {
+    PipelineOptions options;
+    options.copyOptionValuesFrom(given);
+    options.legalize = legalize;
+    buildLaterPhases(pm, options);
+  };
+  return {build, [](StringRef function) {
             return createGrad({.functionName = function.str(),
                                .differentiateImported = true});
           }};
@@ -82,7 +89,7 @@ void mw::buildShardingPipeline(OpPassManager &pm,
   if (std::optional<StringRef> fault = findIdleOption(options))
     return pm.addPass(std::make_unique<RefuseOptionsPass>(*fault));
   buildImportPipeline(pm, options);
-  buildPlanPipeline(pm, options, getLaterPhases());
+  buildPlanPipeline(pm, options, getLaterPhases(options.legalize));
   buildLaterPhases(pm, options);
 }
 
