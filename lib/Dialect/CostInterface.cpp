@@ -25,6 +25,9 @@ double mw::getVolume(ArrayRef<int64_t> extents) {
 double mw::getElementBytes(Type type) {
   if (auto complex = dyn_cast<ComplexType>(type))
     return 2 * getElementBytes(complex.getElementType());
+  if (auto vector = dyn_cast<VectorType>(type))
+    return getVolume(vector.getShape()) *
+           getElementBytes(vector.getElementType());
   if (!type.isIntOrFloat())
     return sizeof(int64_t);
   return static_cast<double>(

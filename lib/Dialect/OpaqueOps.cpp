@@ -126,8 +126,9 @@ OpWork OpaqueOp::getWork() {
     work.scratchBytes = share * getScratchAttr().getValueAsDouble();
   if (getFlopsAttr())
     work.flops = share * getFlopsAttr().getValueAsDouble();
+  // A tensor's elements may be vectors.
   if (work.flops > 0 && !getInputs().empty())
-    work.flopType = getElementTypeOrSelf(getOperand(0));
+    work.flopType = getElementTypeOrSelf(getElementTypeOrSelf(getOperand(0)));
   return work;
 }
 

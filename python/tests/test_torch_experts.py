@@ -14,7 +14,7 @@ pytest.importorskip("torch", reason="needs PyTorch; run scripts/test frameworks"
 import torch
 import transformers
 from families import FAMILIES
-from ranks import assert_same_gradients, make_mesh, on_ranks, take_own
+from ranks import assert_same_gradients, make_mesh, on_ranks
 from torch import nn
 from torch.distributed.device_mesh import DeviceMesh
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -77,7 +77,7 @@ def test_rows_survive_any_change_of_layout(seed, monkeypatch):
     def plan_at_random(self, step, arguments, results, _):
         specs = {}
         for value in itertools.chain(*(node.results.values() for node in step.nodes)):
-            if value.routed_bytes:
+            if value.routed_width:
                 axes, cut = choices.sample("abc", choices.randint(1, 3)), choices.randint(0, 2)
                 specs[value] = P(axes[:cut], axes[cut:])
         return plan(self, step, arguments, results, specs)
@@ -148,12 +148,17 @@ def test_ranks_exchange_the_rows_that_the_router_chose(ranks):
     mesh = DeviceMesh("cpu", ranks, mesh_dim_names=["ep"])
     block, position = Block(count=8), ranks.index(torch.distributed.get_rank())
     reference, specs = copy.deepcopy(block), {"experts.*": P("ep"), "*.*": P()}
-    example = take_own(make_batch(16, 8), mesh)
+
+    def take_own(batch):
+        length = -(-len(batch["x"]) // 4)
+        return {name: tensor[position * length :][:length] for name, tensor in batch.items()}
+
+    example = take_own(make_batch(16, 8))
     meshwright.torch.parallelize(block, mesh, (), example, shardings=specs, auto=False)
     # The second batch leaves the experts of two ranks without tokens, and the third a rank too.
     for tokens, count in ((16, 8), (16, 3), (3, 3)):
         batch = make_batch(tokens, count) | {"ids": torch.rand(tokens, count).topk(2).indices}
-        own, expected = take_own(batch, mesh), reference(**batch)
+        own, expected = take_own(batch), reference(**batch)
         with RowCounter() as counter:
             loss = block(**own)
         mine = int((batch["ids"] // 2 == position).sum())

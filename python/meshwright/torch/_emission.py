@@ -27,14 +27,14 @@ def _quote(text: str) -> str:
 def _format_type(value: Value) -> str:
     """Only a type's size and kind matter to a plan."""
     dtype, bits = value.dtype, value.dtype.itemsize * 8
-    if value.routed_bytes:
-        element = f"i{value.routed_bytes * 8}"
-    elif dtype.is_complex:
+    if dtype.is_complex:
         element = f"complex<f{bits // 2}>"
     else:
         element = _TYPES.get(
             dtype, f"f{bits}" if dtype.is_floating_point and bits > 8 else f"i{bits}"
         )
+    if value.routed_width:
+        element = f"vector<{value.routed_width}x{element}>"
     return f"tensor<{''.join(f'{extent}x' for extent in value.shape)}{element}>"
 
 

@@ -26,15 +26,15 @@ class Value:
     order: tuple[int, ...]
     # None for an argument.
     node: "Node | None" = None
-    # If it stands for rows that are routed to experts, the bytes that an entry has on average.
-    routed_bytes: int = 0
+    # If it stands for rows that are routed to experts, the numbers in an entry, on average.
+    routed_width: int = 0
 
     @staticmethod
     def like(tensor: torch.Tensor, node: "Node | None" = None) -> "Value":
         return Value(tuple(tensor.shape), tensor.dtype, get_order(tensor), node)
 
     def copy(self, node: "Node | None") -> "Value":
-        return Value(self.shape, self.dtype, self.order, node, self.routed_bytes)
+        return Value(self.shape, self.dtype, self.order, node, self.routed_width)
 
 
 @dataclass(eq=False)

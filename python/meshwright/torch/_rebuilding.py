@@ -71,8 +71,8 @@ class Rebuilder:
 
     def _define(self, number: int, value: Value, parts: list[Any], extents: list[Any]) -> None:
         shape, chunks = self._program.shapes[number], self._step.chunks.get(value)
-        kind = RoutedBlocks if value.routed_bytes else Blocks
-        if value.routed_bytes:
+        kind = RoutedBlocks if value.routed_width else Blocks
+        if value.routed_width:
             parts = [Routed(part[0], part[1]) for part in parts]
         self._values[number] = kind(parts, extents, shape, value.dtype, value.order, chunks)
 

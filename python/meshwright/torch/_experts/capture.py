@@ -50,8 +50,7 @@ class _Routing:
             recorder.record_as(fakes if isinstance(like, tuple) else fakes[0], kernel, *args)
         for fake, width in zip(fakes, results, strict=True):
             if isinstance(width, int):
-                size = width * self.dtype.itemsize * self.density
-                recorder.get_value(fake).routed_bytes = max(math.ceil(size), 1)
+                recorder.get_value(fake).routed_width = max(math.ceil(width * self.density), 1)
         made = tuple(map(FunctionalTensor.to_functional, fakes))
         return made if isinstance(like, tuple) else made[0]
 

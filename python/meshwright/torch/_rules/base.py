@@ -23,7 +23,7 @@ class Slot:
     index: int
     shape: tuple[int, ...]
     dtype: torch.dtype
-    routed_bytes: int = 0
+    routed_width: int = 0
 
     @property
     def rank(self) -> int:
@@ -69,7 +69,7 @@ class OpRule(Rule):
         numbers = itertools.count()
 
         def make_slot(value: Value) -> Slot:
-            return Slot(next(numbers), value.shape, value.dtype, value.routed_bytes)
+            return Slot(next(numbers), value.shape, value.dtype, value.routed_width)
 
         self.target = node.target
         self.args, self.kwargs = replace_all(Value, make_slot, (node.args, node.kwargs))
@@ -81,7 +81,7 @@ class OpRule(Rule):
         self.is_known = True
         self.flops = 0.0
         self.view = self.fuses = False
-        self.takes_empty_blocks = any(slot.routed_bytes for slot in self.slots)
+        self.takes_empty_blocks = any(slot.routed_width for slot in self.slots)
         # Returns what a device calls, or None for the op as it stands. It is not called for a
         # shard without elements, unless the op takes such.
         self.localize: Callable[[Shard], LocalCall | None] = lambda _: None

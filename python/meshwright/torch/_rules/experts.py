@@ -20,7 +20,7 @@ def _add_factors(rule: OpRule, equation: str) -> None:
 
 def _count_flops(rule: OpRule, routed: Slot, width: int) -> None:
     """Each element of the rows is multiplied by `width` weights."""
-    rule.flops = 2.0 * math.prod(routed.shape) * routed.routed_bytes / routed.dtype.itemsize * width
+    rule.flops = 2.0 * math.prod(routed.shape) * routed.routed_width * width
 
 
 @rule_for(*_EQUATIONS)
