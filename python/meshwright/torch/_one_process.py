@@ -57,7 +57,7 @@ class _Variant:
     @cached_property
     def _built(self) -> Rebuilder:
         built = Rebuilder(self.step, self.plan, self._transport, self.device)
-        joined = []
+        joined: list[list[Any]] = []
         for blocks, port in zip(built.results, self.plan.program.results, strict=True):
             dims = _grid.resolve_spec(port.sharding.mesh, port.sharding.spec, len(port.shape))
             whole = self.step.results[len(joined)].shape

@@ -12,9 +12,8 @@ from .base import OpRule, Slot, aten, call, rule_for
 
 def add_reshape(rule: OpRule, *sides: Sequence[tuple[tuple[int, int], int]]) -> None:
     """Gives factors to two lists of dimensions, with their extents, that hold the same elements."""
-    source: list[Any]
-    result: list[Any]
-    source, result = ([[dim, size] for dim, size in side if size > 1] for side in sides)
+    left: list[list[Any]] = [[[dim, size] for dim, size in side if size > 1] for side in sides]
+    source, result = left
     while source and result:
         heads = source[0], result[0]
         common = math.gcd(heads[0][1], heads[1][1])
