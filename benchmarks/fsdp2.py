@@ -35,15 +35,16 @@ CONFIG = LlamaConfig(
 )
 BATCH = 2, 256
 ROUNDS = 9
-ROWS, COLUMNS = ["o_proj", "down_proj"], ["q_proj", "k_proj", "v_proj", "gate_proj", "up_proj"]
+ROWS = ["self_attn.o_proj", "mlp.down_proj"]
+COLUMNS = [*(f"self_attn.{name}_proj" for name in "qkv"), "mlp.gate_proj", "mlp.up_proj"]
 ENGINES = ["FSDP2", "Meshwright, with the same specs", "Meshwright, searched in FSDP2's memory"]
 
 
 def shard_by_pytorch(model: Any, mesh: Any) -> None:
     for layer in model.model.layers:
         if mesh["tp"].size() > 1:
-            styles = {f"*.{name}": parallel.RowwiseParallel() for name in ROWS}
-            styles |= {f"*.{name}": parallel.ColwiseParallel() for name in COLUMNS}
+            styles = {name: parallel.RowwiseParallel() for name in ROWS}
+            styles |= {name: parallel.ColwiseParallel() for name in COLUMNS}
             parallel.parallelize_module(layer, mesh["tp"], styles)
         fully_shard(layer, mesh=mesh["dp"])
     fully_shard(model, mesh=mesh["dp"])

@@ -68,15 +68,14 @@ def count_traffic() -> Iterator[Counter[str]]:
     library = torch.library.Library("c10d", "IMPL")
 
     def intercept(name: str, count: Callable[..., float]) -> None:
-        original = torch.library.get_kernel(f"c10d::{name}", "CPU")
-
         def kernel(keys: Any, *args: Any) -> Any:
             position = next(n for n, arg in enumerate(args) if isinstance(arg, torch.ScriptObject))
             group = dist.ProcessGroup.unbox(args[position])
             sent[group.group_name] += count(*args[:position], group, *args[position + 1 :])
-            return original.call_boxed(keys, *args)
+            below = keys.remove(torch.DispatchKey.BackendSelect)
+            return getattr(torch.ops.c10d, name).default.redispatch(below, *args)
 
-        library.impl(name, kernel, "CPU", with_keyset=True, allow_override=True)
+        library.impl(name, kernel, "BackendSelect", with_keyset=True)
 
     for name, count in _COUNTERS.items():
         intercept(name, count)

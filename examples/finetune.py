@@ -31,7 +31,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--steps", type=int, default=20)
     parser.add_argument("--dropout", type=float, default=0.1)
     parser.add_argument("--stop", type=int, help="save and end after this step")
-    parser.add_argument("--resume", action="store_true", help="from the output, on any mesh")
+    parser.add_argument("--resume", type=Path, metavar="CHECKPOINT", help="on any mesh")
     return parser.parse_args()
 
 
@@ -79,7 +79,7 @@ def main() -> None:
         return {"weights": weights, "moments": moments, **progress}
 
     if options.resume:
-        dcp.load(state := get_state(), checkpoint_id=options.output / "checkpoint")
+        dcp.load(state := get_state(), checkpoint_id=options.resume)
         set_state_dict(
             model, optimizer, model_state_dict=state["weights"], optim_state_dict=state["moments"]
         )
@@ -96,7 +96,7 @@ def main() -> None:
         if is_first:
             print(f"step {schedule.last_epoch}: loss {loss.item():.5f}", flush=True)
 
-    dcp.save(get_state(), checkpoint_id=options.output / "checkpoint")
+    dcp.save(get_state(), checkpoint_id=options.output / f"step-{schedule.last_epoch}")
     meshwright.torch.save_pretrained(model, options.output / "model")
     if is_first:
         tokenizer.save_pretrained(options.output / "model")

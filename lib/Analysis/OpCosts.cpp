@@ -43,13 +43,28 @@ static std::optional<CollectiveKind> getSendingKind(Operation *op,
       .Default(std::nullopt);
 }
 
+/// What goes from one device to another, if `op` splits or joins dimensions.
+static double getBlockBytes(Operation *op) {
+  if (!isa<AllGatherOp, AllToAllOp, ReduceScatterOp>(op))
+    return 0;
+  auto operand = cast<ShapedType>(op->getOperand(0).getType());
+  auto result = cast<ShapedType>(op->getResult(0).getType());
+  SmallVector<int64_t> block;
+  for (auto [from, to] : llvm::zip_equal(operand.getShape(), result.getShape()))
+    block.push_back(std::min(from, to));
+  return getTensorBytes(operand.clone(block));
+}
+
 std::optional<Traffic> mw::getTraffic(Operation *op, MeshOp mesh) {
   std::optional<CollectiveKind> kind = getSendingKind(op, mesh);
   if (!kind)
     return std::nullopt;
   AxisList axes = mesh.resolve(cast<CollectiveOpInterface>(op).getGroupAxes());
-  double buffer = std::max(getTensorBytes(op->getOperand(0).getType()),
-                           getTensorBytes(op->getResult(0).getType()));
+  // An uneven split's padding travels too.
+  double buffer =
+      std::max({getTensorBytes(op->getOperand(0).getType()),
+                getTensorBytes(op->getResult(0).getType()),
+                getBlockBytes(op) * static_cast<double>(getGroupSize(axes))});
   double sent = getAmountSent(*kind, getGroupSize(axes), buffer);
   if (sent == 0)
     return std::nullopt;

@@ -53,7 +53,7 @@ def test_the_example_follows_one_device_across_a_change_of_mesh(tmp_path):
         command = [*torchrun, SOURCE, *flags, "--output", tmp_path / "many", *more]
         return read_losses(run(*ISOLATED, *command, HF_HUB_OFFLINE="1", GLOO_SOCKET_IFNAME="lo"))
 
-    actual = launch(4, "--stop=2") | launch(2, "--resume", "--mesh", 1, 2)
+    actual = launch(4, "--stop=2") | launch(2, "--resume", tmp_path / "many/step-2", "--mesh", 1, 2)
     assert len(expected) == 3
     assert actual == pytest.approx(expected, abs=1e-3)
     saved, reference = (

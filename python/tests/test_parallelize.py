@@ -1,6 +1,8 @@
 """`parallelize` on four gloo ranks, against the same model on one device."""
 
 import copy
+import runpy
+import warnings
 
 import pytest
 
@@ -10,6 +12,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 import transformers
+from programs import ROOT
 from ranks import (
     assert_same_gradients,
     assert_same_state,
@@ -23,7 +26,7 @@ from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_di
 from torch.distributed.tensor import DTensor, Replicate, Shard
 
 import meshwright.torch
-from meshwright import P, RunError
+from meshwright import Mesh, P, RunError
 
 VOCABULARY = 61
 FSDP_AND_TP = dict.fromkeys(
@@ -94,7 +97,7 @@ def step_both(model, reference, batch, mesh, tolerance=1e-4):
 @on_ranks
 def test_a_transformer_trains_as_on_one_device(auto):
     mesh = make_mesh(dp=2, tp=2)
-    plan = {"memory_limit": 130_000} if auto else {"shardings": FSDP_AND_TP}
+    plan = {"memory_limit": 130_000, "effort": 0.1} if auto else {"shardings": FSDP_AND_TP}
     model, reference = make_twins(make_llama(), make_text(), mesh, auto=auto, **plan)
     assert type(model) is transformers.LlamaForCausalLM
     assert list(model.state_dict()) == list(reference.state_dict())
@@ -228,7 +231,8 @@ def test_torch_compile_gets_each_pass_as_one_graph():
 
     model.compile(backend=backend)
     for _ in range(2):
-        step_both(model, reference, {"x": torch.randn(4, 6)}, mesh)
+        with warnings.catch_warnings(action="error", category=UserWarning):
+            step_both(model, reference, {"x": torch.randn(4, 6)}, mesh)
     assert len(graphs) == 2
     assert all("wait_tensor" in code for code in graphs)
 
@@ -330,3 +334,53 @@ def test_the_report_names_modules_and_parameters(auto):
     assert 'parameter "model.embed_tokens.weight"' in words
     assert not any(word in words for word in ("site-packages", "result1", "unknown", "annotation"))
     assert max(map(len, text.splitlines())) <= 100
+
+
+@pytest.mark.parametrize("auto", [False, True])
+@on_ranks
+def test_the_process_groups_send_what_the_report_says(auto):
+    mesh, batch = make_mesh(dp=2, tp=2), make_text()
+    # transformers would look at a mask, and so gather it.
+    del batch["attention_mask"]
+    model, _ = make_twins(make_llama(), batch, mesh, shardings=FSDP_AND_TP, auto=auto)
+    with runpy.run_path(ROOT / "benchmarks/process_groups.py")["count_traffic"]() as sent:
+        model(**take_own(batch, mesh)).loss.backward()
+    # A rank tells the three others five numbers, to agree on the call.
+    assert sent.total() == meshwright.torch.report(model).bytes_sent + 3 * 5 * 8
+
+
+def test_a_fake_process_group_gives_a_clusters_plan():
+    dist.init_process_group("fake", rank=0, world_size=64, store=dist.HashStore())
+    try:
+        mesh = dist.init_device_mesh("cpu", (32, 2), mesh_dim_names=("dp", "tp"))
+        with torch.device("meta"):
+            model, ids = make_llama(), torch.zeros(1, 8, dtype=int)
+        batch = {"input_ids": ids, "labels": ids}
+        meshwright.torch.parallelize(model, mesh, (), batch, shardings=FSDP_AND_TP, auto=False)
+    finally:
+        dist.destroy_process_group()
+    assert str(meshwright.torch.report(model)).startswith("@main on 64 devices")
+    assert model.lm_head.weight.to_local().shape == (31, 1)
+
+
+def test_the_loss_holds_no_wide_logits():
+    config = transformers.LlamaConfig(
+        vocab_size=2048,
+        hidden_size=8,
+        intermediate_size=8,
+        num_hidden_layers=1,
+        num_attention_heads=1,
+    )
+    torch.manual_seed(0)
+    model, ids = transformers.LlamaForCausalLM(config).bfloat16(), torch.randint(2048, (2, 512))
+    batch, specs = {"input_ids": ids, "labels": ids}, {"lm_head.weight": P("tp")}
+    step = meshwright.torch.compile(model, (), batch, mesh=Mesh(tp=2), shardings=specs, grad=True)
+    # The logits and their gradient, both split and in bfloat16.
+    assert step.report.data["peak_bytes"] < 1.3 * 2 * ids.numel() * 1024 * 2
+    (output, gradients), expected = step(**batch), model(**batch).loss
+    expected.backward()
+    torch.testing.assert_close(output.loss, expected.detach(), rtol=1e-3, atol=0)
+    wanted = model.lm_head.weight.grad
+    torch.testing.assert_close(
+        gradients["lm_head.weight"], wanted, rtol=0, atol=0.02 * float(wanted.abs().max())
+    )

@@ -36,6 +36,8 @@ __all__ = [
 collectives = torch.ops._c10d_functional
 assert_async = torch._assert_async
 is_functional = torch._is_functional_tensor
+# Returns what `torch.compile` is handing Python functions to, which is false outside it.
+get_frame_compiler = torch._C._dynamo.eval_frame.get_eval_frame_callback
 
 
 def get_schema(op: OpOverload) -> Any:
@@ -140,14 +142,9 @@ def get_uncompiled(module: torch.nn.Module) -> torch.nn.Module:
     return getattr(module, "_orig_mod", module)
 
 
-def get_frame_compiler() -> Any:
-    """Returns what `torch.compile` is handing Python functions to, or None outside it."""
-    return torch._C._dynamo.eval_frame.get_eval_frame_callback() or None
-
-
 def call_compiled(compiler: Any, function: Callable[..., Any], *args: Any) -> Any:
     """Calls `function` as the `torch.compile` that `compiler` came from would."""
-    if compiler is None:
+    if not compiler:
         return function(*args)
     previous = torch._C._dynamo.eval_frame.set_eval_frame(compiler)
     try:
