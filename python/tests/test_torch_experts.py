@@ -17,6 +17,7 @@ from families import FAMILIES
 from ranks import assert_same_gradients, make_mesh, on_ranks
 from torch import nn
 from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.tensor import Shard
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 from transformers.models.gpt_oss.modeling_gpt_oss import GptOssExperts
@@ -173,6 +174,20 @@ def test_ranks_exchange_the_rows_that_the_router_chose(ranks):
             wanted = parameter.grad.chunk(4)[position] if "experts" in name else parameter.grad
             actual = block.get_parameter(name).grad.to_local()
             torch.testing.assert_close(actual, wanted, rtol=1e-4, atol=1e-4)
+
+
+@on_ranks
+def test_the_searchs_plan_runs_under_torch_compile():
+    mesh, block = make_mesh(ep=4), Block(count=8, inner=4096)
+    reference, batch = copy.deepcopy(block), make_batch(16, 8)
+    own = {name: tensor.chunk(4)[mesh.get_rank()] for name, tensor in batch.items()}
+    meshwright.torch.parallelize(block, mesh, (), own, memory_limit=5_000_000)
+    assert block.experts.down_proj.placements == (Shard(0),)
+    loss, expected = torch.compile(block, backend="eager")(**own), reference(**batch)
+    torch.testing.assert_close(loss, expected, rtol=1e-4, atol=1e-4)
+    loss.backward()
+    expected.backward()
+    assert_same_gradients(block, reference)
 
 
 @pytest.mark.parametrize("family", ["mixtral", "gpt_oss"])

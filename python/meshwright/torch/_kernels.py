@@ -1,7 +1,7 @@
 """Functions of PyTorch's ops that a graph holds as one node, so that they split as one."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
 
 import torch
 
@@ -10,6 +10,12 @@ from ._graph import UnknownValueError, find_all, replace_all
 from ._private import OpOverload
 
 aten = torch.ops.aten
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def uncompiled(function: F) -> F:
+    """For what `torch.compile` cannot trace, or would trace again for each number of rows."""
+    return cast(F, torch.compiler.disable(function))
 
 
 class Kernel:
@@ -114,6 +120,7 @@ def _align(matrices: torch.Tensor) -> torch.Tensor:
     return padded[..., :width].copy_(matrices)
 
 
+@uncompiled
 def grouped_mm(lhs: torch.Tensor, rhs: torch.Tensor, ends: torch.Tensor) -> torch.Tensor:
     """PyTorch's, for blocks of any size."""
     if not lhs.numel() or not rhs.numel():

@@ -14,6 +14,7 @@ from torch.distributed.device_mesh import DeviceMesh
 
 from ._graph import find_all, invert
 from ._grid import Spans, count_devices, get_index, list_group
+from ._kernels import uncompiled
 from ._private import collectives
 
 # Each takes and gives a matrix with one row, or with a row for each device of the group.
@@ -45,6 +46,7 @@ def find_peer(position: int, own: Spans, other: Spans) -> int:
 
 def as_one_node(function: Callable[..., Any]) -> Callable[..., Any]:
     """Given proxies, the result appends a call of `function`, which may thus look at data."""
+    function = uncompiled(function)
 
     def call(*args: Any) -> Any:
         for proxy in find_all(fx.Proxy, args):
@@ -60,7 +62,6 @@ def _collect_rows(index: int, *senders: tuple[Tensor, Tensor]) -> Tensor:
 
 
 @as_one_node
-@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _send_rows(rows: Tensor, sent: Tensor, expected: Tensor, order: list[int], name: str) -> Any:
     """`order` has the rank in the process group of the device with each index."""
     inverse, counts = invert(order), torch.stack([expected, sent]).tolist()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._kernels import Kernel, grouped_mm
+from .._kernels import Kernel, grouped_mm, uncompiled
 
 
 class Routed(NamedTuple):
@@ -34,10 +34,12 @@ def _sum_runs(rows: Tensor, order: Tensor, counts: Tensor, weights: Tensor | Non
     )
 
 
+@uncompiled
 def dispatch(x: Tensor, mask: Tensor) -> Routed:
     return Routed(mask, x.index_select(0, mask.t().nonzero()[:, 1]))
 
 
+@uncompiled
 def combine(routed: Routed, weights: Tensor | None) -> Tensor:
     """Sums each token's rows."""
     experts, tokens = routed.find_pairs()
@@ -47,6 +49,7 @@ def combine(routed: Routed, weights: Tensor | None) -> Tensor:
     return _sum_runs(routed.rows, order, routed.mask.sum(1), weights)
 
 
+@uncompiled
 def combine_backward(gradient: Tensor, routed: Routed, weights: Tensor) -> tuple[Routed, Tensor]:
     experts, tokens = routed.find_pairs()
     rows = gradient.index_select(0, tokens)
@@ -55,16 +58,19 @@ def combine_backward(gradient: Tensor, routed: Routed, weights: Tensor) -> tuple
     return Routed(routed.mask, rows.mul_(weights[tokens, experts, None])), of_weights
 
 
+@uncompiled
 def multiply(matrices: Tensor, routed: Routed, bias: Tensor | None, transposes: bool) -> Routed:
     rows = grouped_mm(routed.rows, matrices.mT if transposes else matrices, routed.find_ends())
     return Routed(routed.mask, rows if bias is None else rows + bias[routed.find_pairs()[0]])
 
 
+@uncompiled
 def sum_outer_products(lhs: Routed, rhs: Routed) -> Tensor:
     """The gradient of the experts' matrices."""
     return grouped_mm(lhs.rows.t(), rhs.rows, lhs.find_ends())
 
 
+@uncompiled
 def sum_by_expert(routed: Routed) -> Tensor:
     """The gradient of their biases."""
     order = torch.arange(len(routed.rows), device=routed.rows.device)
@@ -79,7 +85,7 @@ class Activation(Kernel):
     def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
         self.function = function
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    @uncompiled
     def __call__(self, routed: Routed, gradient: Routed | None = None) -> Routed:
         with torch.set_grad_enabled(gradient is not None):
             rows = routed.rows.detach().requires_grad_(gradient is not None)
