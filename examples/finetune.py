@@ -32,7 +32,10 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--dropout", type=float, default=0.1)
     parser.add_argument("--stop", type=int, help="save and end after this step")
     parser.add_argument("--resume", type=Path, metavar="CHECKPOINT", help="on any mesh")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if options.batch % options.mesh[0]:
+        parser.error("DP must divide the batch")
+    return options
 
 
 def make_batches(tokenizer: Any, options: argparse.Namespace) -> list[dict[str, torch.Tensor]]:

@@ -157,6 +157,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "mlirTypeIsARankedTensor": (c_bool, Handle),
     "mlirTypePrint": (None, Handle, *_SINK),
     "mlirUnitAttrGet": (Handle, Handle),
+    "mlirValueGetFirstUse": (Handle, Handle),
     "mlirValueGetType": (Handle, Handle),
     # meshwright-c/Dialect.h
     "mwAxisRefAttrGetChecked": (Handle, Handle, String, Int64, Int64),

@@ -1,18 +1,22 @@
 """One device's program as plain data, for an engine to run. `read` runs in workers."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
 
 from . import _attributes
-from ._capi import c
+from ._capi import Printed, c
 from ._ir import Source, parse
 from .sharding import Axis
 
 Axes: TypeAlias = tuple[Axis, ...]
 
 _AXES_ATTRIBUTES = ("split", "axes", "concat_axes", "split_axes", "target_axes")
+# Beside opaque ops, a program has these for the sums that its loop carries.
+_ZEROS = ("constant", "empty", "fill")
+_SUMS = ("add", "addf", "addi", "extf", "truncf")
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,11 @@ class Instruction:
     axes: dict[str, tuple[Axes, ...]]
     combiner: str | None = None
     payload: int | None = None
-    # The collectives of a start, which have its operands and results as their own.
+    # The collectives of a start, which have its operands and results as their own. Or the body of
+    # a loop, from a "carried" that defines what it takes to a "yield".
     body: tuple["Instruction", ...] = ()
+    # The type of the elements of "zeros" and of a "sum".
+    element: str | None = None
 
 
 @dataclass(frozen=True)
@@ -54,8 +61,19 @@ def _get_arguments(op: int) -> list[int]:
     return [c.mlirBlockGetArgument(block, i) for i in range(c.mlirBlockGetNumArguments(block))]
 
 
+def _get_name(op: int) -> str:
+    return str(c.mlirIdentifierStr(c.mlirOperationGetName(op))).partition(".")[2]
+
+
+def _read_element(value: int) -> str:
+    kind, printed = c.mlirValueGetType(value), Printed()
+    is_tensor = c.mlirTypeIsARankedTensor(kind)
+    c.mlirTypePrint(c.mlirShapedTypeGetElementType(kind) if is_tensor else kind, *printed.sink)
+    return str(printed)
+
+
 def _read_shape(tensor: int) -> tuple[int, ...]:
-    rank = c.mlirShapedTypeGetRank(tensor)
+    rank = c.mlirShapedTypeGetRank(tensor) if c.mlirTypeIsARankedTensor(tensor) else 0
     return tuple(c.mlirShapedTypeGetDimSize(tensor, dim) for dim in range(rank))
 
 
@@ -85,8 +103,16 @@ class _Reader:
         self.shapes.append(self._read_shape(c.mlirValueGetType(value)))
         return self._numbers[value]
 
+    def _read_sum(self, op: int, operands: tuple[int, ...]) -> tuple[int, ...]:
+        """Returns the operands that a `linalg.generic` adds up."""
+        *names, _ = map(_get_name, _get_ops(op))
+        if unknown := set(names).difference(_SUMS):
+            raise ValueError(f"a device's program must not compute '{unknown.pop()}' itself")
+        is_read = map(c.mlirValueGetFirstUse, _get_arguments(op))
+        return tuple(itertools.compress(operands, is_read))
+
     def read(self, op: int) -> Instruction:
-        name = str(c.mlirIdentifierStr(c.mlirOperationGetName(op))).partition(".")[2]
+        name = _get_name(op)
         operands = tuple(
             self._numbers[c.mlirOperationGetOperand(op, index)]
             for index in range(c.mlirOperationGetNumOperands(op))
@@ -99,6 +125,17 @@ class _Reader:
             *body, end = map(self.read, _get_ops(op))
             self._numbers.update(zip(results, end.operands, strict=True))
             return Instruction(name, operands, end.operands, {}, body=tuple(body))
+        if name == "for":
+            carried = Instruction(
+                "carried", (), tuple(map(self.define, _get_arguments(op)[1:])), {}
+            )
+            loop = carried, *map(self.read, _get_ops(op))
+            return Instruction(name, operands[3:], tuple(map(self.define, results)), {}, body=loop)
+        if name in (*_ZEROS, *_SUMS, "generic"):
+            terms = self._read_sum(op, operands) if name == "generic" else operands
+            kind, terms = ("zeros", ()) if name in _ZEROS else ("sum", terms)
+            element = _read_element(results[0])
+            return Instruction(kind, terms, (self.define(results[0]),), {}, element=element)
 
         axes = {
             key: self._read_axes(attribute)

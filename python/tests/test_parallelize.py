@@ -49,16 +49,15 @@ class Mlp(nn.Module):
         return {"loss": (y - x).square().mean(), "y": y}
 
 
-def make_llama(**settings):
+def make_llama(num_hidden_layers=1):
     config = transformers.LlamaConfig(
         vocab_size=VOCABULARY,
         hidden_size=32,
         intermediate_size=48,
-        num_hidden_layers=1,
+        num_hidden_layers=num_hidden_layers,
         num_attention_heads=4,
         num_key_value_heads=2,
         use_cache=False,
-        **settings,
     )
     return transformers.LlamaForCausalLM(config)
 
@@ -342,7 +341,9 @@ def test_the_process_groups_send_what_the_report_says(auto):
     mesh, batch = make_mesh(dp=2, tp=2), make_text()
     # transformers would look at a mask, and so gather it.
     del batch["attention_mask"]
-    model, _ = make_twins(make_llama(), batch, mesh, shardings=FSDP_AND_TP, auto=auto)
+    model, _ = make_twins(
+        make_llama(), batch, mesh, shardings=FSDP_AND_TP, auto=auto, outputs=["loss"]
+    )
     with runpy.run_path(ROOT / "benchmarks/process_groups.py")["count_traffic"]() as sent:
         model(**take_own(batch, mesh)).loss.backward()
     # A rank tells the three others five numbers, to agree on the call.

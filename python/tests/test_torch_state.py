@@ -94,13 +94,16 @@ def test_tracing_leaves_the_module_as_it_was():
     def body(self, x):
         self.last = x * 2
         self.count += 1
-        return self.last
+        return self.last * self.count
 
     module = Stateful(body)
-    with pytest.warns(mw.MeshwrightWarning, match="changes 'count' from 0 to 1"):
-        shard(module)
+    sharded = shard(module)
     assert module.count == 0
     assert not hasattr(module, "last")
+    reference = copy.deepcopy(module)
+    for count in (1, 2):
+        torch.testing.assert_close(sharded(X), reference(X))
+        assert module.count == count
 
 
 @pytest.mark.parametrize(

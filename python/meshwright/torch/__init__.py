@@ -8,7 +8,15 @@ if not find_spec("torch"):
     raise InstallationError("PyTorch is missing; run: pip install 'meshwright[torch]'")
 
 from ._one_process import ShardedModule, compile
-from ._parallelize import parallelize, report, save_pretrained
+from ._parallelize import forward_backward, parallelize, report, save_pretrained
 from ._rules import register_rule
 
-__all__ = ["ShardedModule", "compile", "parallelize", "register_rule", "report", "save_pretrained"]
+__all__ = [
+    "ShardedModule",
+    "compile",
+    "forward_backward",
+    "parallelize",
+    "register_rule",
+    "report",
+    "save_pretrained",
+]

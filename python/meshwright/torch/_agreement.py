@@ -51,6 +51,10 @@ class Ranks:
         dist.all_gather_single(gathered, torch.tensor(own, device="cpu"), self._group)
         return self._by_position(gathered.view(-1, len(own)).tolist())
 
+    def find_any(self, flags: list[bool]) -> list[bool]:
+        """Returns which of the flags some rank has set."""
+        return list(map(any, zip(*self._gather_numbers(list(map(int, flags))), strict=True)))
+
     def run_on_first(self, function: Callable[[], T]) -> T:
         """Returns on every rank what the first computes, or raises on all what it raises."""
         outcome: list[Any] = [None, None]

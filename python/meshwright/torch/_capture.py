@@ -1,6 +1,6 @@
 """One call of a module, and its backward pass, as a graph for one device."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, TypeAlias
@@ -12,10 +12,13 @@ from ..errors import MeshwrightError
 from . import _private, _state
 from ._calls import Call, Output
 from ._graph import Evaluator, Node, Value, find_needed, replace_all
+from ._kernels import Constant
 from ._places import find_current_line, find_failed_line, refuse
 from ._private import FunctionalTensor
 from ._recorder import DataDependenceError, Guard, Recorder
 from ._tracing import Functionalization, Substitution, tracing
+
+ATTRIBUTE_PREFIX = "self."
 
 # Given the names of a call's differentiable outputs and their tensors, those that get a tangent.
 ChooseTangents: TypeAlias = Callable[[Mapping[str, Tensor]], list[str]]
@@ -37,6 +40,8 @@ class Request:
     tangents: ChooseTangents | None = None
     # Tensors that were the module's parameters once, and that a list may still hold.
     former: Mapping[int, str] = field(default_factory=dict)
+    # Whether a tensor that the call leaves in an attribute is an output, such as `self.mlp.aux`.
+    has_attribute_outputs: bool = False
 
     def make_evaluator(self, inputs: Mapping[str, Value]) -> Evaluator:
         real = (name for name, tensor in self.call.tensors.items() if not tensor.is_meta)
@@ -77,17 +82,28 @@ class Capture:
     forward: Pass
     backward: Pass
     output: Output
+    # The attributes that are outputs too.
+    assigned: list[str]
+    # The numbers and texts that the call leaves in attributes.
+    settings: dict[str, Any]
     # The outputs that require a gradient.
     differentiable: list[str]
     guards: list[Guard]
     # The module's attributes that the graph reads as constants, and all such tensors.
     attributes: dict[str, Tensor]
     constants: list[Tensor]
+    device: torch.device
+    # Holding them keeps their identities from being used again.
+    other_arguments: list[Any]
 
     @property
     def argument_names(self) -> list[str]:
         tangents = (f"gradient of {name}" for name in self.backward.inputs)
         return [*self.state, *self.forward.inputs, *tangents]
+
+    @property
+    def values(self) -> list[Value]:
+        return self.forward.values + self.backward.values
 
     @cached_property
     def is_random(self) -> bool:
@@ -108,8 +124,13 @@ class Capture:
         def describe(argument: Any) -> Any:
             return argument.shape if isinstance(argument, Value) else argument.type
 
+        def get_name(node: Node) -> str:
+            if isinstance(node.target, Constant):
+                return f"a constant with the checksum {_state.compute_checksum(node.target.tensor)}"
+            return node.name
+
         return {
-            f"op {number}, in {node.place.module},": node.name
+            f"op {number}, in {node.place.module},": get_name(node)
             + repr(
                 replace_all((Value, torch.device), describe, (*node.args, *node.kwargs.values()))
             )
@@ -128,8 +149,13 @@ class Capture:
         evaluator = request.make_evaluator(self.forward.inputs) if self.guards else None
         return not evaluator or all(guard.holds(evaluator) for guard in self.guards)
 
+    def keep_outputs(self, names: Collection[str]) -> None:
+        """The others will be `None`."""
+        self.forward.results = {n: v for n, v in self.forward.results.items() if n in names}
+        self.remove_dead_nodes()
+
     def remove_dead_nodes(self) -> None:
-        live = set(find_needed(self.forward.values + self.backward.values, lambda _: False))
+        live = set(find_needed(self.values, lambda _: False))
         self.nodes = [node for node in self.nodes if node in live]
 
 
@@ -210,6 +236,16 @@ class _Tracer:
             name: swaps.get(id(tensor), tensor)
             for name, tensor in zip(output.names, output.tensors, strict=True)
         }
+        now = _state.get_attributes(module) if request.has_attribute_outputs else {}
+        assigned = [n for n, v in now.items() if torch.is_tensor(v) and v is not attributes.get(n)]
+        named |= {ATTRIBUTE_PREFIX + name: now[name] for name in assigned}
+        trained = [tensor for tensor in recorder.constants.values() if tensor.requires_grad]
+        if trained and request.tangents:
+            raise ValueError(
+                f"the model reads a tensor of the shape {tuple(trained[0].shape)} that requires a "
+                "gradient, and is neither its parameter nor an argument"
+            )
+        gradients = [(tensor, tensor.grad) for tensor in trained if tensor.is_leaf]
         forward = self._finish({name: self._read(t) for name, t in named.items()}, inputs)
         differentiable = {name: tensor for name, tensor in named.items() if tensor.requires_grad}
 
@@ -223,11 +259,18 @@ class _Tracer:
             roots = {name: named[name] for name in request.tangents(differentiable)}
             tangents = {name: self._add(Value.like(t), t.device) for name, t in roots.items()}
             backward = self._differentiate(list(roots.values()), tangents)
+        for tensor, gradient in gradients:
+            tensor.grad = gradient
 
         read = {name: v for name, v in attributes.items() if id(v) in recorder.constants}
         for name, value in _state.get_attributes(module).items():
             if read.get(name, value) is not value:
                 raise ValueError(f"the module reads and replaces '{name}'; make it a buffer")
+        settings = {
+            name: value
+            for name, value in _state.get_attributes(module).items()
+            if isinstance(value, int | float | str) and value is not attributes.get(name)
+        }
         parameters = state.keys() - set(self._buffers)
         constants = list(recorder.constants.values())
         return Capture(
@@ -237,10 +280,14 @@ class _Tracer:
             forward,
             backward,
             output,
+            assigned,
+            settings,
             list(differentiable),
             recorder.guards,
             read,
             constants,
+            request.device,
+            list(request.call.constants.values()),
         )
 
 
@@ -250,6 +297,7 @@ def _trace(request: Request) -> Capture:
     with (
         torch.inference_mode(False),
         torch.set_grad_enabled(has_backward),
+        _private.without_saving_hooks(),
         _state.restoring(request.module),
         recorder.places.following(request.module),
         tracing(recorder) as mode,

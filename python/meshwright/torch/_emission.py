@@ -1,7 +1,7 @@
 """Writes a step as MLIR: a `mw.opaque` for each node, whose payload is the node's number."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import torch
 
@@ -9,7 +9,7 @@ from ..sharding import Axis, Mesh, PartitionSpec
 from ._graph import Node, Place, Value
 from ._places import refuse
 from ._rules import OpRule
-from ._step import Step, boundary
+from ._step import Loop, Step, add_up, boundary
 
 _TYPES = {
     torch.bool: "i1",
@@ -24,15 +24,26 @@ def _quote(text: str) -> str:
     return f'"{escaped.decode()}"'
 
 
-def _format_type(value: Value) -> str:
+def _format_element(value: Value) -> str:
     """Only a type's size and kind matter to a plan."""
     dtype, bits = value.dtype, value.dtype.itemsize * 8
     if dtype.is_complex:
-        element = f"complex<f{bits // 2}>"
-    else:
-        element = _TYPES.get(
-            dtype, f"f{bits}" if dtype.is_floating_point and bits > 8 else f"i{bits}"
-        )
+        return f"complex<f{bits // 2}>"
+    return _TYPES.get(dtype, f"f{bits}" if dtype.is_floating_point and bits > 8 else f"i{bits}")
+
+
+# The types in which sums are carried, by their names in MLIR.
+DTYPES: dict[str | None, torch.dtype] = {
+    _format_element(Value((), dtype, ())): dtype
+    for dtype in (
+        *(torch.bfloat16, torch.float16, torch.float32, torch.float64),
+        *(torch.complex64, torch.complex128, torch.int32, torch.int64),
+    )
+}
+
+
+def _format_type(value: Value) -> str:
+    element = _format_element(value)
     if value.routed_width:
         element = f"vector<{value.routed_width}x{element}>"
     return f"tensor<{''.join(f'{extent}x' for extent in value.shape)}{element}>"
@@ -95,6 +106,59 @@ class Emitter:
         )
         return f"mw.sharding = [{', '.join(entries)}]"
 
+    def _format_addition(self, total: Value, term: Value) -> str:
+        """In the form that the core knows as the sum of a gradient's terms."""
+        dims = ", ".join(f"d{dim}" for dim in range(len(total.shape)))
+        maps = ", ".join([f"affine_map<({dims}) -> ({dims})>"] * 2)
+        loops = ", ".join(['"parallel"'] * len(total.shape))
+        narrow, wide = _format_element(term), _format_element(total)
+        cast = f"%wide = arith.extf %term : {narrow} to {wide}\n" if narrow != wide else ""
+        add = "complex.add" if total.dtype.is_complex else "arith.add" + "if"[wide[0] == "f"]
+        return (
+            f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{loops}]}}"
+            f" ins({self._names[term]} : {_format_type(term)})"
+            f" outs({self._names[total]} : {_format_type(total)}) {{\n"
+            f"^bb0(%term: {narrow}, %total: {wide}):\n"
+            f"{cast}%sum = {add} %total, {'%wide' if cast else '%term'} : {wide}\n"
+            f"linalg.yield %sum : {wide}\n}} -> {_format_type(total)}"
+        )
+
+    def _open_loop(self, loop: Loop) -> Iterator[str]:
+        for name, bound in {"zero": 0, "one": 1, "count": loop.count}.items():
+            yield f"  %{name} = arith.constant {bound} : index"
+        starts = []
+        for number, carried in enumerate(loop.carried):
+            self._names |= {carried.value: f"%c{number}", carried.result: f"%loop#{number}"}
+            starts.append(
+                f"%c{number} = {self._names[carried.start] if carried.start else f'%s{number}'}"
+            )
+            if not carried.start:
+                dtype = carried.value.dtype
+                zero = (
+                    "(0.0, 0.0)" if dtype.is_complex else "0.0" if dtype.is_floating_point else "0"
+                )
+                yield f"  %s{number} = arith.constant dense<{zero}> : {_format_type(carried.value)}"
+        types = ", ".join(_format_type(carried.value) for carried in loop.carried)
+        yield (
+            f"  %loop:{len(starts)} = scf.for %trip = %zero to %count step %one"
+            f" iter_args({', '.join(starts)}) -> ({types}) {{"
+        )
+
+    def _close_loop(self, loop: Loop) -> str:
+        names = ", ".join(self._names[carried.next] for carried in loop.carried)
+        types = ", ".join(_format_type(carried.next) for carried in loop.carried)
+        place = self._get_alias(Place("the loop over micro-batches"))
+        return f"  scf.yield {names} : {types} loc({place}) }} loc({place})"
+
+    def _format_body(self) -> Iterator[str]:
+        loop = self._step.loop
+        for number, node in enumerate(self._step.nodes):
+            if loop and node is loop.first:
+                yield from self._open_loop(loop)
+            yield self._format_node(number, node)
+            if loop and node is loop.last:
+                yield self._close_loop(loop)
+
     def _format_node(self, number: int, node: Node) -> str:
         operands, results = node.operands, list(node.results.values())
         if not results:
@@ -103,7 +167,9 @@ class Emitter:
         types = ", ".join(map(_format_type, operands))
         self._names.update({value: f"%v{number}#{n}" for n, value in enumerate(results)})
         annotation = self._format_annotation(results)
-        if node.target is boundary:
+        if node.target is add_up:
+            op = self._format_addition(*operands)
+        elif node.target is boundary:
             op = f"mw.barrier {names} {_format_attributes([annotation])} : {types}"
         else:
             rule = self._step.rules[node]
@@ -160,7 +226,7 @@ class Emitter:
 
     def emit(self, mesh: Mesh | None, results: Sequence[PartitionSpec | None]) -> str:
         step = self._step
-        body = [self._format_node(number, node) for number, node in enumerate(step.nodes)]
+        body = list(self._format_body())
         returned = ", ".join(self._names[value] for value in step.results)
         types = ", ".join(map(_format_type, step.results))
         axes = (

@@ -137,16 +137,20 @@ def run_seeded(
     **kwargs: Any,
 ) -> Any:
     """Calls a random op so that it draws the same numbers for the same seed and salt."""
-    generator = torch.default_generator
+    generators = [torch.default_generator]
     if device.type != "cpu":
-        generator = torch.get_device_module(device).default_generators[device.index]
-    state = generator.get_state()
-    # The CPU's generator takes only 32 bits of a seed.
-    generator.manual_seed(zlib.crc32(repr((int(seed), salt)).encode()) ^ int(seed))
+        module = torch.get_device_module(device)
+        index = module.current_device() if device.index is None else device.index
+        generators.append(module.default_generators[index])
+    states = [generator.get_state() for generator in generators]
+    for generator in generators:
+        # The CPU's generator takes only 32 bits of a seed.
+        generator.manual_seed(zlib.crc32(repr((int(seed), salt)).encode()) ^ int(seed))
     try:
         return target(*args, **kwargs)
     finally:
-        generator.set_state(state)
+        for generator, state in zip(generators, states, strict=True):
+            generator.set_state(state)
 
 
 class UnknownValueError(Exception):

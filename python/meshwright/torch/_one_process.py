@@ -27,6 +27,9 @@ from ._rebuilding import Rebuilder
 from ._sharder import Sharder
 from ._step import Step
 from ._transports import OneProcess
+from ._watching import Settings
+
+_MAX_VARIANTS = 32
 
 
 class _Interpreter(fx.Interpreter):  # type: ignore[misc]
@@ -49,6 +52,8 @@ class _Variant:
     step: Step
     plan: Plan
     device: torch.device
+    # The module's attributes that were no longer what they had been at first.
+    changes: dict[str, str]
 
     @cached_property
     def _transport(self) -> OneProcess:
@@ -115,6 +120,7 @@ class ShardedModule:
             torch.get_autocast_dtype(self._device.type),
             torch.is_autocast_enabled(self._device.type),
         )
+        self._settings = Settings()
         # One for each way that the model's questions about its inputs have been answered.
         self._variants: list[_Variant] = []
         first = self._find_variant(call, draw_seed(peek=True))
@@ -135,26 +141,28 @@ class ShardedModule:
         return loss
 
     def _plan(self, captured: Capture) -> _Variant:
-        step = self._sharder.make_step(captured, is_distributed=False)
+        step = self._sharder.make_step(captured, self._sharder.specs, is_distributed=False)
         specs: Sequence[Sharding] = [self._sharder.specs.get(name) for name in self._types]
         if self._variants:
             specs = self._variants[0].plan.argument_specs
         plan = self._sharder.planner.plan(step, specs, [None] * len(step.results), {})
-        return _Variant(step, plan, self._device)
+        return _Variant(step, plan, self._device, self._settings.list_changes())
 
     def _find_variant(self, call: Call, seed: Tensor) -> _Variant:
         inputs = {name: self._types[name] for name in call.tensors}
         loss = self._compute_loss if self._grad else None
         fetch = call.tensors.__getitem__
         request = Request(self._module, self._module, call, self._device, seed, inputs, fetch, loss)
+        changes = self._settings.list_changes()
         for variant in self._variants:
-            if variant.step.capture.holds_for(request):
+            if variant.changes == changes and variant.step.capture.holds_for(request):
                 return variant
         with Progress(type(self._module).__name__) as progress:
-            with torch.autocast(*self._autocast):
+            with torch.autocast(*self._autocast), self._settings.watching(self._module):
                 captured = capture(request)
             progress.phase = "planning"
             self._variants.append(self._plan(captured))
+        del self._variants[1:-_MAX_VARIANTS]
         return self._variants[-1]
 
     def _find_change(self) -> str | None:
@@ -214,7 +222,7 @@ class ShardedModule:
             value: tensor.detach for value, tensor in zip(step.arguments, tensors, strict=True)
         }
         with torch.no_grad(), _private.without_autocast():
-            expected = list(map(Evaluator(known, seed).compute, step.results))
+            expected = list(map(Evaluator(known, seed).compute, captured.values))
         return compare(captured.describe_results(), variant.run(seed, tensors), expected)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -225,7 +233,8 @@ class ShardedModule:
         gradients, later_updates = captured.backward.name_results(results)
         for name, value in (updates | later_updates).items():
             self._module.get_buffer(name).data.copy_(value)
-        output = captured.output.make(list(outputs.values()))
+        _state.set_attributes(self._module, captured.settings)
+        output = captured.output.make(list(map(outputs.get, captured.output.names)))
         # As in PyTorch, a parameter that the loss does not depend on has none.
         return (output, dict.fromkeys(self._trained) | gradients) if self._grad else output
 

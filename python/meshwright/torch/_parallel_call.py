@@ -22,7 +22,7 @@ from . import _collectives, _grid, _private, _state
 from ._agreement import Ranks
 from ._batches import find_output_specs
 from ._calls import Call
-from ._capture import Capture, Request, capture
+from ._capture import ATTRIBUTE_PREFIX, Capture, Request, capture
 from ._collectives import Blocks
 from ._graph import Value, draw_seed
 from ._planning import Plan
@@ -32,6 +32,7 @@ from ._sharder import Sharder
 from ._step import Step
 from ._storage import Storage, make_storable
 from ._transports import ProcessGroups
+from ._watching import Settings, list_settings, refusing_other_generators
 from ._weights import allocate_weights, shard_weights
 
 # How many programs are kept, for as many sizes and modes.
@@ -47,7 +48,10 @@ def get_device(device_type: str) -> torch.device:
 def _describe_constant(value: Any) -> str:
     """An object's default text has its address, which differs between ranks."""
     is_plain = type(value).__repr__ is object.__repr__ or callable(value)
-    return getattr(value, "__qualname__", type(value).__qualname__) if is_plain else repr(value)
+    if not is_plain:
+        return repr(value)
+    name: str = getattr(value, "__qualname__", type(value).__qualname__)
+    return f"{name}({list_settings(value)})"
 
 
 class ParallelCall:
@@ -75,6 +79,7 @@ class ParallelCall:
         self._patterns, self._outputs = shardings or {}, outputs
         self._storages: dict[str, Storage] = {}
         self._former: list[tuple[weakref.ref[Tensor], str]] = []
+        self._settings = Settings()
         self._programs: dict[object, list[RankProgram]] = {}
         # The outputs that got a tangent last time, by those that could have.
         self._tangents: dict[tuple[str, ...], list[str]] = {}
@@ -130,13 +135,11 @@ class ParallelCall:
     def _choose_tangents(self, outputs: Mapping[str, Tensor]) -> list[str]:
         """Guesses from which outputs the backward pass will start, unless it has been seen."""
         kept = self._keep_outputs(list(outputs))
-        scalars = [name for name in kept if not outputs[name].dim()]
-        return (
-            self._tangents.get(tuple(kept))
-            or [n for n in scalars if n == "loss"]
-            or scalars
-            or kept
-        )
+        returned = [name for name in kept if not name.startswith(ATTRIBUTE_PREFIX)]
+        scalars = [name for name in returned if not outputs[name].dim()]
+        guess = [name for name in scalars if name == "loss"] or scalars or returned
+        guess += [name for name in kept if name not in returned and not outputs[name].dim()]
+        return self._tangents.get(tuple(kept)) or guess or kept
 
     def _keep_outputs(self, names: Sequence[str]) -> list[str]:
         patterns = ["*"] if self._outputs is None else self._outputs
@@ -148,6 +151,7 @@ class ParallelCall:
         signature = self._get_setting() | {
             **{f"'{name}'": _describe_constant(value) for name, value in call.constants.items()},
             **{f"'{name}'": (t.dtype, t.dim(), t.requires_grad) for name, t in tensors.items()},
+            **self._settings.list_changes(),
             "the state": tuple((name, t.dtype, t.requires_grad) for name, t in state.items()),
         }
         layouts = {
@@ -183,6 +187,7 @@ class ParallelCall:
             None,
             tangents,
             former,
+            has_attribute_outputs=True,
         )
         buffers = tuple(
             tuple(t.shape) for t in state.values() if not isinstance(t, torch.nn.Parameter)
@@ -236,22 +241,23 @@ class ParallelCall:
         return plan(storable) if changed else first
 
     def _capture(self, request: Request) -> Capture:
-        captured = capture(request)
+        with self._settings.watching(self._model), refusing_other_generators():
+            captured = capture(request)
         names = list(captured.forward.results)
         if not self._storages:
             for pattern in self._outputs or ():
                 _patterns.find(pattern, names, "output")
-        captured.forward.results = {
-            n: captured.forward.results[n] for n in self._keep_outputs(names)
-        }
+        if self._storages and (added := captured.parameters - self._storages.keys()):
+            raise ValueError(f"'{min(added)}' is newer than the plan; add it before parallelize")
+        captured.keep_outputs(self._keep_outputs(names))
         captured.differentiable = self._keep_outputs(captured.differentiable)
-        captured.remove_dead_nodes()
         return captured
 
     def _compile(self, request: Request) -> tuple[Step, Plan]:
         with Progress(type(self._model).__name__, is_shown=self.ranks.is_first) as progress:
             captured = self.ranks.run_on_all(lambda: self._capture(request))
-            step = self._sharder.make_step(captured, is_distributed=True)
+            specs = {n: self._get_input_spec(n, len(v.shape)) for n, v in request.inputs.items()}
+            step = self._sharder.make_step(captured, specs, is_distributed=True)
             self.ranks.require_equal("models", captured.describe_ops())
             progress.phase = "planning"
             return step, self.ranks.run_on_first(lambda: self._plan_step(step).read())
@@ -309,6 +315,9 @@ class ParallelCall:
             )
         return tensor.to_local()
 
+    def _count_parts(self, specs: Sequence[PartitionSpec]) -> int:
+        return _grid.count_devices(_grid.resolve(self._mesh, _list_axes(specs)))
+
     def _run(self, compiler: Any, args: Any, kwargs: Any) -> Any:
         call = Call(self._forward, args, kwargs).to(self._device)
         state, setting = _state.get_state(self._model), self._get_setting()
@@ -331,19 +340,24 @@ class ParallelCall:
             blocks = {
                 n: t.clone() if n in updated else self._get_block(n, t) for n, t in tensors.items()
             }
-        specs = [self._get_input_spec(name, t.dim()) for name, t in call.tensors.items()]
-        replicas = _grid.count_devices(_grid.resolve(self._mesh, _list_axes(specs)))
-        # As with DDP, a rank's own input gets the gradient of that rank's loss.
+        specs = {name: self._get_input_spec(name, t.dim()) for name, t in call.tensors.items()}
+        # As with DDP, a rank's own part of an input gets the gradient of that rank's loss.
         wrappers: dict[str, Callable[[Tensor], Tensor]] = {
-            name: self._storages[name].wrap if name in self._storages else lambda g: g * replicas
+            name: self._storages[name].wrap
+            if name in self._storages
+            else functools.partial(torch.mul, other=self._count_parts([specs.get(name, P())]))
             for name, tensor in tensors.items()
             if tensor.requires_grad and captured.differentiable
         }
+        share = 1 / self._count_parts(list(specs.values()))
+        find_any = self.ranks.find_any
         run = Run(
-            program, self._model, request.seed, blocks, wrappers, 1 / replicas, replan, compiler
+            program, self._model, request.seed, blocks, wrappers, share, replan, find_any, compiler
         )
         returned = StepFunction.apply(run, *(tensors[name] for name in wrappers))
         outputs = dict(zip(captured.forward.results, returned, strict=True))
+        assigned = {name: outputs.get(ATTRIBUTE_PREFIX + name) for name in captured.assigned}
+        _state.set_attributes(self._model, assigned | captured.settings)
         return captured.output.make(list(map(outputs.get, captured.output.names)))
 
     def make_forward(self) -> Callable[..., Any]:

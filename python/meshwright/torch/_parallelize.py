@@ -80,6 +80,20 @@ def report(model: torch.nn.Module) -> Report:
     return _find_parallel(model)[1]
 
 
+def forward_backward(model: torch.nn.Module, /, *args: Any, **kwargs: Any) -> torch.Tensor:
+    """Runs one step's micro-batches, and adds to each `.grad`. Returns the whole batch's loss.
+
+    That is the model's output, or its entry or attribute `loss`.
+    """
+    _find_parallel(model)
+    output = model(*args, **kwargs)
+    loss = output.get("loss") if isinstance(output, Mapping) else getattr(output, "loss", output)
+    if not torch.is_tensor(loss) or loss.dim():
+        raise ValueError("the model must return a scalar, or something with a scalar `loss`")
+    loss.backward()
+    return loss.detach()
+
+
 def save_pretrained(model: torch.nn.Module, folder: str | os.PathLike[str]) -> None:
     """Saves a parallel model of transformers for `from_pretrained`. Every rank calls this."""
     _hugging_face.write(_private.get_uncompiled(model), folder, _find_parallel(model)[0].ranks)

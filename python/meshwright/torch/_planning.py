@@ -18,13 +18,15 @@ from ._step import Step
 
 # What only the search goes by.
 _SEARCH_OPTIONS = ("auto", "devices", "effort", "memory_limit", "optimizer_state")
+# What the front end does to a step before it is planned.
+_OWN_OPTIONS = ("microbatches", "regather")
 # Those of `meshwright.compile` that the front end sets.
 _FIXED_OPTIONS = ("code", "grad", "in_shardings", "legalize", "mesh", "out_shardings", "params")
 
 
 def check_options(function: str, options: Mapping[str, Any]) -> None:
     """Names an unknown keyword before the model is captured, which takes a while."""
-    for name in options:
+    for name in options.keys() - _OWN_OPTIONS:
         is_known = name not in _FIXED_OPTIONS
         try:
             compiler.compile("func.func @main() { return }", Mesh(x=1), **{name: "?"})  # type: ignore[arg-type]
@@ -79,32 +81,34 @@ def _find_pending(instruction: Instruction, pending: dict[int, set[Axis]]) -> se
     return {a for a in passed if (a.name if isinstance(a, SubAxis) else a) not in names}
 
 
+def _flatten(instructions: Sequence[Instruction]) -> Iterator[Instruction]:
+    for instruction in instructions:
+        yield from _flatten(instruction.body) if instruction.body else [instruction]
+
+
 def _read_specs(step: Step, plan: Plan) -> dict[Node, list[PartitionSpec]]:
     """Returns the layouts in which the plan's ops make their results."""
     specs: dict[Node, list[PartitionSpec]] = {}
     pending: dict[int, set[Axis]] = {}
-    for outer in plan.device_program.instructions:
-        for instruction in outer.body or [outer]:
-            if instruction.name in ("wait", "barrier"):
-                for old, new in zip(instruction.operands, instruction.results, strict=False):
-                    pending[new] = pending.get(old, set())
-                continue
-            passed = _find_pending(instruction, pending)
-            pending.update(dict.fromkeys(instruction.results, passed))
-            if instruction.payload is None:
-                continue
-            rule = step.rules[node := step.nodes[instruction.payload]]
-            split = instruction.axes.get("split") or ((),) * len(rule.factors)
-            for number, dims in zip(
-                instruction.results, rule.dims[rule.num_operands :], strict=True
-            ):
-                lacked = set(range(len(split))).difference(*dims)
-                pending[number] = passed.union(
-                    *(split[n] for n in lacked if rule.factors[n].is_reduced)
-                )
-                axes = ([axis for n in dim for axis in split[n]] for dim in dims)
-                spec = PartitionSpec(*axes, unreduced=pending[number], combiner=rule.combiner)
-                specs.setdefault(node, []).append(spec)
+    for instruction in _flatten(plan.device_program.instructions):
+        if instruction.name in ("wait", "barrier"):
+            for old, new in zip(instruction.operands, instruction.results, strict=False):
+                pending[new] = pending.get(old, set())
+            continue
+        passed = _find_pending(instruction, pending)
+        pending.update(dict.fromkeys(instruction.results, passed))
+        if instruction.payload is None:
+            continue
+        rule = step.rules[node := step.nodes[instruction.payload]]
+        split = instruction.axes.get("split") or ((),) * len(rule.factors)
+        for number, dims in zip(instruction.results, rule.dims[rule.num_operands :], strict=True):
+            lacked = set(range(len(split))).difference(*dims)
+            pending[number] = passed.union(
+                *(split[n] for n in lacked if rule.factors[n].is_reduced)
+            )
+            axes = ([axis for n in dim for axis in split[n]] for dim in dims)
+            spec = PartitionSpec(*axes, unreduced=pending[number], combiner=rule.combiner)
+            specs.setdefault(node, []).append(spec)
     return specs
 
 
@@ -113,7 +117,7 @@ class Planner:
 
     def __init__(self, mesh: Mesh | None, options: Mapping[str, Any]) -> None:
         self.mesh = mesh
-        self._options = {key: value for key, value in options.items() if key != "regather"}
+        self._options = {key: value for key, value in options.items() if key not in _OWN_OPTIONS}
         self._first: tuple[Step, Plan] | None = None
         self._searches = bool(options.get("auto") or options.get("devices"))
 

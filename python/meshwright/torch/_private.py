@@ -122,6 +122,16 @@ def without_logged_errors() -> Iterator[None]:
         logger.disabled = was_disabled
 
 
+def without_saving_hooks() -> contextlib.AbstractContextManager[None]:
+    """A caller's activation checkpoint or offloading must not see traced tensors."""
+    if not torch._C._autograd._top_saved_tensors_default_hooks(True):
+        return contextlib.nullcontext()
+    hooks: contextlib.AbstractContextManager[None] = torch.autograd.graph.saved_tensors_hooks(
+        torch.Tensor.detach, lambda saved: saved
+    )
+    return hooks
+
+
 def without_autocast() -> contextlib.AbstractContextManager[None]:
     guard: contextlib.AbstractContextManager[None] = torch._C._DisableAutocast()
     return guard

@@ -1,7 +1,9 @@
 """From one device's program back to an FX graph of PyTorch's ops and collectives."""
 
+import itertools
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,15 +12,17 @@ from torch import fx
 from .._device_program import Instruction
 from . import _collectives, _grid
 from ._collectives import Blocks, Collective, make_group
+from ._emission import DTYPES
 from ._experts import exchange
 from ._experts.exchange import RoutedBlocks
 from ._experts.kernels import Routed
 from ._graph import Node, Place, Value, invert, replace_all, run_seeded
 from ._grid import Spans
 from ._kernels import Kernel
+from ._outlining import extract, pack, repeat
 from ._planning import Plan
 from ._rules import OpRule, Shard, Slot
-from ._step import Step
+from ._step import Loop, Step
 from ._transports import Transport
 
 
@@ -29,6 +33,10 @@ def _call(target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 def _fill(shape: Sequence[int], order: Sequence[int], fill: Any, **options: Any) -> torch.Tensor:
     return torch.full([shape[dim] for dim in order], fill, **options).permute(invert(order))
+
+
+def _sum(dtype: torch.dtype, first: torch.Tensor, *others: torch.Tensor) -> torch.Tensor:
+    return sum(others, first).to(dtype)
 
 
 class Rebuilder:
@@ -54,9 +62,8 @@ class Rebuilder:
             self._add_argument(
                 number, value, _grid.resolve_spec(self._mesh, spec, len(value.shape))
             )
-        for instruction in self._program.instructions[:-1]:
-            self._add(instruction)
-        self.results = [self._values[n] for n in self._program.instructions[-1].operands]
+        self._is_in_loop = False
+        self.results = self._add_block(self._program.instructions)
 
     def _add_placeholder(self) -> fx.Proxy:
         return fx.Proxy(self.graph.placeholder("block"), self._tracer)
@@ -175,6 +182,56 @@ class Rebuilder:
         if results in self._waits:
             self._values.update(zip(results, self._waits.pop(results)(), strict=True))
 
+    def _add_zeros(self, instruction: Instruction) -> None:
+        (number,), dtype = instruction.results, DTYPES[instruction.element]
+        shape, options = self._program.shapes[number], {"dtype": dtype, "device": self._device}
+        parts = [self._emit(torch.zeros, (shape,), options) for _ in self._transport.positions]
+        order = tuple(range(len(shape)))
+        self._values[number] = Blocks(parts, [shape] * len(parts), shape, dtype, order)
+
+    def _add_sum(self, instruction: Instruction) -> None:
+        terms, dtype = [self._values[n] for n in instruction.operands], DTYPES[instruction.element]
+        blocks = zip(*(term.get_padded() for term in terms), strict=True)
+        parts = [self._emit(_sum, (dtype, *own), {}) for own in blocks]
+        total = replace(terms[0].with_parts(parts, terms[0].shape), dtype=dtype)
+        self._values[instruction.results[0]] = total
+
+    def _add_loop(self, instruction: Instruction, loop: Loop) -> None:
+        """Builds the body in line, and then moves it into a graph of its own."""
+        (carried, *body), seed = instruction.body, self._seed
+        starts = [self._values[number] for number in instruction.operands]
+        box = self._emit(pack, [part for start in starts for part in start.get_padded()], {})
+        for number, start, own in zip(carried.results, starts, loop.carried, strict=True):
+            taken = start.with_parts([self._add_placeholder() for _ in start.parts], start.shape)
+            self._values[number] = replace(taken, chunks=self._step.chunks.get(own.value))
+        self._seed, self._is_in_loop = self._add_placeholder(), True
+        ends = self._add_block(body)
+        outputs = [part.node for end in ends for part in end.get_padded()]
+        self._seed, self._is_in_loop = seed, False
+
+        nodes = list(self.graph.nodes)
+        inner = nodes[nodes.index(box.node) + 1 :]
+        own, ops = inner[: len(outputs) + 1], inner[len(outputs) + 1 :]
+        read = dict.fromkeys([*(n for op in ops for n in op.all_input_nodes), *outputs])
+        shared = list(itertools.filterfalse(set(inner).__contains__, read))
+        function = self._refer_to(extract(self.root, own + shared, ops, outputs).forward)
+        for node in reversed(inner):
+            self.graph.erase_node(node)
+        left = self._emit(
+            repeat, (function, loop.count, seed, box, *map(self._tracer.proxy, shared)), {}
+        )
+        parts = (left[index] for index in range(len(outputs)))
+        for number, end in zip(instruction.results, ends, strict=True):
+            self._values[number] = end.with_parts([next(parts) for _ in end.parts], end.shape)
+
+    def _add_block(self, instructions: Sequence[Instruction]) -> list[Blocks]:
+        """Returns what its last instruction gives."""
+        read = {number for instruction in instructions for number in instruction.operands}
+        for instruction in instructions[:-1]:
+            if instruction.name != "zeros" or instruction.results[0] in read:
+                self._add(instruction)
+        return [self._values[number] for number in instructions[-1].operands]
+
     def _add(self, instruction: Instruction) -> None:
         name, results, positions = instruction.name, instruction.results, self._transport.positions
         operands = instruction.operands[: len(results)]
@@ -182,13 +239,20 @@ class Rebuilder:
             self._add_op(instruction, self._step.nodes[instruction.payload])
         elif name == "start":
             self._start(instruction.body)
+        elif name == "for" and self._step.loop:
+            self._add_loop(instruction, self._step.loop)
+        elif name == "zeros":
+            self._add_zeros(instruction)
+        elif name == "sum":
+            self._add_sum(instruction)
         elif name in ("wait", "barrier"):
-            for started in [operands] if name == "wait" else list(self._waits):
+            ends_forward = name == "barrier" and not (self._is_in_loop or self.last_forward)
+            for started in list(self._waits) if ends_forward else [operands]:
                 self._wait(started)
             self._values.update(
                 {new: self._values[old] for old, new in zip(operands, results, strict=True)}
             )
-            if name == "barrier":
+            if ends_forward:
                 self.last_forward = next(reversed(self.graph.nodes))
         elif name == "identity_fwd_allreduce_bwd":
             self._values[results[0]] = self._values[operands[0]]

@@ -1,6 +1,7 @@
 """One rank's program as two FX graphs, and the autograd function that runs them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,26 +10,11 @@ from torch import Tensor, fx
 
 from . import _grid, _private
 from ._graph import make_dense
+from ._outlining import extract
 from ._planning import Plan
 from ._rebuilding import Rebuilder
 from ._step import Step
 from ._transports import Transport
-
-
-def _extract(
-    root: torch.nn.Module,
-    inputs: Sequence[fx.Node],
-    body: Iterable[fx.Node],
-    outputs: Sequence[fx.Node],
-) -> fx.GraphModule:
-    """The graph takes a list and empties it, so that each input is freed after its last use."""
-    graph = fx.Graph()
-    box = graph.placeholder("inputs")
-    copies = {node: graph.call_method("pop", (box,)) for node in reversed(inputs)}
-    for node in body:
-        copies[node] = graph.node_copy(node, copies.__getitem__)
-    graph.output([copies[node] for node in outputs])
-    return fx.GraphModule(root, graph)
 
 
 class RankProgram:
@@ -60,8 +46,8 @@ class RankProgram:
         first, later = results[: step.num_forward_results], results[step.num_forward_results :]
         read = {source for node in bodies[1] for source in node.all_input_nodes}.union(later)
         saved = [node for node in (*given, *bodies[0]) if node in read]
-        self.forward = _extract(built.root, given, bodies[0], first + saved)
-        self.backward = _extract(built.root, saved + tangents, bodies[1], later)
+        self.forward = extract(built.root, given, bodies[0], first + saved)
+        self.backward = extract(built.root, saved + tangents, bodies[1], later)
 
 
 @dataclass
@@ -79,6 +65,7 @@ class Run:
     share: float
     # Plans the same call again, for tangents of the outputs that it is given.
     replan: Callable[[list[str]], RankProgram]
+    find_any: Callable[[list[bool]], list[bool]]
     compiler: Any
 
     def _call(self, graph: fx.GraphModule, inputs: list[Tensor]) -> list[Tensor]:
@@ -126,7 +113,8 @@ class StepFunction(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, run: Run, *_: Tensor) -> tuple[Tensor, ...]:
         outputs, saved = run.forward()
-        context.run, context.names = run, list(outputs)
+        context.run = run
+        context.outputs = {name: (t.shape, t.dtype, t.device) for name, t in outputs.items()}
         context.save_for_backward(*saved)
         context.set_materialize_grads(False)
         # A view that this function returned could not be changed in place, as by `loss /= 4`.
@@ -142,7 +130,16 @@ class StepFunction(torch.autograd.Function):  # type: ignore[misc]
     def backward(context: Any, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
         saved = list(context.saved_tensors)
         _private.release_saved_tensors(context)
-        given = {name: t for name, t in zip(context.names, tangents, strict=True) if t is not None}
+        # The ranks' losses may use different outputs, and all must run one backward pass.
+        is_used = [tangent is not None for tangent in tangents]
+        if len(context.run.program.step.capture.differentiable) > 1:
+            is_used = context.run.find_any(is_used)
+        given = {
+            name: torch.zeros(shape, dtype=dtype, device=device) if tangent is None else tangent
+            for (name, (shape, dtype, device)), tangent in itertools.compress(
+                zip(context.outputs.items(), tangents, strict=True), is_used
+            )
+        }
         if not given:
             return (None,) * len(context.needs_input_grad)
         return None, *context.run.backward(saved, given)

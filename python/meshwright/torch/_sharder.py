@@ -5,14 +5,15 @@ from typing import Any
 
 import torch
 
+from .._checks import to_int64
 from .._frameworks.arguments import Argument, Chunks, assign, resolve_chunks
 from ..compiler import Sharding
-from ..sharding import Mesh
-from . import _chunks, _state
+from ..sharding import Mesh, NamedSharding, P
+from . import _chunks, _grid, _microbatches, _state, _step
 from ._capture import Capture
 from ._graph import Value
 from ._planning import Planner
-from ._step import Step, make_step
+from ._step import Step
 
 
 class Sharder:
@@ -37,11 +38,12 @@ class Sharder:
             arguments[n].name: resolve_chunks(given, arguments[n])
             for n, given in assign(arguments, chunks).items()
         }
-        self.planner = Planner(mesh, options)
+        self._microbatches = to_int64(options.get("microbatches", 1), "microbatches", 1)
         self._regather = bool(options.get("regather"))
+        self.planner = Planner(mesh, options)
 
-    def make_step(self, capture: Capture, *, is_distributed: bool) -> Step:
-        step = make_step(capture, has_boundary=is_distributed, regather=self._regather)
+    def _split_chunks(self, step: Step, *, is_distributed: bool) -> None:
+        capture = step.capture
         later = [*capture.backward.results, *capture.backward.updates]
         named = [
             *(capture.state | capture.forward.inputs).items(),
@@ -54,4 +56,62 @@ class Sharder:
             _chunks.spread_chunks(
                 step, _chunks.store_plainly(step, marked) if is_distributed else marked
             )
+
+    def _find_examples(
+        self, capture: Capture, specs: Mapping[str, Sharding]
+    ) -> tuple[dict[Value, int], int]:
+        """Returns the inputs that have a row for each example, and how many ranks share those."""
+        mesh, inputs, ranks = self.planner.mesh, {}, 1
+        for name, value in capture.forward.inputs.items():
+            spec = specs.get(name)
+            spec = spec.spec if isinstance(spec, NamedSharding) else spec
+            if value.shape and spec != P() and value.shape[0] == next(iter(inputs), value).shape[0]:
+                inputs[value] = 0
+                if spec and mesh:
+                    ranks = max(ranks, _grid.count_devices(_grid.resolve(mesh, spec.get_axes(0))))
+        if not inputs:
+            raise ValueError("microbatches needs an argument that has a row for each example")
+        return inputs, 1 if next(iter(inputs)).shape[0] % ranks else ranks
+
+    def _make_step_in_parts(
+        self, capture: Capture, specs: Mapping[str, Sharding], *, is_distributed: bool
+    ) -> Step:
+        capture.keep_outputs([n for n, v in capture.forward.results.items() if not v.shape])
+        if (
+            capture.backward.inputs.keys() - capture.forward.results.keys()
+            or len(capture.backward.inputs) > 1
+        ):
+            raise ValueError(
+                "with microbatches, the backward pass must start from one scalar that the model "
+                f"returns, and not from {list(capture.backward.inputs)}"
+            )
+        made = (
+            v.dtype for node in capture.nodes if node.is_backward for v in node.results.values()
+        )
+        if is_distributed and torch.float16 in made:
+            raise ValueError(
+                "with microbatches, a loss's scale comes too late to keep float16 gradients from "
+                "vanishing; use bfloat16"
+            )
+        step, (inputs, ranks) = _step.make_step(capture), self._find_examples(capture, specs)
+        self._split_chunks(step, is_distributed=is_distributed)
+        if is_distributed:
+            _step.assume_unit_tangent(step, capture.device)
+        count = _microbatches.choose_count(next(iter(inputs)).shape[0] // ranks, self._microbatches)
+        _microbatches.split_over_time(step, inputs, count, ranks)
+        if is_distributed:
+            _step.scale_gradients(step)
+        return step
+
+    def make_step(
+        self, capture: Capture, specs: Mapping[str, Sharding], *, is_distributed: bool
+    ) -> Step:
+        """`specs` has those of the inputs."""
+        if self._microbatches > 1 and capture.backward.results:
+            return self._make_step_in_parts(capture, specs, is_distributed=is_distributed)
+        step, backward = _step.make_step(capture), capture.backward
+        if (is_distributed and backward.inputs) or (self._regather and backward.values):
+            position = sum(not node.is_backward for node in step.nodes)
+            _step.add_boundary(step, position, regather=self._regather)
+        self._split_chunks(step, is_distributed=is_distributed)
         return step

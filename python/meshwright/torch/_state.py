@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-from ..errors import warn
 from . import _private
 
 # A prime, so that rows of a tensor that change places also change columns.
@@ -44,20 +43,19 @@ def get_attributes(module: torch.nn.Module) -> dict[str, Any]:
     }
 
 
+def set_attributes(module: torch.nn.Module, values: Mapping[str, Any]) -> None:
+    for name, value in values.items():
+        path, _, attribute = name.rpartition(".")
+        setattr(module.get_submodule(path), attribute, value)
+
+
 @contextlib.contextmanager
 def restoring(module: torch.nn.Module) -> Iterator[None]:
     """Takes back the assignments of a traced call, whose tensors have no data."""
-    before = get_attributes(module)
     tables = [t for part in module.modules() for t in (vars(part), *_private.get_tables(part))]
     copies = list(map(dict, tables))
     try:
         yield
-        for name, value in get_attributes(module).items():
-            if isinstance(value, int | float) and before.get(name, value) != value:
-                warn(
-                    f"the module changes '{name}' from {before[name]!r} to {value!r}, which the "
-                    "sharded module will not; keep such state in a buffer"
-                )
     finally:
         for table, saved in zip(tables, copies, strict=True):
             table.clear()

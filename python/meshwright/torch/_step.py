@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
+
 from . import _kernels
 from ._capture import Capture
 from ._graph import Node, Place, Value
@@ -11,8 +13,34 @@ from ._rules import OpRule, find_rule
 
 
 def boundary(*values: Any) -> Any:
-    """The node after which the backward pass begins. Nothing is scheduled across it."""
+    """Nothing is scheduled across this node. The first outside a loop begins the backward pass."""
     return values
+
+
+def add_up(total: Any, term: Any) -> Any:
+    """Adds one micro-batch's term, which may be narrower, to the sum of those before."""
+    return total + term
+
+
+@dataclass(frozen=True)
+class Carried:
+    """A value that a trip of a loop reads, what it hands on, and what is left after the last."""
+
+    value: Value
+    next: Value
+    result: Value
+    # None stands for zeros.
+    start: Value | None = None
+
+
+@dataclass(frozen=True)
+class Loop:
+    """The nodes of a step that run once for each micro-batch."""
+
+    count: int
+    first: Node
+    last: Node
+    carried: list[Carried]
 
 
 @dataclass
@@ -28,6 +56,7 @@ class Step:
     rules: dict[Node, OpRule] = field(default_factory=dict)
     # The values that have a dimension of chunks: which it is, and their sizes.
     chunks: dict[Value, tuple[int, tuple[int, ...]]] = field(default_factory=dict)
+    loop: Loop | None = None
 
     def __post_init__(self) -> None:
         self._known: dict[Any, OpRule] = {}
@@ -35,7 +64,7 @@ class Step:
 
     def add_rules(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
-            if node.target is not boundary:
+            if node.target not in (boundary, add_up):
                 self.rules[node] = find_rule(node, self._known)
 
     @property
@@ -51,7 +80,7 @@ def make_node(target: Any, operands: list[Value], place: Place, is_backward: boo
     return node
 
 
-def _find_weights(step: Step) -> dict[Value, Value]:
+def find_weights(step: Step) -> dict[Value, Value]:
     """Returns the parameter behind each value that is one, or a view or a cast of one."""
     weights = {
         step.capture.state[name]: step.capture.state[name]
@@ -78,11 +107,10 @@ def _remake(value: Value, remade: dict[Value, Value], nodes: list[Node]) -> Valu
     return remade[value]
 
 
-def _add_boundary(step: Step, regather: bool) -> None:
+def add_boundary(step: Step, position: int, *, regather: bool) -> None:
     """With `regather`, the backward pass takes each weight as stored, and gathers it again."""
-    forward = [node for node in step.nodes if not node.is_backward]
-    backward = [node for node in step.nodes if node.is_backward]
-    weights = _find_weights(step) if regather else {}
+    forward, backward = step.nodes[:position], step.nodes[position:]
+    weights = find_weights(step) if regather else {}
     used = {weights[v]: node for node in backward for v in node.operands if v in weights}
     # The scheduler starts nothing early on what a barrier takes, so that takes an alias.
     aliases = [
@@ -110,15 +138,41 @@ def _add_boundary(step: Step, regather: bool) -> None:
         nodes.append(node)
     step.results = [*later[:count], *map(get_later, step.results[count:])]
     needed = {value for node in nodes for value in node.operands}.union(step.results)
+    for carried in step.loop.carried if step.loop else ():
+        needed.update(filter(None, (carried.start, carried.next)))
     # A view that only the backward pass read is dead now, but would still be gathered for.
     step.nodes = [n for n in nodes if n is line or not needed.isdisjoint(n.results.values())]
     step.add_rules(node for node in step.nodes if node not in step.rules)
 
 
-def make_step(capture: Capture, *, has_boundary: bool, regather: bool) -> Step:
+def assume_unit_tangent(step: Step, device: torch.device) -> None:
+    """Lets the backward pass run before its one tangent, a scalar, is known."""
+    (tangent,) = step.capture.backward.inputs.values()
+    one = make_node(torch.ops.aten.ones.default, [tangent], Place(), is_backward=True)
+    one.args, one.kwargs = ([],), {"dtype": tangent.dtype, "device": device}
+
+    def replace(value: Value) -> Value:
+        return one.results[None] if value is tangent else value
+
+    for node in step.nodes:
+        node.replace_operands(replace)
+    step.nodes, step.results = [one, *step.nodes], list(map(replace, step.results))
+    step.add_rules([one])
+
+
+def scale_gradients(step: Step) -> None:
+    """Makes up for that: all that the backward pass has left to do is to apply the tangent."""
+    (tangent,), position = step.capture.backward.inputs.values(), len(step.nodes)
+    for index, _ in enumerate(step.capture.backward.results, step.num_forward_results):
+        gradient = step.results[index]
+        place = gradient.node.place if gradient.node else step.nodes[position - 1].place
+        step.nodes.append(node := make_node(torch.ops.aten.mul.Tensor, [gradient], place, True))
+        node.args += (tangent,)
+        step.results[index] = node.results[None]
+    add_boundary(step, position, regather=False)
+
+
+def make_step(capture: Capture) -> Step:
     forward, backward = capture.forward, capture.backward
     arguments = [*capture.state.values(), *forward.inputs.values(), *backward.inputs.values()]
-    step = Step(capture, list(capture.nodes), arguments, forward.values + backward.values)
-    if (has_boundary and backward.inputs) or (regather and backward.values):
-        _add_boundary(step, regather)
-    return step
+    return Step(capture, list(capture.nodes), arguments, capture.values)
