@@ -113,7 +113,8 @@ def read(
 
 def _gather_by_file(model: Any, *, keep: bool) -> Iterator[dict[str, Tensor]]:
     """A file ends between layers, since transformers may join the tensors of one."""
-    state, tensors = model.state_dict(keep_vars=True), {}
+    state = model.state_dict(keep_vars=True)
+    tensors: dict[str, Tensor] = {}
     for target, source in model.all_tied_weights_keys.items():
         if state.get(target) is state.get(source):
             state.pop(target, None)
@@ -154,7 +155,7 @@ class _Writer:
 
     def finish(self) -> None:
         model, root, count = self._model, self._root, len(self._names)
-        weight_map = {}
+        weight_map: dict[str, str] = {}
         for number, names in enumerate(self._names):
             file = f"model-{number + 1:05}-of-{count:05}.safetensors" if count > 1 else _SINGLE
             (root / str(number)).rename(root / file)

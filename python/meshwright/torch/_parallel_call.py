@@ -47,7 +47,7 @@ def get_device(device_type: str) -> torch.device:
 
 def _describe_constant(value: Any) -> str:
     """An object's default text has its address, which differs between ranks."""
-    is_plain = type(value).__repr__ is object.__repr__ or callable(value)
+    is_plain = repr(value) == object.__repr__(value) or callable(value)
     if not is_plain:
         return repr(value)
     name: str = getattr(value, "__qualname__", type(value).__qualname__)
@@ -300,8 +300,8 @@ class ParallelCall:
         else:
             self.ranks.run_on_all(lambda: shard_weights(*weights, request.seed, pretrained))
         attributes = _state.get_attributes(self._model)
-        if name := next((n for n in captured.attributes if attributes[n].is_meta), None):
-            raise ValueError(f"'{name}' is on the meta device, and is not a buffer")
+        if empty := next((n for n in captured.attributes if attributes[n].is_meta), None):
+            raise ValueError(f"'{empty}' is on the meta device, and is not a buffer")
         if not any(tensor.is_meta for tensor in captured.constants):
             self._programs[key] = [RankProgram(step, plan, self._transport, self._device)]
         return plan.program.report

@@ -87,7 +87,9 @@ def forward_backward(model: torch.nn.Module, /, *args: Any, **kwargs: Any) -> to
     """
     _find_parallel(model)
     output = model(*args, **kwargs)
-    loss = output.get("loss") if isinstance(output, Mapping) else getattr(output, "loss", output)
+    loss: Any = (
+        output.get("loss") if isinstance(output, Mapping) else getattr(output, "loss", output)
+    )
     if not torch.is_tensor(loss) or loss.dim():
         raise ValueError("the model must return a scalar, or something with a scalar `loss`")
     loss.backward()

@@ -211,10 +211,10 @@ class Rebuilder:
 
         nodes = list(self.graph.nodes)
         inner = nodes[nodes.index(box.node) + 1 :]
-        own, ops = inner[: len(outputs) + 1], inner[len(outputs) + 1 :]
+        holders, ops = inner[: len(outputs) + 1], inner[len(outputs) + 1 :]
         read = dict.fromkeys([*(n for op in ops for n in op.all_input_nodes), *outputs])
         shared = list(itertools.filterfalse(set(inner).__contains__, read))
-        function = self._refer_to(extract(self.root, own + shared, ops, outputs).forward)
+        function = self._refer_to(extract(self.root, holders + shared, ops, outputs).forward)
         for node in reversed(inner):
             self.graph.erase_node(node)
         left = self._emit(

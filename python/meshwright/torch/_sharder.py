@@ -61,7 +61,8 @@ class Sharder:
         self, capture: Capture, specs: Mapping[str, Sharding]
     ) -> tuple[dict[Value, int], int]:
         """Returns the inputs that have a row for each example, and how many ranks share those."""
-        mesh, inputs, ranks = self.planner.mesh, {}, 1
+        mesh, ranks = self.planner.mesh, 1
+        inputs: dict[Value, int] = {}
         for name, value in capture.forward.inputs.items():
             spec = specs.get(name)
             spec = spec.spec if isinstance(spec, NamedSharding) else spec
