@@ -1,5 +1,6 @@
 add_meshwright_library(MeshwrightAnalysis USES_MLIR
   Activity.cpp
+  AttentionPrices.cpp
   Explanations.cpp
   GatherLimit.cpp
   Limits.cpp

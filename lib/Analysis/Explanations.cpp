@@ -218,6 +218,13 @@ std::string Explainer::getReason() const {
 }
 
 std::string Explainer::explainForward() const {
+  if (cause.getKind() == CauseKind::Ring && isa<PermuteOp>(op))
+    return formatv("passes the {0} of {1}, or their gradients, round {2}",
+                   cause.getIndex() == 1 ? "keys" : "values", getUser(), axes);
+  if (cause.getKind() == CauseKind::Ring)
+    return formatv("deals out positions along {0} in turn, or takes them back, "
+                   "so that {1} has equal work for each device",
+                   axes, getUser());
   if (cause.getKind() == CauseKind::Window && isa<PermuteOp>(op))
     return formatv("fetches a halo of {0} from a neighbour along {1}, because "
                    "{2} reads past the edge of its shard",
@@ -299,8 +306,8 @@ SmallVector<std::string, 1> mw::explainCollective(CollectiveOpInterface op) {
   SmallVector<std::string, 1> texts;
   collectExplanations(op, op.getLoc(), std::nullopt, texts);
   if (texts.empty() && isManual(op))
-    texts.emplace_back("is asked for by name: in a manual region, by ring "
-                       "attention or by a dispatch, or by the gradient of one");
+    texts.emplace_back("is asked for by name: in a manual region or by a "
+                       "dispatch, or by the gradient of one");
   if (texts.empty())
     texts.emplace_back("has no recorded cause: it was in the input, or "
                        "locations were dropped since partitioning");

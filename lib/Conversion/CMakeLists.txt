@@ -3,6 +3,7 @@ add_meshwright_library(MeshwrightConversion USES_MLIR
   DeviceState.cpp
   FreeBuffers.cpp
   KeepSliceRanks.cpp
+  LowerAttention.cpp
   LowerLocalOps.cpp
   LowerToLinalg.cpp
   LowerToNccl.cpp

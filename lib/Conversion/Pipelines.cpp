@@ -45,6 +45,8 @@ static void addDeallocation(OpPassManager &pm) {
 void mw::buildBufferizationPipeline(OpPassManager &pm) {
   // For programs that did not come through the sharding pipeline.
   pm.addPass(createStripGradientOps());
+  pm.addPass(createFormRings());
+  pm.addPass(createLowerAttention());
   pm.addPass(createLegalizeComm());
   pm.addPass(createLowerLocalOps());
 

@@ -1,6 +1,8 @@
 add_meshwright_library(MeshwrightDialect USES_MLIR
   Annotations.cpp
   AsyncOps.cpp
+  AttentionInterface.cpp
+  AttentionOps.cpp
   Attributes.cpp
   Chunks.cpp
   Combiners.cpp

@@ -12,6 +12,7 @@
 #include "Dialect/Verification.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/AsyncOps.h"
+#include "meshwright/Dialect/AttentionOps.h"
 #include "meshwright/Dialect/ExpertOps.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Dialect/OpaqueOps.h"
@@ -61,6 +62,7 @@ void MWDialect::initialize() {
 #define GET_OP_LIST
 #include "meshwright/Dialect/ExpertOps.cpp.inc"
       >();
+  addOperations<AttentionOp, AttentionBackwardOp, AttentionYieldOp>();
   addOperations<OpaqueOp, ScatterOp>();
   addInterfaces<MWInlinerInterface>();
 }

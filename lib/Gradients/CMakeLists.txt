@@ -1,5 +1,6 @@
 add_meshwright_library(MeshwrightGradients USES_MLIR
   Arith.cpp
+  Attention.cpp
   Collectives.cpp
   Cotangents.cpp
   Formula.cpp

@@ -13,6 +13,7 @@
 namespace mlir::mw {
 
 void attachArithGradients(MLIRContext &context);
+void attachAttentionGradients(MLIRContext &context);
 void attachCollectiveGradients(MLIRContext &context);
 void attachGradientOpGradients(MLIRContext &context);
 void attachLinalgGradients(MLIRContext &context);

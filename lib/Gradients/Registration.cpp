@@ -26,6 +26,7 @@ void mw::registerGradientRules(DialectRegistry &registry) {
   attachOnLoad<arith::ArithDialect, attachArithGradients>(registry);
   attachOnLoad<linalg::LinalgDialect, attachLinalgGradients>(registry);
   attachOnLoad<math::MathDialect, attachMathGradients>(registry);
+  attachOnLoad<MWDialect, attachAttentionGradients>(registry);
   attachOnLoad<MWDialect, attachCollectiveGradients>(registry);
   attachOnLoad<MWDialect, attachGradientOpGradients>(registry);
   attachOnLoad<scf::SCFDialect, attachSCFGradients>(registry);

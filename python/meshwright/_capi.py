@@ -92,6 +92,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "mlirArrayAttrGetElement": (Handle, Handle, Index),
     "mlirArrayAttrGetNumElements": (Index, Handle),
     "mlirIntegerAttrGetValueInt": (Int64, Handle),
+    "mlirIntegerAttrGetValueSInt": (Int64, Handle),
     "mlirContextAttachDiagnosticHandler": (c_uint64, Handle, DiagnosticHandler, Handle, Handle),
     "mlirContextCreateWithRegistry": (Handle, Handle, c_bool),
     "mlirContextDestroy": (None, Handle),

@@ -20,6 +20,17 @@ _SUMS = ("add", "addf", "addi", "extf", "truncf")
 
 
 @dataclass(frozen=True)
+class RingStep:
+    """A step of attention, which has the keys of the device `number` places back."""
+
+    number: int
+    # Each device has every n-th position, and not a block.
+    is_striped: bool
+    # The results are wider than the queries, since later steps add to them.
+    widens: bool
+
+
+@dataclass(frozen=True)
 class Instruction:
     """An op, without its dialect's prefix. Values are numbers, and the arguments come first."""
 
@@ -35,6 +46,8 @@ class Instruction:
     body: tuple["Instruction", ...] = ()
     # The type of the elements of "zeros" and of a "sum".
     element: str | None = None
+    shift: int = 0
+    ring: RingStep | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +67,14 @@ def _get_ops(op: int) -> Iterator[int]:
 def _get_block(op: int) -> int:
     block: int = c.mlirRegionGetFirstBlock(c.mlirOperationGetRegion(op, 0))
     return block
+
+
+def _get_operands(op: int) -> list[int]:
+    return [c.mlirOperationGetOperand(op, i) for i in range(c.mlirOperationGetNumOperands(op))]
+
+
+def _get_results(op: int) -> list[int]:
+    return [c.mlirOperationGetResult(op, i) for i in range(c.mlirOperationGetNumResults(op))]
 
 
 def _get_arguments(op: int) -> list[int]:
@@ -95,6 +116,8 @@ class _Reader:
     def __init__(self) -> None:
         self.shapes: list[tuple[int, ...]] = []
         self._numbers: dict[int, int] = {}
+        # The values of constants, and of the counters of loops that are being unrolled.
+        self._indices: dict[int, int] = {}
         # Types and attributes are unique within a context, so their addresses identify them.
         self._read_shape, self._read_axes = cache(_read_shape), cache(_read_axes)
 
@@ -111,25 +134,47 @@ class _Reader:
         is_read = map(c.mlirValueGetFirstUse, _get_arguments(op))
         return tuple(itertools.compress(operands, is_read))
 
-    def read(self, op: int) -> Instruction:
-        name = _get_name(op)
-        operands = tuple(
-            self._numbers[c.mlirOperationGetOperand(op, index)]
-            for index in range(c.mlirOperationGetNumOperands(op))
-        )
-        results = [
-            c.mlirOperationGetResult(op, index) for index in range(c.mlirOperationGetNumResults(op))
-        ]
+    def read_block(self, op: int) -> Iterator[Instruction]:
+        for nested in _get_ops(op):
+            # Only the steps of a ring differ from each other.
+            if _get_name(nested) == "for" and c.mlirValueGetFirstUse(_get_arguments(nested)[0]):
+                yield from self._unroll(nested)
+            else:
+                yield self._read(nested)
+
+    def _unroll(self, loop: int) -> Iterator[Instruction]:
+        (counter, *arguments), operands = _get_arguments(loop), _get_operands(loop)
+        carried = tuple(self._numbers[value] for value in operands[3:])
+        for index in range(*(self._indices[value] for value in operands[:3])):
+            self._indices[counter] = index
+            self._numbers.update(zip(arguments, carried, strict=True))
+            *body, end = self.read_block(loop)
+            yield from body
+            carried = end.operands
+        self._numbers.update(zip(_get_results(loop), carried, strict=True))
+
+    def _read(self, op: int) -> Instruction:
+        name, used, results, ring = _get_name(op), _get_operands(op), _get_results(op), None
+        if name.startswith("attention") and used[-1] in self._indices:
+            ring = RingStep(
+                self._indices[used.pop()],
+                bool(c.mlirOperationGetAttributeByName(op, "balanced")),
+                _read_element(results[0]) != _read_element(used[0]),
+            )
+        if name == "constant" and _read_element(results[0]) == "index":
+            value = c.mlirOperationGetAttributeByName(op, "value")
+            self._indices[results[0]] = c.mlirIntegerAttrGetValueInt(value)
+        operands = tuple(self._numbers[value] for value in used)
         if name == "start":
             self._numbers.update(zip(_get_arguments(op), operands, strict=True))
-            *body, end = map(self.read, _get_ops(op))
+            *body, end = self.read_block(op)
             self._numbers.update(zip(results, end.operands, strict=True))
             return Instruction(name, operands, end.operands, {}, body=tuple(body))
         if name == "for":
             carried = Instruction(
                 "carried", (), tuple(map(self.define, _get_arguments(op)[1:])), {}
             )
-            loop = carried, *map(self.read, _get_ops(op))
+            loop = carried, *self.read_block(op)
             return Instruction(name, operands[3:], tuple(map(self.define, results)), {}, body=loop)
         if name in (*_ZEROS, *_SUMS, "generic"):
             terms = self._read_sum(op, operands) if name == "generic" else operands
@@ -144,6 +189,7 @@ class _Reader:
         }
         combiner = c.mlirOperationGetAttributeByName(op, "combiner")
         payload = c.mlirOperationGetAttributeByName(op, "payload")
+        shift = name == "permute" and c.mlirOperationGetAttributeByName(op, "shift")
         return Instruction(
             name,
             operands,
@@ -151,6 +197,8 @@ class _Reader:
             axes,
             combiner and str(c.mwCombinerAttrGetName(combiner)),
             payload and c.mlirIntegerAttrGetValueInt(payload),
+            shift=c.mlirIntegerAttrGetValueSInt(shift) if shift else 0,
+            ring=ring,
         )
 
 
@@ -161,4 +209,4 @@ def read(partitioned: Source) -> DeviceProgram:
         main = module.find_main()
         for argument in _get_arguments(main):
             reader.define(argument)
-        return DeviceProgram(list(map(reader.read, _get_ops(main))), reader.shapes)
+        return DeviceProgram(list(reader.read_block(main)), reader.shapes)

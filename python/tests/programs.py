@@ -4,6 +4,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 BLOCK = ROOT / "examples/transformer_block.mlir"
+# On this machine, balancing a causal ring pays at any size.
+SLOW_MACHINE = str(ROOT / "test/Transforms/Import/Attention/Inputs/slow.json")
 
 
 def matmul(m=4, k=6, n=8, names=("x", "w")):

@@ -169,12 +169,11 @@ def test_check_passes_a_gradient_that_is_only_rounding(rng):
     assert "rounding moves" in verdict and verdict.endswith("[the gradient of 'params.bias']")
 
 
-@pytest.mark.parametrize("option", ["regather", "sequence_parallel"])
-def test_options_that_cannot_reach_an_imported_backward_pass(args, option):
-    with pytest.raises(ValueError, match=f"{option}=True cannot change the backward pass"):
-        mw.jax.compile(loss, args, mesh=MESH, grad=True, **{option: True})
-    with pytest.raises(mw.CompileError, match=r"'regather' needs|found no attention"):
-        mw.jax.compile(jax.grad(loss), args, mesh=mw.Mesh(cp=2), **{option: True})
+def test_regather_cannot_reach_an_imported_backward_pass(args):
+    with pytest.raises(ValueError, match="regather=True cannot change the backward pass"):
+        mw.jax.compile(loss, args, mesh=MESH, grad=True, regather=True)
+    with pytest.raises(mw.CompileError, match="'regather' needs"):
+        mw.jax.compile(jax.grad(loss), args, mesh=MESH, regather=True)
 
 
 def test_a_shard_map_may_bring_its_own_mesh():

@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 import transformers
-from programs import ROOT
+from programs import ROOT, SLOW_MACHINE
 from ranks import (
     assert_same_gradients,
     assert_same_state,
@@ -49,14 +49,14 @@ class Mlp(nn.Module):
         return {"loss": (y - x).square().mean(), "y": y}
 
 
-def make_llama(num_hidden_layers=1):
+def make_llama(num_hidden_layers=1, heads=(4, 2)):
     config = transformers.LlamaConfig(
         vocab_size=VOCABULARY,
         hidden_size=32,
         intermediate_size=48,
         num_hidden_layers=num_hidden_layers,
-        num_attention_heads=4,
-        num_key_value_heads=2,
+        num_attention_heads=heads[0],
+        num_key_value_heads=heads[1],
         use_cache=False,
     )
     return transformers.LlamaForCausalLM(config)
@@ -385,3 +385,26 @@ def test_the_loss_holds_no_wide_logits():
     torch.testing.assert_close(
         gradients["lm_head.weight"], wanted, rtol=0, atol=0.02 * float(wanted.abs().max())
     )
+
+
+@pytest.mark.parametrize("sizes", [{"cp": 4}, {"cp": 2, "ulysses": 2}, {"searched": 4}], ids=str)
+@on_ranks
+def test_a_transformer_trains_on_parts_of_one_sequence(sizes):
+    mesh, is_searched = make_mesh(**sizes), "searched" in sizes
+    # With one head, the search can only split the sequence.
+    model = make_llama(heads=(1, 1) if is_searched else (4, 2))
+    reference = copy.deepcopy(model)
+    options = {"auto": is_searched, "sequence_parallel": not is_searched, "machine": SLOW_MACHINE}
+    for length in (32, 16):
+        ids = torch.randint(VOCABULARY, (1, length))
+        own = dict.fromkeys(["input_ids", "labels"], ids.chunk(4, 1)[dist.get_rank()])
+        if length == 32:
+            specs = dict.fromkeys(own, P(None, tuple(sizes)))
+            meshwright.torch.parallelize(model, mesh, (), own, shardings=specs, **options)
+        actual, expected = model(**own).loss, reference(input_ids=ids, labels=ids).loss
+        torch.testing.assert_close(actual, expected)
+        actual.backward()
+        expected.backward()
+        assert_same_gradients(model, reference)
+    report = " ".join(str(meshwright.torch.report(model)).split())
+    assert "passes the keys" in report and "deals out positions" in report

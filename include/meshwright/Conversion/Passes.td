@@ -20,6 +20,22 @@ def StripShardings : Pass<"mw-strip-shardings"> {
   }];
 }
 
+def LowerAttention : Pass<"mw-lower-attention"> {
+  let summary = "Lowers attention to loops over tiles of its scores";
+  let description = [{
+    `mw.attention` and `mw.attention_backward` become Linalg ops in two loops,
+    over tiles of queries and of keys. Only one tile of scores exists at a time.
+    Padding, and tiles outside the band, are left out.
+  }];
+  let options = [
+    Option<"tileSize", "tile-size", "int64_t", "128",
+           "The queries and the keys of a tile">];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::math::MathDialect", "::mlir::scf::SCFDialect",
+    "::mlir::tensor::TensorDialect"];
+}
+
 def LowerLocalOps : Pass<"mw-lower-local-ops"> {
   let summary = "Lowers the collectives that send nothing to tensor code";
   let description = [{

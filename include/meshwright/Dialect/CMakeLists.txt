@@ -12,7 +12,8 @@ meshwright_tablegen(Provenance.td
 )
 meshwright_tablegen(RuleAttr.td RuleAttr.h.inc -gen-attrdef-decls)
 meshwright_tablegen(AllAttributes.td Attributes.cpp.inc -gen-attrdef-defs)
-foreach(name Ops AsyncOps ManualOps OpaqueOps RaggedOps ScatterOps)
+foreach(name Ops AsyncOps AttentionOps ManualOps OpaqueOps RaggedOps
+        ScatterOps)
   meshwright_tablegen(${name}.td
     ${name}.h.inc -gen-op-decls
     ${name}.cpp.inc -gen-op-defs
@@ -28,8 +29,8 @@ meshwright_tablegen(ExpertEnums.td
   ExpertEnums.h.inc -gen-enum-decls
   ExpertEnums.cpp.inc -gen-enum-defs
 )
-foreach(name CollectiveInterface CostInterface GradientInterface
-        ShardingInterfaces)
+foreach(name AttentionInterface CollectiveInterface CostInterface
+        GradientInterface ShardingInterfaces)
   meshwright_tablegen(${name}.td
     ${name}.h.inc -gen-op-interface-decls
     ${name}.cpp.inc -gen-op-interface-defs

@@ -38,7 +38,7 @@ def MW_ManualOp : MW_Op<"manual", [
     - A result is the same on all devices along the axes that do not split it.
     - A nested region has other axes than those around it.
 
-    Users, `mw-sequence-parallel` and `mw-lower-experts` write this op, and
+    Users and `mw-lower-experts` write this op, and
     `mw-partition` inlines it.
   }];
   let arguments = (ins FlatSymbolRefAttr:$mesh, MW_AxisListAttr:$axes,

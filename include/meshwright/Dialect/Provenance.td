@@ -65,7 +65,9 @@ def MW_CauseKind : I32Enum<"CauseKind", "why devices communicate", [
     I32EnumCase<"Transpose", 8, "transpose">,
     I32EnumCase<"Repeat", 9, "repeat">,
     // As `before`, for an operand of size one where its op is split.
-    I32EnumCase<"Stretched", 10, "stretched">]> {
+    I32EnumCase<"Stretched", 10, "stretched">,
+    // Attention passes a tensor round, or deals it out for that.
+    I32EnumCase<"Ring", 11, "ring">]> {
   let cppNamespace = "::mlir::mw";
 }
 

@@ -13,6 +13,7 @@
 
 namespace mlir::mw {
 
+#define GEN_PASS_DECL_FORMRINGS
 #define GEN_PASS_DECL_LIMITGATHERS
 #define GEN_PASS_DECL_LIMITMEMORY
 #include "meshwright/Transforms/Comm/Passes.h.inc"

@@ -15,6 +15,7 @@ namespace mlir::mw {
 
 #define GEN_PASS_DECL_IMPORT
 #define GEN_PASS_DECL_PREPARE
+#define GEN_PASS_DECL_RAISEATTENTION
 #include "meshwright/Transforms/Import/Passes.h.inc"
 
 /// From a program as its author or a framework wrote it to global functions

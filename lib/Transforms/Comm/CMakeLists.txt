@@ -1,4 +1,5 @@
 add_meshwright_library(MeshwrightComm USES_MLIR
+  FormRings.cpp
   LimitGathers.cpp
   LimitMemory.cpp
   Pipeline.cpp

@@ -24,6 +24,8 @@ static uint64_t getLimitForOverlap(const PipelineOptions &options) {
 }
 
 void mw::buildCommPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  // After the gradients, since each pass of an attention has its own ring.
+  pm.addPass(createFormRings());
   pm.addPass(createOptimizeComm());
   if (options.legalize)
     pm.addPass(createLegalizeComm());

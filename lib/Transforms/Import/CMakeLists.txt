@@ -1,6 +1,16 @@
 add_meshwright_library(MeshwrightImport USES_MLIR
   EmulateManual.cpp
   Pipeline.cpp
+  Attention/Bands.cpp
+  Attention/Fuse.cpp
+  Attention/Heads.cpp
+  Attention/Match.cpp
+  Attention/MatchBackward.cpp
+  Attention/RaiseAttention.cpp
+  Attention/Repeats.cpp
+  Attention/ScoreCode.cpp
+  Attention/SequenceParallel.cpp
+  Attention/Views.cpp
   Chunks/Flow.cpp
   Chunks/SplitChunks.cpp
   Chunks/Stacks.cpp
@@ -29,13 +39,5 @@ add_meshwright_library(MeshwrightImport USES_MLIR
   Prepare/Prepare.cpp
   Prepare/Reductions.cpp
   Prepare/Selections.cpp
-  SequenceParallel/Attention.cpp
-  SequenceParallel/Heads.cpp
-  SequenceParallel/Match.cpp
-  SequenceParallel/Repeats.cpp
-  SequenceParallel/Ring.cpp
-  SequenceParallel/ScoreCode.cpp
-  SequenceParallel/SequenceParallel.cpp
-  SequenceParallel/Views.cpp
   LINK MeshwrightTransformsCommon
 )

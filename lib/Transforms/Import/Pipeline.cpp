@@ -15,6 +15,8 @@ void mw::buildImportPipeline(OpPassManager &pm,
                              const PipelineOptions &options) {
   pm.addPass(createImport());
   pm.addPass(createLowerExperts());
-  pm.addPass(options.sequenceParallel ? createSequenceParallel()
-                                      : createPrepare());
+  if (options.sequenceParallel)
+    return pm.addPass(createSequenceParallel());
+  pm.addPass(createPrepare());
+  pm.addPass(createRaiseAttention());
 }

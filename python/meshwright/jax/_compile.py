@@ -19,7 +19,7 @@ from ._mlir import ForeignModule
 from ._tracing import convert_spec, describe, find_mesh, get_names, is_key, pair_donations
 
 # Options that act on a backward pass only where Meshwright builds it.
-_NEED_OWN_GRADIENTS = ("regather", "sequence_parallel", "differentiate_imported")
+_NEED_OWN_GRADIENTS = ("regather", "differentiate_imported")
 
 stablehlo.register_stablehlo_passes()
 

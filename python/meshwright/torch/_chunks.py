@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import torch
 
-from . import _kernels
+from . import _attention, _kernels
 from ._graph import Node, Place, Value
 from ._rules import OpRule, Shard, Slot, find_rule
 from ._rules.base import LocalCall, call, rule_for
@@ -28,6 +28,8 @@ _POSITIONAL = (
     aten.embedding_dense_backward.default,
     aten.tril.default,
     aten.triu.default,
+    _attention.attend,
+    _attention.attend_backward,
     _kernels.cross_entropy_backward,
     _kernels.pick,
 )

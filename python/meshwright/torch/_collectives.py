@@ -41,6 +41,21 @@ class Blocks:
     def with_parts(self, parts: list[Any], shape: Sequence[int]) -> "Blocks":
         return replace(self, parts=parts, extents=[tuple(shape)] * len(parts), shape=tuple(shape))
 
+    def reshaped(self, shape: tuple[int, ...]) -> "Blocks":
+        """Parts one dimension in two, or merges two."""
+        short, long = sorted((self.shape, shape), key=len)
+        dim = next(
+            n
+            for n in range(len(short))
+            if short == (*long[:n], long[n] * long[n + 1], *long[n + 2 :])
+        )
+        if shape is long:
+            order = [m for n in self.order for m in ((n, n + 1) if n == dim else (n + (n > dim),))]
+        else:
+            order = [n - (n > dim) for n in self.order if n != dim + 1]
+        parts = [make_dense(x.reshape(shape), order) for x in self.get_padded()]
+        return replace(self.with_parts(parts, shape), order=tuple(order))
+
     def reordered(self, *, join: bool) -> "Blocks":
         assert self.chunks
         extent = self.shape[self.chunks[0]]
@@ -148,6 +163,7 @@ class Collective:
     combiner: str | None = None
     # For a permute, whose `group` is in the order of the senders.
     target: Spans = ()
+    shift: int = 0
 
     @property
     def block(self) -> list[int]:
@@ -211,16 +227,16 @@ def launch(transport: Transport, members: Sequence[Collective]) -> Callable[[], 
     """Starts collectives, with one call for those that are alike. Returns what waits for them."""
     buckets: dict[Any, list[int]] = {}
     for index, member in enumerate(members):
-        key = member.kind, member.group, member.target, member.op, member.value.dtype
+        key = member.kind, member.group, member.target, member.shift, member.op, member.value.dtype
         buckets.setdefault(key, []).append(index)
 
     started = []
-    for (kind, group, target, op, dtype), indices in buckets.items():
+    for (kind, group, target, shift, op, dtype), indices in buckets.items():
         encode, decode = _choose_wire(dtype, op)
         packed = zip(*(members[index].pack() for index in indices), strict=True)
         sent = [encode((torch.cat(x, 1) if len(x) > 1 else x[0]).contiguous()) for x in packed]
         if kind == "permute":
-            started.append((transport.start_permute(group, target, sent), decode, indices))
+            started.append((transport.start_permute(group, target, shift, sent), decode, indices))
         else:
             started.append((transport.start(kind, group, sent, op), decode, indices))
 

@@ -1,14 +1,14 @@
 """Writes a step as MLIR: a `mw.opaque` for each node, whose payload is the node's number."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import torch
 
 from ..sharding import Axis, Mesh, PartitionSpec
 from ._graph import Node, Place, Value
 from ._places import refuse
-from ._rules import OpRule
+from ._rules import OpRule, attention
 from ._step import Loop, Step, add_up, boundary
 
 _TYPES = {
@@ -82,10 +82,15 @@ def _format_attributes(entries: Iterable[str | None]) -> str:
 
 
 class Emitter:
-    """`specs` constrain values inside the step. Its arguments get theirs from `compile`."""
+    """`specs` constrain values inside the step. Its arguments get theirs from `compile`.
 
-    def __init__(self, step: Step, specs: Mapping[Value, PartitionSpec]) -> None:
-        self._step, self._specs = step, specs
+    `rings` are the attentions whose keys are to travel round.
+    """
+
+    def __init__(
+        self, step: Step, specs: Mapping[Value, PartitionSpec], rings: Collection[Node] = ()
+    ) -> None:
+        self._step, self._specs, self._rings = step, specs, rings
         self._names = {value: f"%a{number}" for number, value in enumerate(step.arguments)}
         self._aliases: dict[OpRule | Place, tuple[str, str]] = {}
 
@@ -167,12 +172,15 @@ class Emitter:
         types = ", ".join(map(_format_type, operands))
         self._names.update({value: f"%v{number}#{n}" for n, value in enumerate(results)})
         annotation = self._format_annotation(results)
+        signature = f"({types}) -> ({', '.join(map(_format_type, results))})"
         if node.target is add_up:
             op = self._format_addition(*operands)
         elif node.target is boundary:
             op = f"mw.barrier {names} {_format_attributes([annotation])} : {types}"
+        elif attention.is_attention(rule := self._step.rules[node]):
+            entries = [f"payload = {number}", "ring" * (node in self._rings), annotation]
+            op = f"{attention.format_op(rule, names.split(', '), entries)} : {signature}"
         else:
-            rule = self._step.rules[node]
             attributes = _format_attributes(
                 [
                     f"payload = {number}",
@@ -182,7 +190,6 @@ class Emitter:
                 ]
             )
             stated = f"rule {self._get_alias(rule)}" if rule.is_known else ""
-            signature = f"({types}) -> ({', '.join(map(_format_type, results))})"
             op = f"mw.opaque {_quote(node.name)}({names}) {stated} {attributes} : {signature}"
         return f"  %v{number}:{len(results)} = {op} loc({self._get_alias(node.place)})"
 

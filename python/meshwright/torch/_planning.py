@@ -14,6 +14,7 @@ from ..program import Program
 from ..sharding import Axis, Mesh, PartitionSpec, SubAxis
 from ._emission import Emitter
 from ._graph import Node, Value
+from ._rules import attention
 from ._step import Step
 
 # What only the search goes by.
@@ -100,13 +101,14 @@ def _read_specs(step: Step, plan: Plan) -> dict[Node, list[PartitionSpec]]:
         if instruction.payload is None:
             continue
         rule = step.rules[node := step.nodes[instruction.payload]]
-        split = instruction.axes.get("split") or ((),) * len(rule.factors)
+        split = attention.read_split(rule, instruction)
         for number, dims in zip(instruction.results, rule.dims[rule.num_operands :], strict=True):
             lacked = set(range(len(split))).difference(*dims)
+            axes = [[axis for n in dim for axis in split[n]] for dim in dims]
+            # A ring brings the sums for its keys home.
             pending[number] = passed.union(
                 *(split[n] for n in lacked if rule.factors[n].is_reduced)
-            )
-            axes = ([axis for n in dim for axis in split[n]] for dim in dims)
+            ).difference(*axes)
             spec = PartitionSpec(*axes, unreduced=pending[number], combiner=rule.combiner)
             specs.setdefault(node, []).append(spec)
     return specs
@@ -137,6 +139,15 @@ class Planner:
                 specs.update(zip(node.results.values(), self._chosen.get(key, ()), strict=False))
         return specs
 
+    def _find_rings(self, step: Step) -> set[Node]:
+        if not self._first or not self._searches:
+            return set()
+        first, plan = self._first
+        instructions = _flatten(plan.device_program.instructions)
+        rings = {first.nodes[each.payload or 0] for each in instructions if each.ring}
+        keys = {key for key, node in _identify(first.nodes) if node in rings}
+        return {node for key, node in _identify(step.nodes) if key in keys}
+
     def plan(
         self,
         step: Step,
@@ -148,7 +159,7 @@ class Planner:
         if self._first:
             options = {key: value for key, value in options.items() if key not in _SEARCH_OPTIONS}
             specs = (self._follow_first(step) if self._searches else {}) | specs
-        text = Emitter(step, specs).emit(self.mesh, results)
+        text = Emitter(step, specs, self._find_rings(step)).emit(self.mesh, results)
         named = zip(step.capture.argument_names, arguments, strict=True)
         given = {re.sub(r"[*?]", "?", name): spec for name, spec in named if spec is not None}
         plan = Plan(

@@ -20,8 +20,9 @@ from ._graph import Node, Place, Value, invert, replace_all, run_seeded
 from ._grid import Spans
 from ._kernels import Kernel
 from ._outlining import extract, pack, repeat
+from ._places import refuse
 from ._planning import Plan
-from ._rules import OpRule, Shard, Slot
+from ._rules import OpRule, Shard, Slot, attention
 from ._step import Loop, Step
 from ._transports import Transport
 
@@ -55,6 +56,7 @@ class Rebuilder:
         self._tracer = fx.proxy.GraphAppendingTracer(self.graph)
         self._seed = self._add_placeholder()
         self._values: dict[int, Blocks] = {}
+        self._splits: dict[Node, list[Spans]] = {}
         self._waits: dict[tuple[int, ...], Callable[[], list[Blocks]]] = {}
         for number, (value, spec) in enumerate(
             zip(step.arguments, plan.argument_specs, strict=True)
@@ -129,7 +131,19 @@ class Rebuilder:
 
     def _add_op(self, instruction: Instruction, node: Node) -> None:
         rule = self._step.rules[node]
-        split = self._resolve(instruction, "split") or [()] * len(rule.factors)
+        split = [
+            _grid.resolve(self._mesh, axes) for axes in attention.read_split(rule, instruction)
+        ]
+        self._splits[node], drawing = split, attention.find_drawing_kernel(node)
+        if drawing in self._splits and self._splits[drawing] != split:
+            raise refuse(
+                "the plan splits attention with dropout differently in its two passes, which would "
+                "draw different masks; give its weights shardings, or turn that dropout off",
+                node.place.line,
+            )
+        if instruction.ring:
+            self._add_ring_step(instruction, node, split)
+            return
         layouts = [[sum((split[n] for n in dim), ()) for dim in dims] for dims in rule.dims]
         parts, shards = [], []
         for device, position in enumerate(self._transport.positions):
@@ -158,6 +172,27 @@ class Rebuilder:
             extents = [shard.shapes[rule.num_operands + index] for shard in shards]
             self._define(number, value, [own[index] for own in parts], extents)
 
+    def _add_ring_step(self, instruction: Instruction, node: Node, split: list[Spans]) -> None:
+        rule, count = self._step.rules[node], len(node.operands)
+        parts, extents = [], []
+        for device, position in enumerate(self._transport.positions):
+            shard, at = attention.locate_step(rule, instruction, split, position)
+            operands = [
+                self._values[number].get_trimmed(device, shape)
+                for number, shape in zip(instruction.operands, shard.shapes, strict=False)
+            ]
+            args = replace_all(Slot, lambda slot, own=operands: own[slot.index], rule.args)
+            returned = self._emit(node.target, (*args, tuple(at), operands[count:]), {})
+            self.places[returned.node] = node.place
+            parts.append([self._emit(operator.getitem, (returned, n), {}) for n in node.results])
+            extents.append(shard.shapes[count:])
+        for index, (number, value) in enumerate(
+            zip(instruction.results, node.results.values(), strict=True)
+        ):
+            if not at.is_final:
+                value = replace(value, dtype=torch.promote_types(value.dtype, torch.float32))
+            self._define(number, value, *([own[index] for own in x] for x in (parts, extents)))
+
     def _make_collective(self, instruction: Instruction) -> Collective:
         kind, value = instruction.name, self._values[instruction.operands[0]]
         shape, axes = (
@@ -166,7 +201,7 @@ class Rebuilder:
         )
         if kind == "permute":
             target = self._resolve(instruction, "target_axes")[0]
-            return Collective(kind, value, shape, axes[0], target=target)
+            return Collective(kind, value, shape, axes[0], target=target, shift=instruction.shift)
         split = axes if kind == "reduce_scatter" else self._resolve(instruction, "split_axes")
         joined = axes if kind == "all_gather" else self._resolve(instruction, "concat_axes")
         group = make_group(*(axes or split))
@@ -256,6 +291,9 @@ class Rebuilder:
                 self.last_forward = next(reversed(self.graph.nodes))
         elif name == "identity_fwd_allreduce_bwd":
             self._values[results[0]] = self._values[operands[0]]
+        elif name in ("collapse_shape", "expand_shape"):
+            shape = self._program.shapes[results[0]]
+            self._values[results[0]] = self._values[operands[0]].reshaped(shape)
         elif name == "local_slice":
             dims, shape = self._resolve(instruction, "axes"), self._program.shapes[results[0]]
             self._values[results[0]] = exchange.slice_locally(

@@ -64,6 +64,8 @@ class Recorder(FakeTensorMode):  # type: ignore[misc]
         self.is_backward = False
         # What the decomposition of a loss leaves for that of its gradient, by the logits.
         self.softmax_terms: dict[Value, tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = {}
+        # What a fused attention leaves for its backward op, by its output.
+        self.attentions: dict[Value, tuple[Any, ...]] = {}
         self._is_recording = True
         self._values: dict[int, tuple[Value, FakeTensor]] = {}
         self._fakes: dict[Value, FakeTensor] = {}

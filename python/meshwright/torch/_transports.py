@@ -29,8 +29,8 @@ class Transport(Protocol):
 
     def start(self, kind: Exchange, group: Spans, sent: list[Any], op: str | None) -> list[Any]: ...
 
-    def start_permute(self, source: Spans, target: Spans, sent: list[Any]) -> list[Any]:
-        """The device with some index along `source` sends to that with the same along `target`."""
+    def start_permute(self, source: Spans, target: Spans, shift: int, sent: list[Any]) -> list[Any]:
+        """The device with index `i` along `source` sends to `i + shift` along `target`."""
 
     def start_rows(
         self, group: Spans, rows: list[Any], sent: list[Any], expected: list[Any]
@@ -40,8 +40,8 @@ class Transport(Protocol):
     def wait(self, started: list[Any]) -> list[Any]: ...
 
 
-def find_peer(position: int, own: Spans, other: Spans) -> int:
-    return list_group(position, other)[get_index(position, own)]
+def find_peer(position: int, own: Spans, other: Spans, shift: int = 0) -> int:
+    return list_group(position, other)[(get_index(position, own) + shift) % count_devices(own)]
 
 
 def as_one_node(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -93,8 +93,8 @@ class OneProcess:
             received.append(joined[row : row + 1] if op else joined[row])
         return received
 
-    def start_permute(self, source: Spans, target: Spans, sent: list[Any]) -> list[Any]:
-        return [sent[find_peer(position, target, source)] for position in self.positions]
+    def start_permute(self, source: Spans, target: Spans, shift: int, sent: list[Any]) -> list[Any]:
+        return [sent[find_peer(position, target, source, -shift)] for position in self.positions]
 
     def start_rows(
         self, group: Spans, rows: list[Any], sent: list[Any], expected: list[Any]
@@ -150,11 +150,11 @@ class ProcessGroups:
             started = collectives.all_to_all_single.default(buffer, [1] * size, [1] * size, name)
         return [(started, None if op or is_in_order else order)]
 
-    def start_permute(self, source: Spans, target: Spans, sent: list[Any]) -> list[Any]:
+    def start_permute(self, source: Spans, target: Spans, shift: int, sent: list[Any]) -> list[Any]:
         (name, order), position = self._find_group(source), self.positions[0]
         sender, receiver = (
             order[get_index(find_peer(position, *sides), source)]
-            for sides in ((target, source), (source, target))
+            for sides in ((target, source, -shift), (source, target, shift))
         )
         counts = ([int(rank == peer) for rank in range(len(order))] for peer in (sender, receiver))
         return [(collectives.all_to_all_single.default(sent[0].contiguous(), *counts, name), None)]

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 # Importing a module registers its recipes.
 from . import (  # noqa: F401
     arith,
+    attention,
     contractions,
     control_flow,
     dynamic,

@@ -10,6 +10,21 @@
 
 include "meshwright/Transforms/PassBase.td"
 
+def FormRings : MW_Pass<"mw-form-rings"> {
+  let summary = "Passes the keys and values of attention round their devices";
+  let description = [{
+    Works on one device's program, after `mw-grad`. Each `mw.attention` or
+    `mw.attention_backward` that is a `ring` becomes steps of itself, between which
+    `mw.permute` passes keys, values and their gradients on. All steps but the
+    first and the last are one loop. Those beyond a window are left out.
+
+    Under a causal mask the last device has nearly twice the mean work. If the
+    op is `balanced`, or if it pays on the module's machine, all-to-alls first deal
+    out the positions to the devices in turn.
+  }];
+  let dependentDialects = tensorDialects;
+}
+
 def OptimizeComm : Pass<"mw-optimize-comm"> {
   let summary = "Rewrites collectives so that they send less";
   let description = [{

@@ -50,13 +50,32 @@ def LowerExperts : MW_Pass<"mw-lower-experts"> {
   let dependentDialects = tensorDialects # ["::mlir::cf::ControlFlowDialect"];
 }
 
+def RaiseAttention : MW_Pass<"mw-raise-attention"> {
+  let summary = "Replaces written-out attention with mw.attention";
+  let description = [{
+    Expects the output of `mw-prepare`, and finds each contraction, softmax and
+    contraction that has only elementwise ops in between. Those ops become the
+    region `scores`, and masks that are computed from positions also give the
+    band. Heads of keys and values that are copies of each other become one.
+
+    If the program holds the attention's backward pass, that becomes a
+    `mw.attention_backward`. An attention stays as it is if its scores have any
+    other use.
+  }];
+  let options = [
+    Option<"minLength", "min-length", "int64_t", "512",
+           "Leave attention whose queries or keys are fewer, since its scores "
+           "are small and it splits in more ways as it is">];
+  let dependentDialects = tensorDialects;
+}
+
 def SequenceParallel : MW_Pass<"mw-sequence-parallel"> {
   let summary = "Splits attention along the sequence, as Ulysses and as a ring";
   let description = [{
-    Runs `mw-prepare`, and finds each contraction, softmax and contraction that
-    has only elementwise ops in between. Outside it, the sequence is split along
-    `ring` and then `ulysses`. Inside, `ulysses` splits the heads instead, and
-    keys and values travel round `ring` in a `mw.manual`.
+    Runs `mw-prepare` and raises every attention, however short. It then puts
+    constraints around each `mw.attention` and `mw.attention_backward`. Outside,
+    the sequence is split along `ring` and then `ulysses`. Inside, `ulysses`
+    splits the heads instead, and the op is marked as a `ring`.
 
     The options name axes or groups. A default that the mesh lacks is left out.
   }];

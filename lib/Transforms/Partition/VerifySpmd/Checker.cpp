@@ -8,6 +8,7 @@
 #include "Transforms/Partition/VerifySpmd/Checker.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/AsyncOps.h"
+#include "meshwright/Dialect/AttentionOps.h"
 #include "meshwright/Dialect/RaggedOps.h"
 #include "meshwright/Dialect/ScatterOps.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
@@ -211,6 +212,7 @@ void SpmdChecker::visit(Operation *op) {
         set(stop, input);
       })
       .Case([&](OpaqueOp opaque) { visitByStatedRule(opaque); })
+      .Case([&](AttentionOpInterface) { visitAttention(op); })
       .Case([&](ScatterOp) { visitScatter(op); })
       .Case([&](BarrierOp) { forward(op->getOperands(), op->getResults()); })
       .Case([&](StartOp start) {

@@ -116,6 +116,9 @@ private:
 
   // Opaque.cpp
   void visitByStatedRule(OpaqueOp op);
+  void visitAttention(Operation *op);
+  void visitByRule(Operation *op, const ShardingRule &rule,
+                   const FactorAxes &axes);
 
   // Structured.cpp
   Splits getLoopSplits(linalg::LinalgOp op, ArrayRef<AffineMap> maps);

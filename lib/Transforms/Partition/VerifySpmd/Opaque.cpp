@@ -6,18 +6,30 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Partition/VerifySpmd/Checker.h"
+#include "meshwright/Dialect/AttentionOps.h"
 
 using namespace mlir;
 using namespace mlir::mw;
 
-/// The op records how it is split, so nothing need be inferred: its operands
-/// must be split as it says, and its results then are.
 void SpmdChecker::visitByStatedRule(OpaqueOp op) {
   ShardingRule rule =
       op.getRuleAttr() ? op.getRuleAttr().bind(op) : ShardingRule::getWhole(op);
   FactorAxes axes = op.getRuleAttr() ? op.getFactorAxes() : FactorAxes();
   axes.resize(rule.factors.size());
+  visitByRule(op, rule, axes);
+}
 
+void SpmdChecker::visitAttention(Operation *op) {
+  auto attention = cast<AttentionOpInterface>(op);
+  FactorAxes axes = attention.getLoopAxes();
+  axes[KeyLoop].clear();
+  visitByRule(op, attention.getRule(attention.getRing()), axes);
+}
+
+/// The op records how it is split, so nothing need be inferred: its operands
+/// must be split as it says, and its results then are.
+void SpmdChecker::visitByRule(Operation *op, const ShardingRule &rule,
+                              const FactorAxes &axes) {
   // The op is linear in its terms, as long as all else is the same for each.
   Contents terms, others = getReplicated();
   bool isLinear = false;
@@ -35,13 +47,15 @@ void SpmdChecker::visitByStatedRule(OpaqueOp op) {
     isLinear |= operand.role == OperandRole::Linear;
     if (operand.role == OperandRole::Linear)
       terms = combine(op, Combiner::Sum, terms, input.contents);
+    else if (operand.role == OperandRole::Accumulator)
+      others.varying |= input.contents.varying;
     else
       others.join(requireComplete(op, input.contents));
   }
   Contents computed = isLinear ? scale(op, terms, others) : others;
 
   for (auto [result, resultRule] :
-       llvm::zip_equal(op.getResults(), rule.results)) {
+       llvm::zip_equal(op->getResults(), rule.results)) {
     Layout layout = rule.getLayout(resultRule, axes);
     AxisSet reduced = pieces.getSet(layout.unreduced);
     Contents contents = computed;

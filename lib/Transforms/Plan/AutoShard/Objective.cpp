@@ -13,6 +13,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Plan/AutoShard/Objective.h"
+#include "Analysis/AttentionPrices.h"
 #include "Analysis/OpCosts.h"
 #include "Analysis/Trips.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
@@ -233,6 +234,19 @@ void ProblemBuilder::addWork(const Step &step) {
            propagation::getLocalWork(rule, FactorAxes(rule.factors.size()));
   };
   const Backward::OfStep &work = program.backward.steps[step.index];
+  if (auto attention = dyn_cast<AttentionOpInterface>(step.op)) {
+    AttentionPrices::Passes passes{
+        1.0 + work.numCopies, program.backward.hasGradient(step) ? 1.0 : 0};
+    if (attention.isBackward())
+      passes = {.backward = 1};
+    return add(&machine, 1, [&](const FactorAxes &axes) {
+      size_t choice = &axes - space.getSplits(step).data();
+      return AttentionPrices(attention, axes, passes, space.times.costs,
+                             machine)
+          .getSeconds(attention.getRing() ||
+                      choice >= space.getFirstRing(step));
+    });
+  }
   if (work.flops > 0)
     add(&machine, work.flops / machine.flops, getShare);
   if (!work.traffic.empty())

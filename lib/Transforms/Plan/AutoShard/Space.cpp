@@ -8,6 +8,7 @@
 #include "Transforms/Plan/AutoShard/Space.h"
 #include "Transforms/Common/Causes.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/AttentionOps.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -101,21 +102,37 @@ Space::getChoices(const Step &step, const Arrangement &base, AxisSpan free) {
     choices.splits.push_back(std::move(split.axes));
   }
 
-  auto addColumn = [&](const auto &part, auto getRemovedAxes) {
+  std::optional<ShardingRule> ringRule;
+  if (auto attention = dyn_cast<AttentionOpInterface>(step.op);
+      attention && !attention.getRing()) {
+    ringRule = attention.getRule(/*isRing=*/true);
+    ringRule->reservedAxes = rule.reservedAxes;
+    choices.firstRing = choices.splits.size();
+    for (size_t index : llvm::seq(choices.firstRing)) {
+      if (choices.splits[index][QueryLoop].empty())
+        continue;
+      choices.arrangements.push_back(choices.arrangements[index]);
+      choices.splits.push_back(choices.splits[index]);
+    }
+  }
+
+  for (size_t slot : llvm::seq(rule.results.size() + rule.operands.size())) {
     Column column;
-    for (const FactorAxes &axes : choices.splits) {
-      Layout layout = rule.getLayout(part, axes), gradient = layout;
-      gradient.setUnreduced(getRemovedAxes(axes), Combiner::Sum);
+    for (auto [choice, axes] : llvm::enumerate(choices.splits)) {
+      const ShardingRule &own = choice < choices.firstRing ? rule : *ringRule;
+      const OperandRule *operand =
+          slot < own.results.size() ? nullptr
+                                    : &own.operands[slot - own.results.size()];
+      Layout layout = operand ? own.getLayout(*operand, axes)
+                              : own.getLayout(own.results[slot], axes);
+      Layout gradient = layout;
+      gradient.setUnreduced(operand ? own.getRemovedAxes(*operand, axes)
+                                    : AxisList(),
+                            Combiner::Sum);
       column.push_back({times.getId(layout), times.getId(gradient)});
     }
     choices.columns.push_back(intern(std::move(column)));
-  };
-  for (const ResultRule &result : rule.results)
-    addColumn(result, [](const FactorAxes &) { return AxisList(); });
-  for (const OperandRule &operand : rule.operands)
-    addColumn(operand, [&](const FactorAxes &axes) {
-      return rule.getRemovedAxes(operand, axes);
-    });
+  }
   return &choices;
 }
 
@@ -244,6 +261,11 @@ void Space::annotate(const Assignment &choices, const IRMapping &copies) {
                    : getAttr(getSource(tensor).getLayout(choices));
       },
       copies);
+
+  for (const Step *step : program.originals.keys())
+    if (choices[getVariable(*step)] >= getFirstRing(*step))
+      cast<AttentionOpInterface>(copies.lookupOrDefault(step->op))
+          .setRing(true);
 
   auto getOperand = [&](const Use &use, unsigned index) -> OpOperand & {
     OpOperand *operand = use.step->rule.operands[index].use;

@@ -84,6 +84,11 @@ public:
   ArrayRef<FactorAxes> getSplits(const Step &step) const {
     return variables[getVariable(step)]->splits;
   }
+  /// An attention has each split of its queries twice. With those from this
+  /// choice on, its keys are not gathered but go round a ring.
+  size_t getFirstRing(const Step &step) const {
+    return variables[getVariable(step)]->firstRing;
+  }
   std::vector<meshwright::solver::Choice> getSizes() const;
 
   Arrangements getArrangements(const Assignment &choices) const;
@@ -100,6 +105,7 @@ private:
   struct Choices {
     std::vector<Arrangement> arrangements;
     std::vector<FactorAxes> splits;
+    size_t firstRing = SIZE_MAX;
     /// Results, then operands.
     SmallVector<const Column *> columns;
   };

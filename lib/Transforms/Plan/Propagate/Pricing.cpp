@@ -8,6 +8,7 @@
 #include "Transforms/Plan/Propagate/Pricing.h"
 #include "Analysis/OpCosts.h"
 #include "Transforms/Common/Halo.h"
+#include "meshwright/Dialect/AttentionOps.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -83,6 +84,10 @@ propagation::describeStep(const Step &step, ArrayRef<PricedWindow> windows) {
     for (const Window &window : chain)
       words.append({operand, dim, window.stride, window.offset, window.span,
                     window.dilation, extent});
+  if (auto attention = dyn_cast<AttentionOpInterface>(step.op))
+    words.append({attention.getAhead().value_or(INT64_MAX),
+                  attention.getBehind().value_or(INT64_MAX),
+                  attention.getBalanced()});
   return words;
 }
 

@@ -3,11 +3,12 @@
 Each function gets the recorder and the op's arguments, and may return `NotImplemented`.
 """
 
-from . import casts, factories, indexing, losses, products, statistics, views
+from . import attention, casts, factories, indexing, losses, products, statistics, views
 from .base import DECOMPOSITIONS
 
 __all__ = [
     "DECOMPOSITIONS",
+    "attention",
     "casts",
     "factories",
     "indexing",

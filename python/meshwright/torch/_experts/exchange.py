@@ -64,7 +64,7 @@ def _start(transport: Transport, collective: Collective) -> Callable[[], Blocks]
     numbers, size, is_permute = numbered.pack(), count_devices(group), collective.kind == "permute"
     masks = [(own > 0).to(torch.uint8) for own in numbers]
     arrived = transport.wait(
-        transport.start_permute(group, target, masks)
+        transport.start_permute(group, target, 0, masks)
         if is_permute
         else transport.start(collective.kind, group, masks, None)
     )

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef MESHWRIGHT_LIB_TRANSFORMS_IMPORT_SEQUENCEPARALLEL_VIEWS_H
-#define MESHWRIGHT_LIB_TRANSFORMS_IMPORT_SEQUENCEPARALLEL_VIEWS_H
+#ifndef MESHWRIGHT_LIB_TRANSFORMS_IMPORT_ATTENTION_VIEWS_H
+#define MESHWRIGHT_LIB_TRANSFORMS_IMPORT_ATTENTION_VIEWS_H
 
 #include "Transforms/Common/Einsum.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -24,16 +24,29 @@ struct View {
   View skipReshapes() const;
 };
 
+/// Whether `op` changes only the shape of a static tensor, and has no
+/// annotation.
+bool isPlainReshape(Operation *op);
+
+/// Whether `op` is a sum of floats that starts from zero, and only adds.
+bool isPlainSum(linalg::LinalgOp op);
+
+/// Whether `op` only transposes or broadcasts its input.
+bool isCopy(linalg::LinalgOp op);
+
 /// A Linalg op, with the loops of views that each of its own is made of.
 struct NamedOp {
   linalg::LinalgOp op;
   SmallVector<Loops> loops;
-  /// Those of its own that no result has, and that have no names yet.
-  SmallVector<unsigned> reduced;
 
+  /// Those of its own that have no names yet, unless their extent is one.
+  SmallVector<unsigned> getUnnamed();
   View getOperand(OpOperand *operand);
   View getInput(unsigned index) {
     return getOperand(op.getDpsInputOperand(index));
+  }
+  View getResult() {
+    return {op->getResult(0), getOperand(op.getDpsInitOperand(0)).loops};
   }
   int64_t getExtent(unsigned own) { return op.getStaticLoopRanges()[own]; }
 };
@@ -56,11 +69,23 @@ public:
     return size() - 1;
   }
 
-  /// The op that makes `result`, if it has no annotation, each dimension of its
-  /// operands is one loop, and each of its result is made of whole loops.
+  /// Leaves `loop` its major part, and returns a new loop for the rest.
+  unsigned splitLoop(unsigned loop, int64_t minor) {
+    extents[loop] /= minor;
+    return addLoop(minor);
+  }
+  SmallVector<int64_t> getShape(const Loops &loops) const;
+
+  /// Names the loops that `operand` has, if each of its dimensions is made of
+  /// whole `loops`, and no other operand has named them otherwise.
+  bool name(NamedOp &named, OpOperand &operand, const Loops &loops);
+
+  /// The owner of `use`, named by it. It must be a Linalg op with one result
+  /// and no annotation, in which each dimension of an operand is one loop.
+  std::optional<NamedOp> nameUser(OpOperand &use, const Loops &loops);
   std::optional<NamedOp> nameProducer(const View &result);
 
-  /// The cut for lack of which `nameProducer` has last failed.
+  /// The cut for lack of which naming has last failed.
   std::optional<Cut> getMissingCut() const { return missingCut; }
 
   Indexed materialize(OpBuilder &builder, Location loc, const View &view) const;
@@ -72,4 +97,4 @@ private:
 
 } // namespace mlir::mw
 
-#endif // MESHWRIGHT_LIB_TRANSFORMS_IMPORT_SEQUENCEPARALLEL_VIEWS_H
+#endif // MESHWRIGHT_LIB_TRANSFORMS_IMPORT_ATTENTION_VIEWS_H

@@ -22,10 +22,8 @@
 // Masking only one of those two is something else.
 // RUN: sed 's/addf %%sum, %%term/addf %%sum, %%kept/' %s | %{stays}
 
-// Without a ring, a divisor's padding does not spoil the gradients.
-// RUN: sed 's/arith.addf %%score, %%half/arith.divf %%score, %%norm/' %s | %{check} | FileCheck %s --check-prefix=GATHERS
-// GATHERS: warning: this attention gathers its keys and values
-// GATHERS: check passed
+// A divisor's padding does not spoil the gradients.
+// RUN: sed 's/arith.addf %%score, %%half/arith.divf %%score, %%norm/' %s | %{splits}
 
 // Sums that subtract.
 // RUN: sed 's/addf %%dot, /subf %%dot, /' %s | %{stays}

@@ -2,11 +2,10 @@
 // another sequence, with capped scores, a slope for each head and a padding mask.
 
 // RUN: mw-opt %s --mw-sequence-parallel --verify-diagnostics | mw-opt | FileCheck %s --implicit-check-not=linalg.batch_matmul
-// CHECK: mw.manual @mesh {"cp"}
-// CHECK: mw.custom_gradient
-// CHECK: mw.permute {{.*}} shift 1 wrap
-// CHECK: backward
-// CHECK: mw.permute {{.*}} shift -1 wrap
+// CHECK:      mw.attention {{.*}} with(%{{.*}}) {{{.*}} ring}
+// CHECK-NEXT: ^bb0(%{{.*}}: f64, %{{.*}}: f64, %{{.*}}: index, %[[KEY:.*]]: index, %[[HEAD:.*]]: index):
+// CHECK:        math.tanh
+// CHECK:        arith.muli %[[HEAD]], %[[KEY]]
 // RUN: mw-run %s --sequence-parallel --grad --check 2>&1 | FileCheck %s --check-prefix=SAME --implicit-check-not=warning
 // SAME: check passed
 
@@ -14,14 +13,11 @@
 // RUN: sed 's/<2x/<1x/g; s/<8x/<4x/g; s/\[2, 4,/[1, 4,/; s/f64/bf16/g' %s > %t
 // RUN: mw-run %t --sequence-parallel --grad --check 2>&1 | FileCheck %s --check-prefix=SAME --implicit-check-not=warning
 
-// What a ring cannot do is still right.
-// DEFINE: %{gathers} = mw-run - --sequence-parallel --grad --check 2>&1 | FileCheck %s --check-prefix=GATHERS
-// RUN: sed 's/%%padding: !padding/& {mw.param}/' %s | %{gathers} -DWHY='its scores have a bias or a scale that is trained'
-// RUN: sed 's/math.tanh/math.sin/' %s | %{gathers} -DWHY='it does more to its scores'
-// RUN: sed 's/tensor.cast %%softmax : !scores to/arith.mulf %%softmax, %%dropout :/' %s | %{gathers} -DWHY='its weights change after the softmax'
-// GATHERS: warning: this attention gathers its keys and values instead of passing them round, since [[WHY]]
-// GATHERS: check passed
+// A trained bias, any function of the scores, and dropout.
+// DEFINE: %{passes} = mw-run - --sequence-parallel --grad --check 2>&1 | FileCheck %s --check-prefix=SAME --implicit-check-not=warning
+// RUN: sed 's/%%padding: !padding/& {mw.param}/; s/math.tanh/math.sin/; s/tensor.cast %%softmax : !scores to/arith.mulf %%softmax, %%dropout :/' %s | %{passes}
 
+// RUN: sed 's/tensor.cast %%softmax : !scores to/math.sqrt %%softmax :/' %s | not mw-opt --mw-sequence-parallel 2>&1 | FileCheck %s --check-prefix=NONE
 // RUN: sed 's/dimension(3)/dimension(2)/' %s | not mw-opt --mw-sequence-parallel 2>&1 | FileCheck %s --check-prefix=NONE
 // NONE: error: found no attention to split
 // RUN: sed 's/ins(%%terms : !q) outs(%%zero/ins(%%softmax : !scores) outs(%%zero/; s/return %%loss/%%both = linalg.reduce { arith.addf } ins(%%terms : !q) outs(%%loss : tensor<f64>) dimensions = [0, 1, 2, 3] return %%both/' %s \

@@ -9,8 +9,8 @@
 
 // The four heads divide among four devices, though keys have only two.
 // REDEFINE: %{sizes} = dp=2, ulysses=4
-// RUN: %{program} | %{print} | FileCheck %s --check-prefix=ULYSSES --implicit-check-not=warning --implicit-check-not=all_gather
-// ULYSSES: mw.all_to_all {{.*}} moves <[2, 4, 1, 8, 3] <@mesh, [{"dp"}, {}, {}, {"ulysses"}, {}]>
+// RUN: %{program} | %{print} | FileCheck %s --check-prefix=ULYSSES --implicit-check-not=warning
+// ULYSSES: mw.attention {{.*}} : (tensor<1x1x1x8x3xf64>, tensor<1x1x8x3xf64>, tensor<1x1x8x3xf64>)
 // RUN: %{program} | %{run}
 
 // Only those two travel round, for one sequence.

@@ -9,9 +9,13 @@
 // Each of the two heads of keys goes to two of the four devices, not to all.
 // REDEFINE: %{sizes} = dp=2, ulysses=4
 // RUN: %{print} | FileCheck %s --check-prefix=ULYSSES --implicit-check-not=all_gather --implicit-check-not=mw.all_to_all
-// ULYSSES:         mw.all_to_all {{.*}} moves <[2, 16, 4, 2, 4] <@mesh, [{"dp"}, {"ulysses"}, {}, {}, {}]> -> <@mesh, [{"dp"}, {}, {"ulysses"}, {}, {}]>>
-// ULYSSES-COUNT-2: mw.all_to_all {{.*}} moves <[2, 16, 4, 4]
-// ULYSSES:         mw.all_to_all {{.*}} moves <[2, 16, 4, 2, 4] <@mesh, [{"dp"}, {}, {"ulysses"}, {}, {}]> -> <@mesh, [{"dp"}, {"ulysses"}, {}, {}, {}]>>
+// ULYSSES: mw.all_to_all {{.*}} moves <[2, 16, 2, 4, 4] {{.*}} -> <@mesh, [{"dp"}, {}, {"ulysses":(2)2}, {"ulysses":(1)2}, {}]>>
+// ULYSSES: mw.all_to_all {{.*}} moves <[2, 16, 2, 4]
+// ULYSSES: mw.all_gather {{.*}} -> <@mesh, [{"dp"}, {}, {"ulysses":(2)2}, {}]>>
+// ULYSSES: mw.all_to_all {{.*}} moves <[2, 16, 2, 4]
+// ULYSSES: mw.all_gather {{.*}} -> <@mesh, [{"dp"}, {}, {"ulysses":(2)2}, {}]>>
+// ULYSSES: mw.attention {{.*}} ahead 0
+// ULYSSES: mw.all_to_all {{.*}} moves <[2, 16, 2, 4, 4] {{.*}} -> <@mesh, [{"dp"}, {"ulysses"}, {}, {}, {}]>>
 // RUN: %{run}
 
 // Blocks of two heads travel, and no tensor has all scores or the whole mask.
@@ -22,9 +26,11 @@
 // RING:         scf.yield
 // RUN: %{run}
 
+// "tp" has split the heads of keys, so both devices of "ulysses" need the same one.
 // REDEFINE: %{sizes} = dp=2, cp=2, ulysses=2, tp=2
 // RUN: %{print} | FileCheck %s --check-prefix=BOTH --implicit-check-not=all_gather
 // BOTH: mw.all_to_all
+// BOTH-COUNT-2: mw.all_gather {{.*}} @mesh [{}, {"ulysses"}, {}, {}]
 // BOTH: mw.permute {{.*}} : tensor<1x8x1x4xf64>
 // BOTH: mw.all_to_all
 // RUN: %{run}

@@ -7,7 +7,7 @@
 
 #include "Builders/StructuredOps.h"
 #include "Builders/Tensors.h"
-#include "Transforms/Import/SequenceParallel/Attention.h"
+#include "Transforms/Import/Attention/Attention.h"
 
 #include <numeric>
 

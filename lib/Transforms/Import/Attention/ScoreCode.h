@@ -5,23 +5,23 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef MESHWRIGHT_LIB_TRANSFORMS_IMPORT_SEQUENCEPARALLEL_SCORECODE_H
-#define MESHWRIGHT_LIB_TRANSFORMS_IMPORT_SEQUENCEPARALLEL_SCORECODE_H
+#ifndef MESHWRIGHT_LIB_TRANSFORMS_IMPORT_ATTENTION_SCORECODE_H
+#define MESHWRIGHT_LIB_TRANSFORMS_IMPORT_ATTENTION_SCORECODE_H
 
-#include "Transforms/Common/Einsum.h"
+#include "Transforms/Import/Attention/Views.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace mlir::mw {
 
+/// The float that `value` extends or rounds, or else itself.
+Value skipCasts(Value value);
+
 /// The elementwise ops of an attention, fused into scalar code in a block of
 /// its own, so that it can run on any part of the scores.
 class ScoreCode {
 public:
-  /// The tensor whose element each of some arguments of the block is.
-  using Inputs = llvm::MapVector<Value, Indexed>;
-
   Block &getBlock() { return block; }
 
   /// An argument whose meaning the caller knows.
@@ -37,20 +37,15 @@ public:
   void replacePosition(ImplicitLocOpBuilder &builder, unsigned loop,
                        function_ref<Value()> compute);
 
-  /// The arguments and the values from outside that `root` is made from,
-  /// leaving out those behind `limit`.
+  /// The arguments that `root` is made from, but for those behind `limit`.
   SetVector<Value> getSources(Value root, Value limit = nullptr);
 
-  /// The derivative of `root` by the argument `variable`, or null if an op on
-  /// the way has none that is safe at masked positions.
-  Value differentiate(Value root, Value variable);
-
   /// Copies the code of `root` to where `builder` inserts. `mapping` must have
-  /// every argument that it needs, other than positions.
-  Value emit(OpBuilder &builder, Value root, IRMapping &mapping,
-             function_ref<Value(unsigned loop)> buildPosition);
+  /// every argument that it needs.
+  static Value emit(OpBuilder &builder, Value root, IRMapping &mapping);
 
-  Inputs inputs;
+  /// The scalar, or the tensor's element, that each of some arguments is.
+  llvm::MapVector<Value, View> inputs;
 
 private:
   Block block;
@@ -59,4 +54,4 @@ private:
 
 } // namespace mlir::mw
 
-#endif // MESHWRIGHT_LIB_TRANSFORMS_IMPORT_SEQUENCEPARALLEL_SCORECODE_H
+#endif // MESHWRIGHT_LIB_TRANSFORMS_IMPORT_ATTENTION_SCORECODE_H
