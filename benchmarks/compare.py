@@ -11,6 +11,8 @@ import models
 from compile_time import compare_compile_time
 from harness import Meshwright, print_header, print_row
 from search import compare_search
+from stablehlo_route import compare_stablehlo
+from training_loop import compare_steps
 from xla_cost import measure_xla
 
 CASES = models.RUNNABLE | models.LARGE
@@ -65,7 +67,7 @@ def compare_traffic(meshwright: Meshwright, names: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
     parser.add_argument("models", nargs="*", help=f"default: all of {', '.join(CASES)}")
-    parser.add_argument("--only", choices=("traffic", "compile", "search"))
+    parser.add_argument("--only", choices=("traffic", "stablehlo", "jit", "compile", "search"))
     parser.add_argument("--mw-opt", type=Path, required=True)
     options = parser.parse_args()
     if unknown := set(options.models) - set(CASES):
@@ -75,6 +77,10 @@ def main() -> None:
         meshwright = Meshwright(options.mw_opt, Path(scratch))
         if options.only in (None, "traffic"):
             compare_traffic(meshwright, names)
+        if options.only in (None, "stablehlo"):
+            compare_stablehlo(meshwright, {name: CASES[name]() for name in names})
+        if options.only in (None, "jit"):
+            compare_steps()
         if options.only in (None, "compile"):
             large = {name: CASES[name]() for name in names if name in models.LARGE}
             compare_compile_time(meshwright, large)

@@ -16,15 +16,16 @@ ROUNDS = 9
 @dataclass
 class Measures:
     shardy: float
+    on_stablehlo: float
     passes: float
     parsing: float
     pipeline: float
     memory: float
 
 
-def time_sharding_passes(meshwright: Meshwright, program: str) -> float:
+def time_sharding_passes(meshwright: Meshwright, program: str, pipeline: str) -> float:
     # Shardy is timed with the verifier off too.
-    flags = ("--mw-pipeline", "--verify-each=false", "--mlir-timing", "--mlir-timing-display=list")
+    flags = (pipeline, "--verify-each=false", "--mlir-timing", "--mlir-timing-display=list")
     _, _, timings = meshwright.run(program, *flags)
     seconds = {
         name: float(s) for s, name in re.findall(r"([\d.]+) \( *[\d.]+%\)  (\w+)$", timings, re.M)
@@ -34,10 +35,12 @@ def time_sharding_passes(meshwright: Meshwright, program: str) -> float:
 
 def measure(meshwright: Meshwright, lowered: Any, program: str) -> Measures:
     _, shardy = lowering.run_passes(lowered, "sdy-propagation-pipeline")
-    passes = time_sharding_passes(meshwright, program)
+    generic = lowering.to_generic(lowered)
+    on_stablehlo = time_sharding_passes(meshwright, generic, "--mw-stablehlo-pipeline")
+    passes = time_sharding_passes(meshwright, program, "--mw-pipeline")
     parsing, _, _ = meshwright.run(program)
     pipeline, memory, _ = meshwright.run(program, "--mw-pipeline")
-    return Measures(shardy, passes, parsing, pipeline, memory)
+    return Measures(shardy, on_stablehlo, passes, parsing, pipeline, memory)
 
 
 def compare_compile_time(meshwright: Meshwright, cases: dict[str, models.Case]) -> None:
@@ -52,7 +55,9 @@ def compare_compile_time(meshwright: Meshwright, cases: dict[str, models.Case]) 
         "Model",
         "Ops",
         "Shardy",
-        "Propagate to partition",
+        "On StableHLO",
+        "Ratio",
+        "On Linalg",
         "Ratio",
         "Parse and print",
         "Pipeline",
@@ -68,6 +73,8 @@ def compare_compile_time(meshwright: Meshwright, cases: dict[str, models.Case]) 
             f"`{name}`",
             f"{ops:,}",
             f"{median.shardy:.2f} s",
+            f"{median.on_stablehlo:.2f} s",
+            f"{median.on_stablehlo / median.shardy:.2f}",
             f"{median.passes:.2f} s",
             f"{median.passes / median.shardy:.2f}",
             f"{median.parsing:.2f} s",

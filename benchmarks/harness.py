@@ -15,7 +15,9 @@ class Meshwright:
     tool: Path
     scratch: Path
 
-    def run(self, program: str, *flags: str) -> tuple[float, int, str]:
+    def run(
+        self, program: str, *flags: str, output: Path = Path("/dev/null")
+    ) -> tuple[float, int, str]:
         """Returns the wall time, the peak resident bytes and the standard error."""
         source, usage = self.scratch / "program.mlir", self.scratch / "usage"
         source.write_text(program)
@@ -23,7 +25,7 @@ class Meshwright:
         command = ["/usr/bin/time", "-f", "%M", "-o", str(usage), str(self.tool), str(source)]
         start = time.perf_counter()
         done = subprocess.run(
-            [*command, *flags, "-o", "/dev/null"], capture_output=True, text=True, check=False
+            [*command, *flags, "-o", str(output)], capture_output=True, text=True, check=False
         )
         seconds = time.perf_counter() - start
         if done.returncode:

@@ -1,6 +1,7 @@
 """Lowers a model with JAX, to StableHLO for XLA and to Linalg for Meshwright."""
 
 import math
+import os
 import re
 import time
 from typing import Any
@@ -16,7 +17,8 @@ from jaxlib.mlir.dialects import stablehlo
 import models
 
 MAX_DEVICES = 64  # above this XLA is not compiled
-jax.config.update("jax_num_cpu_devices", MAX_DEVICES)
+if "JAX_NUM_CPU_DEVICES" not in os.environ:
+    jax.config.update("jax_num_cpu_devices", MAX_DEVICES)
 stablehlo.register_stablehlo_passes()
 
 
@@ -30,6 +32,10 @@ def run_passes(lowered: Any, pipeline: str) -> tuple[ir.Module, float]:
         start = time.perf_counter()
         passes.run(module.operation)
         return module, time.perf_counter() - start
+
+
+def to_generic(lowered: Any) -> str:
+    return str(lowered.compiler_ir().operation.get_asm(print_generic_op_form=True))
 
 
 def to_linalg(lowered: Any, case: models.Case) -> str:

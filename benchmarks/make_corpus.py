@@ -4,7 +4,6 @@ import argparse
 import dataclasses
 import json
 import lzma
-import math
 import re
 from pathlib import Path
 
@@ -20,16 +19,9 @@ from xla_cost import measure_xla
 CASES = models.RUNNABLE | {"llama_8b": models.LARGE["llama_8b"]}
 
 
-def make_input(rng: np.random.Generator, arg: models.Arg) -> np.ndarray:
-    if arg.below:
-        return rng.integers(0, arg.below, arg.shape, dtype=np.int32)
-    scale = math.prod(arg.shape[:-1]) ** -0.5 if arg.param else 1.0
-    return np.asarray(rng.standard_normal(arg.shape) * scale, np.float32)
-
-
 def write_tensors(folder: Path, case: models.Case) -> None:
     rng = np.random.default_rng(0)
-    inputs = {name: make_input(rng, arg) for name, arg in case.args.items()}
+    inputs = {name: models.make_input(rng, arg) for name, arg in case.args.items()}
     params = {name: inputs[name] for name, arg in case.args.items() if arg.param}
     step = jax.jit(jax.value_and_grad(lambda params, rest: case.loss(rest | params)))
     rank = len(case.mesh)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -34,6 +35,13 @@ class Case:
 
 def data(shape: tuple[int, ...], spec: P, below: int = 0) -> Arg:
     return Arg(shape, spec, param=False, below=below)
+
+
+def make_input(rng: np.random.Generator, arg: Arg) -> np.ndarray:
+    if arg.below:
+        return rng.integers(0, arg.below, arg.shape, dtype=np.int32)
+    scale = math.prod(arg.shape[:-1]) ** -0.5 if arg.param else 1.0
+    return np.asarray(rng.standard_normal(arg.shape) * scale, np.float32)
 
 
 def mse(x: jax.Array) -> jax.Array:

@@ -20,6 +20,8 @@ WIDTH = {
     "s64": 8,
     "f64": 8,
 }
+# Keeps each collective, and what uses it, an instruction of its own.
+COUNTABLE = {"xla_disable_hlo_passes": "fusion,cpu-all-reduce-combiner,all-reduce-combiner"}
 INSTRUCTION = re.compile(r"\s*(?:ROOT )?(%[\w.-]+) = (.*?) ([a-z-]+)\((.*?)\)(.*)")
 
 
@@ -50,12 +52,12 @@ def group_size(attrs: str) -> int:
     )
 
 
-def hlo_cost(text: str) -> Cost:
+def hlo_cost(text: str, *, credits: bool = True) -> Cost:
     """Bytes that one device sends under ring algorithms, and its matmul and convolution flops.
 
-    XLA is credited with rewrites that its CPU pipeline leaves out: a chain of all-reduces is
-    charged as one, and one whose result is only sliced as a reduce-scatter, then an all-reduce
-    over any devices that remain.
+    With `credits`, XLA is credited with rewrites that its CPU pipeline leaves out: a chain of
+    all-reduces is charged as one, and one whose result is only sliced as a reduce-scatter, then
+    an all-reduce over any devices that remain.
     """
     ops = {m[1]: m for line in text.splitlines() if (m := INSTRUCTION.match(line))}
     operands = {name: re.findall(r"%[\w.-]+", m[4]) for name, m in ops.items()}
@@ -81,7 +83,7 @@ def hlo_cost(text: str) -> Cost:
             n = group_size(attrs)
             sent += size * (n - 1) / (1 if kind == "reduce-scatter" else n)
         elif kind == "all-reduce":
-            n, after = group_size(attrs) * folded.get(name, 1), consumers(name)
+            n, after = group_size(attrs) * folded.get(name, 1), consumers(name) if credits else []
             if len(after) == 1 and ops[after[0]][3] == "all-reduce":
                 folded[after[0]] = n
                 continue
@@ -110,7 +112,7 @@ def measure_xla(lowered: Any) -> Cost:
             compiler_options={
                 "xla_dump_to": dump,
                 "xla_dump_hlo_pass_re": "spmd-partitioning",
-                "xla_disable_hlo_passes": "fusion,cpu-all-reduce-combiner,all-reduce-combiner",
+                **COUNTABLE,
             }
         )
         early = hlo_cost(max(Path(dump).glob("*after_spmd-partitioning*.txt")).read_text())

@@ -1,10 +1,12 @@
 add_meshwright_library(MeshwrightBuilders USES_MLIR
   Accumulators.cpp
+  ForeignAttrs.cpp
   Lookups.cpp
   Padding.cpp
   RuntimeCalls.cpp
   Scalars.cpp
   SliceBounds.cpp
+  StableHlo.cpp
   StructuredOps.cpp
   Tensors.cpp
   LINK MeshwrightDialect

@@ -28,12 +28,23 @@ FactorAxes OpaqueOp::getFactorAxes() {
       MeshOp::lookup(*this, getMeshAttr()).resolve(getSplitAttr()));
 }
 
+void OpaqueOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (getHasEffects())
+    effects.emplace_back(MemoryEffects::Write::get());
+}
+
+Speculation::Speculatability OpaqueOp::getSpeculatability() {
+  return getHasEffects() ? Speculation::NotSpeculatable
+                         : Speculation::Speculatable;
+}
+
 //===----------------------------------------------------------------------===//
 // Verification
 //===----------------------------------------------------------------------===//
 
 LogicalResult OpaqueOp::verify() {
-  if (getOutputs().empty())
+  if (getOutputs().empty() && !getHasEffects())
     return emitOpError("must have a result");
   if (getView() && getInputs().empty())
     return emitOpError("is a view, but has no operand");

@@ -19,6 +19,12 @@ static constexpr std::array<std::pair<FactorKind, StringLiteral>, 3> kindWords =
       {FactorKind::Indexed, "indexed"},
       {FactorKind::Unsplittable, "whole"}}};
 
+static constexpr std::array<std::pair<int64_t Window::*, StringLiteral>, 4>
+    windowWords = {{{&Window::stride, "stride"},
+                    {&Window::offset, "offset"},
+                    {&Window::span, "span"},
+                    {&Window::dilation, "dilation"}}};
+
 static auto getDims(ArrayAttr tensor) {
   return llvm::map_range(
       tensor.getAsRange<DenseI64ArrayAttr>(),
@@ -32,8 +38,32 @@ static auto getDims(ArrayAttr tensor) {
 /// A tensor's factors by name, since they are declared only afterwards.
 using NamedDims = SmallVector<SmallVector<StringRef, 1>, 4>;
 
+/// Parses what follows the opening bracket.
+static ParseResult parseWindow(AsmParser &parser, OperandWindow &read) {
+  if (parser.parseKeyword("of") || parser.parseInteger(read.extent))
+    return failure();
+  bool hasMore = succeeded(parser.parseOptionalComma());
+  for (auto [field, word] : windowWords) {
+    if (!hasMore || failed(parser.parseOptionalKeyword(word)))
+      continue;
+    if (parser.parseInteger(read.window.*field))
+      return failure();
+    hasMore = succeeded(parser.parseOptionalComma());
+  }
+  return parser.parseGreater();
+}
+
+static void printWindow(raw_ostream &os, const OperandWindow &read) {
+  os << "<of " << read.extent;
+  for (auto [field, word] : windowWords)
+    if (read.window.*field != Window().*field)
+      os << ", " << word << ' ' << read.window.*field;
+  os << '>';
+}
+
 static ParseResult parseTensors(AsmParser &parser,
-                                SmallVectorImpl<NamedDims> &tensors) {
+                                SmallVectorImpl<NamedDims> &tensors,
+                                SmallVectorImpl<OperandWindow> &windows) {
   auto parseDim = [&]() -> ParseResult {
     SmallVectorImpl<StringRef> &names = tensors.back().emplace_back();
     if (succeeded(parser.parseOptionalStar()))
@@ -42,7 +72,10 @@ static ParseResult parseTensors(AsmParser &parser,
       if (parser.parseKeyword(&names.emplace_back()))
         return failure();
     } while (succeeded(parser.parseOptionalStar()));
-    return success();
+    if (failed(parser.parseOptionalLess()))
+      return success();
+    return parseWindow(parser, windows.emplace_back(tensors.size() - 1,
+                                                    tensors.back().size() - 1));
   };
   return parser.parseCommaSeparatedList(Delimiter::Paren, [&] {
     tensors.emplace_back();
@@ -75,11 +108,12 @@ Attribute RuleAttr::parse(AsmParser &parser, Type) {
   SMLoc loc = parser.getCurrentLocation();
   SmallVector<NamedDims> named;
   SmallVector<Factor> factors;
+  SmallVector<OperandWindow> windows;
   llvm::StringMap<int64_t> numbers;
-  if (parser.parseLess() || parseTensors(parser, named))
+  if (parser.parseLess() || parseTensors(parser, named, windows))
     return {};
   size_t numOperands = named.size();
-  if (parser.parseArrow() || parseTensors(parser, named) ||
+  if (parser.parseArrow() || parseTensors(parser, named, windows) ||
       parser.parseCommaSeparatedList(Delimiter::Braces, [&] {
         return parseFactor(parser, factors, numbers);
       }))
@@ -117,17 +151,22 @@ Attribute RuleAttr::parse(AsmParser &parser, Type) {
   return parser.getChecked<RuleAttr>(
       loc, builder.getContext(), ArrayRef<Factor>(factors),
       ArrayRef(tensors).take_front(numOperands),
-      ArrayRef(tensors).drop_front(numOperands), ArrayRef<int64_t>(linear),
+      ArrayRef(tensors).drop_front(numOperands),
+      ArrayRef<OperandWindow>(windows), ArrayRef<int64_t>(linear),
       combiner.getValue());
 }
 
 void RuleAttr::print(AsmPrinter &printer) const {
   raw_ostream &os = printer.getStream();
+  unsigned numTensors = 0;
   auto printTensor = [&](ArrayAttr tensor) {
+    unsigned number = numTensors++, numDims = 0;
     os << '[';
     llvm::interleaveComma(getDims(tensor), os, [&](ArrayRef<int64_t> dim) {
       os << (dim.empty() ? "*" : "");
       llvm::interleave(llvm::map_range(dim, getFactorName), os, " * ");
+      if (const OperandWindow *read = findWindow(number, numDims++))
+        printWindow(os, *read);
     });
     os << ']';
   };
@@ -159,10 +198,42 @@ void RuleAttr::print(AsmPrinter &printer) const {
 // Meaning
 //===----------------------------------------------------------------------===//
 
+const OperandWindow *RuleAttr::findWindow(unsigned operand,
+                                          unsigned dim) const {
+  for (const OperandWindow &read : getWindows())
+    if (read.operand == operand && read.dim == dim)
+      return &read;
+  return nullptr;
+}
+
+static LogicalResult verifyWindow(function_ref<InFlightDiagnostic()> emitError,
+                                  const OperandWindow &read,
+                                  ArrayRef<Factor> factors,
+                                  ArrayRef<ArrayAttr> operands) {
+  ArrayRef<int64_t> dim;
+  if (read.operand < operands.size() &&
+      read.dim < operands[read.operand].size())
+    dim = cast<DenseI64ArrayAttr>(operands[read.operand][read.dim]);
+  if (dim.size() != 1)
+    return emitError()
+           << "a window must be on an operand's dimension with one factor";
+  auto [stride, offset, span, dilation] = read.window;
+  if (std::min({stride, span, dilation}) < 1 || read.extent < 0)
+    return emitError()
+           << "a window must have a positive stride, span and dilation";
+  auto size = [](int64_t value) { return std::abs(1.0 * value); };
+  if (size(stride) * size(factors[dim.front()].size) + size(offset) +
+          size(span) + size(dilation) * size(read.extent) >
+      0x1p60)
+    return emitError() << "a window reaches too far";
+  return success();
+}
+
 LogicalResult RuleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                ArrayRef<Factor> factors,
                                ArrayRef<ArrayAttr> operands,
                                ArrayRef<ArrayAttr> results,
+                               ArrayRef<OperandWindow> windows,
                                ArrayRef<int64_t> linear, Combiner combiner) {
   llvm::SmallBitVector isRead(factors.size());
   for (auto [index, tensor] :
@@ -186,6 +257,9 @@ LogicalResult RuleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
       return emitError() << "factor " << index
                          << " is reduced, but no operand has it";
   }
+  for (const OperandWindow &read : windows)
+    if (failed(verifyWindow(emitError, read, factors, operands)))
+      return failure();
   for (int64_t operand : linear)
     if (operand < 0 || operand >= std::ssize(operands))
       return emitError() << "'linear' lists " << operand
@@ -203,18 +277,35 @@ LogicalResult RuleAttr::verifyShapes(Operation *op,
            << getOperands().size() << " operands and " << getResults().size()
            << " results";
 
-  auto fits = [&](ArrayRef<int64_t> dim, int64_t extent) {
+  auto fits = [&](ArrayRef<int64_t> dim, int64_t extent,
+                  const OperandWindow *read) {
+    if (read) {
+      int64_t count = numBlocks[dim.front()];
+      int64_t block =
+          meshwright::getBlockExtent(getFactors()[dim.front()].size, count);
+      DeviceRange own{0, block, block};
+      return extent == (count == 1 ? read->extent
+                                   : own.through(read->window, count).extent);
+    }
     double expected = 1;
     for (int64_t factor : dim)
       expected *= static_cast<double>(meshwright::getBlockExtent(
           getFactors()[factor].size, numBlocks[factor]));
     return dim.empty() || expected == static_cast<double>(extent);
   };
+  unsigned numTensors = 0;
+  auto fitsAll = [&](ArrayAttr tensor, Type type) {
+    unsigned number = numTensors++, numDims = 0;
+    return llvm::all_of_zip(getDims(tensor), cast<ShapedType>(type).getShape(),
+                            [&](ArrayRef<int64_t> dim, int64_t extent) {
+                              return fits(dim, extent,
+                                          findWindow(number, numDims++));
+                            });
+  };
   auto check = [&](StringRef what, ArrayRef<ArrayAttr> tensors,
                    TypeRange types) -> LogicalResult {
     for (auto [index, tensor, type] : llvm::enumerate(tensors, types))
-      if (!llvm::all_of_zip(getDims(tensor), cast<ShapedType>(type).getShape(),
-                            fits))
+      if (!fitsAll(tensor, type))
         return op->emitOpError("has a rule that does not fit ")
                << what << ' ' << index << ", of type " << type;
     return success();
@@ -225,18 +316,21 @@ LogicalResult RuleAttr::verifyShapes(Operation *op,
 }
 
 ShardingRule RuleAttr::bind(Operation *op) const {
-  auto convert = [](ArrayAttr tensor) {
-    DimRules dims;
+  // In place, since moving a rule copies most of it.
+  auto fill = [](DimRules &dims, ArrayAttr tensor) {
     for (ArrayRef<int64_t> dim : getDims(tensor))
       llvm::append_range(dims.emplace_back().factors, dim);
-    return dims;
   };
   ShardingRule rule;
   llvm::append_range(rule.factors, getFactors());
   for (auto [use, tensor] : llvm::zip_equal(op->getOpOperands(), getOperands()))
-    rule.operands.push_back({&use, convert(tensor)});
-  for (ArrayAttr tensor : getResults())
-    rule.results.push_back({convert(tensor), getCombiner()});
+    fill(rule.operands.emplace_back(&use).dims, tensor);
+  for (const OperandWindow &read : getWindows())
+    rule.operands[read.operand].dims[read.dim].window = read.window;
+  for (ArrayAttr tensor : getResults()) {
+    fill(rule.results.emplace_back().dims, tensor);
+    rule.results.back().combiner = getCombiner();
+  }
   if (!getLinear().empty())
     rule.addLinearFactor(llvm::to_vector_of<unsigned>(getLinear()));
   return rule;

@@ -2,5 +2,6 @@ add_meshwright_library(MeshwrightDriver USES_MLIR
   Failures.cpp
   Registration.cpp
   Source.cpp
-  LINK MeshwrightConversion MeshwrightReport MeshwrightRules MeshwrightTarget
+  LINK MeshwrightConversion MeshwrightExport MeshwrightReport MeshwrightRules
+    MeshwrightTarget
 )

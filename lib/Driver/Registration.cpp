@@ -8,6 +8,7 @@
 #include "meshwright/Driver/Registration.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/Dialect.h"
+#include "meshwright/Export/Passes.h"
 #include "meshwright/Gradients/Gradients.h"
 #include "meshwright/Report/Passes.h"
 #include "meshwright/Rules/Rules.h"
@@ -31,6 +32,8 @@ void mw::registerMeshwrightPasses() {
   registerShardingPipeline();
   registerNcclLoweringPasses();
   registerNcclPipelines();
+  registerExportPasses();
+  registerStableHloPipeline();
   registerTargetPasses();
   registerTargetPipelines();
 }

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Driver/Registration.h"
+#include "meshwright/Transforms/Import.h"
 #include "mlir/Tools/Plugins/DialectPlugin.h"
 #include "mlir/Tools/Plugins/PassPlugin.h"
 
@@ -22,6 +23,7 @@ static void registerPassesOnce() {
 extern "C" DialectPluginLibraryInfo mlirGetDialectPluginInfo() {
   return {MLIR_PLUGIN_API_VERSION, "Meshwright", MESHWRIGHT_VERSION,
           [](DialectRegistry *registry) {
+            mw::registerForeignDialects(*registry);
             mw::registerMeshwright(*registry);
             registerPassesOnce();
           }};

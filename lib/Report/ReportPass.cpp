@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/GatherLimit.h"
+#include "Analysis/PlannedProgram.h"
 #include "Report/Report.h"
 #include "Support/OutputFile.h"
 #include "meshwright/Dialect/Annotations.h"
@@ -62,7 +63,8 @@ struct ReportPass : mw::impl::ReportPassBase<ReportPass> {
 
   void runOnOperation() override {
     markAllAnalysesPreserved();
-    if (failed(run(getOperation())))
+    auto planned = getCachedAnalysis<PlannedProgram>();
+    if (failed(run(planned ? *planned->get().module : getOperation())))
       signalPassFailure();
   }
 

@@ -107,6 +107,10 @@ void mw::registerCosts(DialectRegistry &registry) {
       if (name.hasInterface<linalg::LinalgOp>())
         name.attachInterface<LinalgCost>();
   });
+  registry.addExtension(+[](MLIRContext *context, arith::ArithDialect *) {
+    attach<MoveCost<false, Reads::Many, Values::Computed>, arith::AddFOp>(
+        context);
+  });
   registry.addExtension(+[](MLIRContext *context, tensor::TensorDialect *) {
     using namespace tensor;
     attach<MoveCost<true, Reads::EachOnce>, CastOp, CollapseShapeOp,

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Transforms/Common/Refusal.h"
 #include "meshwright/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
 
@@ -42,22 +43,6 @@ std::optional<StringRef> mw::findIdleOption(const PipelineOptions &options) {
     return "the option 'overlap-bytes' needs 'schedule'";
   return std::nullopt;
 }
-
-namespace {
-/// Building a pipeline cannot fail, so one with wrong options is this pass.
-struct RefuseOptionsPass : PassWrapper<RefuseOptionsPass, OperationPass<>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(RefuseOptionsPass)
-
-  explicit RefuseOptionsPass(StringRef fault) : fault(fault) {}
-
-  void runOnOperation() override {
-    emitError(UnknownLoc::get(&getContext()), fault);
-    signalPassFailure();
-  }
-
-  StringRef fault;
-};
-} // namespace
 
 static void buildLaterPhases(OpPassManager &pm,
                              const PipelineOptions &options) {

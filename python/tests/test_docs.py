@@ -118,6 +118,11 @@ def test_the_frameworks_examples_print_what_they_show(checkout, capsys):
         test_examples_print_what_they_show(name, checkout, capsys)
 
 
+def test_the_stablehlo_examples_print_what_they_show(checkout, capsys):
+    pytest.importorskip("jax", reason="needs JAX; run scripts/test frameworks")
+    test_examples_print_what_they_show("docs/stablehlo.md", checkout, capsys)
+
+
 def test_whole_programs_compile():
     programs = [
         block

@@ -6,7 +6,6 @@ import pytest
 import meshwright as mw
 
 jax = pytest.importorskip("jax", reason="needs JAX; run scripts/test frameworks")
-jax.config.update("jax_num_cpu_devices", 4)
 
 import jax.numpy as jnp  # noqa: E402
 from jax import P, lax  # noqa: E402

@@ -14,7 +14,7 @@ ORDER = [
     *WITHOUT_LLVM,
     *["Dialect", "Builders", "Rules", "Gradients", "Analysis"],
     *[f"Transforms/{name}" for name in ("Common", "Import", "Plan", "Partition", "Grad", "Comm")],
-    *["Transforms", "Report", "Conversion", "Target", "Driver", "Jit", "CAPI", "Plugin"],
+    *["Transforms", "Report", "Conversion", "Export", "Target", "Driver", "Jit", "CAPI", "Plugin"],
 ]
 SIBLINGS = {"Runtime", "Checkpoint"}
 

@@ -22,6 +22,25 @@ inline llvm::hash_code hash_value(const Factor &factor) {
   return llvm::hash_combine(factor.size, factor.kind, factor.evenOnly);
 }
 
+/// A dimension of `extent` elements that its factor reads through a window.
+struct OperandWindow {
+  unsigned operand, dim;
+  int64_t extent;
+  Window window;
+
+  auto getFields() const {
+    return std::tie(operand, dim, extent, window.stride, window.offset,
+                    window.span, window.dilation);
+  }
+  bool operator==(const OperandWindow &other) const {
+    return getFields() == other.getFields();
+  }
+};
+// NOLINTNEXTLINE(readability-identifier-naming)
+inline llvm::hash_code hash_value(const OperandWindow &window) {
+  return llvm::hash_value(window.getFields());
+}
+
 /// The name that users know `op` by: for a `mw.opaque`, its target.
 StringAttr getDisplayName(Operation *op);
 } // namespace mlir::mw

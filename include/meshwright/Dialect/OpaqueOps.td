@@ -16,7 +16,8 @@ include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def MW_OpaqueOp : MW_Op<"opaque", [
-    Pure,
+    DeclareOpInterfaceMethods<ConditionallySpeculatable>,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
     DeclareOpInterfaceMethods<MW_CostOpInterface,
                               ["getWork", "getMovement", "getViewed"]>,
     DeclareOpInterfaceMethods<MW_ShardingRuleOpInterface, ["localize"]>,
@@ -43,6 +44,7 @@ def MW_OpaqueOp : MW_Op<"opaque", [
     | `scratch` | The bytes that the op needs only while it runs |
     | `view` | The results share the memory of the first operand. |
     | `fuses` | The op only moves or maps elements. |
+    | `has_effects` | The op does more than make its results, of which it need have none. |
 
     The op has no gradient, and nothing lowers it to NCCL calls: it is for
     `mw-pipeline{legalize=false}`, whose output an engine reads back.
@@ -53,7 +55,7 @@ def MW_OpaqueOp : MW_Op<"opaque", [
     OptionalAttr<FlatSymbolRefAttr>:$mesh,
     OptionalAttr<MW_AxesPerDimAttr>:$split,
     OptionalAttr<F64Attr>:$flops, OptionalAttr<F64Attr>:$scratch,
-    UnitAttr:$view, UnitAttr:$fuses);
+    UnitAttr:$view, UnitAttr:$fuses, UnitAttr:$has_effects);
   let results = (outs Variadic<AnyStaticShapeTensor>:$outputs);
   let assemblyFormat = [{
     $target `` `(` $inputs `)` (`rule` $rule^)? (`split` $mesh^ $split)?

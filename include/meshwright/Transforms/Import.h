@@ -14,6 +14,7 @@
 namespace mlir::mw {
 
 #define GEN_PASS_DECL_IMPORT
+#define GEN_PASS_DECL_IMPORTSTABLEHLO
 #define GEN_PASS_DECL_PREPARE
 #define GEN_PASS_DECL_RAISEATTENTION
 #include "meshwright/Transforms/Import/Passes.h.inc"
@@ -23,8 +24,8 @@ namespace mlir::mw {
 void buildImportPipeline(OpPassManager &pm, const PipelineOptions &options);
 
 /// Adds stand-ins for the dialects that `mw-import` reads, with which their
-/// generic form parses. A host that links the real ones must not call this;
-/// the pass reads those as well.
+/// generic form parses. A host that links the real ones registers those
+/// first; the pass reads them as well.
 void registerForeignDialects(DialectRegistry &registry);
 
 } // namespace mlir::mw

@@ -39,5 +39,7 @@ add_meshwright_library(MeshwrightImport USES_MLIR
   Prepare/Prepare.cpp
   Prepare/Reductions.cpp
   Prepare/Selections.cpp
-  LINK MeshwrightTransformsCommon
+  StableHlo/ImportStableHlo.cpp
+  StableHlo/Normalize.cpp
+  LINK MeshwrightRules MeshwrightTransformsCommon
 )

@@ -3,6 +3,7 @@ add_meshwright_library(MeshwrightPartition USES_MLIR
   InsertReshards.cpp
   Partition.cpp
   Pipeline.cpp
+  Repeats.cpp
   Windows.cpp
   VerifySpmd/Arithmetic.cpp
   VerifySpmd/AxisSets.cpp

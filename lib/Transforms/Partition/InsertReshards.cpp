@@ -11,6 +11,7 @@
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Common/ManualRegions.h"
 #include "Transforms/Common/Signature.h"
+#include "Transforms/Partition/Repeats.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/OpaqueOps.h"
 #include "meshwright/Transforms/Partition.h"
@@ -48,10 +49,12 @@ public:
 
 private:
   FactorAxes inferSplit(const Computation &site);
-  void visit(const Computation &site);
+  /// Returns whether the op agreed with all its tensors.
+  bool visit(const Computation &site);
   void visit(const Transfer &site);
   void remarkOnFallback(const Computation &site);
-  void demand(OpOperand *use, Layout layout);
+  /// Returns whether the value has that layout already.
+  bool demand(OpOperand *use, Layout layout);
   void planSources(Value value, MutableArrayRef<Demand> demands);
 
   double getBytes(Value value, const Layout &source, const Layout &target) {
@@ -135,10 +138,10 @@ FactorAxes ReshardInserter::inferSplit(const Computation &site) {
   return best ? best->second : fixed;
 }
 
-void ReshardInserter::demand(OpOperand *use, Layout layout) {
+bool ReshardInserter::demand(OpOperand *use, Layout layout) {
   Value value = use->get();
   if (getLayout(value, mesh) == layout)
-    return;
+    return true;
   SmallVector<Demand, 1> &demands = demandsByValue[value];
   auto *same = llvm::find_if(
       demands, [&](const Demand &other) { return other.layout == layout; });
@@ -148,11 +151,12 @@ void ReshardInserter::demand(OpOperand *use, Layout layout) {
     anchor = value.getParentBlock()->getTerminator();
   if (same == demands.end()) {
     demands.push_back({std::move(layout), {use}, anchor});
-    return;
+    return false;
   }
   same->uses.push_back(use);
   if (anchor->isBeforeInBlock(same->anchor))
     same->anchor = anchor;
+  return false;
 }
 
 void ReshardInserter::remarkOnFallback(const Computation &site) {
@@ -175,21 +179,25 @@ void ReshardInserter::remarkOnFallback(const Computation &site) {
   }
 }
 
-void ReshardInserter::visit(const Computation &site) {
+bool ReshardInserter::visit(const Computation &site) {
   if (!site.hasRule && mesh.getMesh().getNumDevices() > 1)
     remarkOnFallback(site);
   FactorAxes axes = inferSplit(site);
+  bool agrees = true;
   for (const OperandRule &operand : site.rule.operands)
     if (isTensor(operand.use->get()))
-      demand(operand.use, site.rule.getLayout(operand, axes));
+      agrees &= demand(operand.use, site.rule.getLayout(operand, axes));
   // An op that cannot make a result as recorded makes what it can. Its users
   // come later, and reshard from that.
   for (auto [value, result] :
        llvm::zip_equal(site.op->getResults(), site.rule.results))
     if (isTensor(value))
       if (Layout made = site.rule.getLayout(result, axes);
-          made != getLayout(value, mesh))
+          made != getLayout(value, mesh)) {
         setSharding(value, mesh.getShardingAttr(made));
+        agrees = false;
+      }
+  return agrees;
 }
 
 void ReshardInserter::visit(const Transfer &site) {
@@ -229,9 +237,16 @@ void ReshardInserter::planSources(Value value,
 void ReshardInserter::run() {
   // Transfers wait, as visiting a loop's body may change what it yields.
   SmallVector<Transfer> transfers;
+  Repeats repeats;
+  DenseSet<Operation *> agreeing;
   forEachSite(
-      function, [&](Computation &&site) { visit(site); },
-      [&](Transfer &&site) { transfers.push_back(std::move(site)); });
+      function,
+      [&](Computation &&site) {
+        if (visit(site))
+          agreeing.insert(site.op);
+      },
+      [&](Transfer &&site) { transfers.push_back(std::move(site)); },
+      [&](Operation *op) { return agreeing.contains(repeats.findFirst(op)); });
   for (const Transfer &site : transfers)
     visit(site);
 

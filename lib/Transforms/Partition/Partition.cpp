@@ -16,8 +16,10 @@
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Common/ManualRegions.h"
 #include "Transforms/Common/Signature.h"
+#include "Transforms/Partition/Repeats.h"
 #include "Transforms/Partition/Windows.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/OpaqueOps.h"
 #include "meshwright/Sharding/Reshard.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -47,6 +49,7 @@ public:
 private:
   LogicalResult plan(Computation &&site);
   LogicalResult plan(const Transfer &site);
+  bool planRepeat(Operation *op);
   void planLocalType(Value value);
   Type localizeBoundary(Type type, DictionaryAttr &attrs);
   void localizeSignature();
@@ -76,6 +79,9 @@ private:
   meshwright::ReshardPlanner planner;
   std::deque<SplitOp> splitOps;
   DenseMap<Operation *, OpPartition *> rangeMakers;
+  Repeats repeats;
+  /// Each op that takes its types and its split from an earlier one, and that.
+  SmallVector<std::pair<OpaqueOp, OpaqueOp>> copies;
   SmallVector<Reshard> reshards;
   /// Values that no rule describes, and so no op will give a local type.
   SmallVector<std::pair<Value, Type>> localTypes;
@@ -101,6 +107,15 @@ LogicalResult Partitioner::plan(Computation &&site) {
   if (splitOps.back().partition.getRule().makesAnyRange)
     rangeMakers[site.op] = &splitOps.back().partition;
   return success();
+}
+
+/// Returns whether `op` needs no plan of its own. A window needs a fetch.
+bool Partitioner::planRepeat(Operation *op) {
+  Operation *first = repeats.findFirst(op);
+  if (first == op || !cast<OpaqueOp>(op).getRuleAttr().getWindows().empty())
+    return false;
+  copies.emplace_back(op, first);
+  return true;
 }
 
 /// Where an op that only moves elements feeds a window, as a pad feeds a
@@ -235,7 +250,8 @@ LogicalResult Partitioner::run() {
       [&](Computation &&site) {
         allAgree = allAgree && succeeded(plan(std::move(site)));
       },
-      [&](Transfer &&site) { allAgree = allAgree && succeeded(plan(site)); });
+      [&](Transfer &&site) { allAgree = allAgree && succeeded(plan(site)); },
+      [&](Operation *op) { return planRepeat(op); });
   if (!allAgree)
     return failure();
   walkTensorOps(function, [&](Operation *op) {
@@ -251,6 +267,10 @@ LogicalResult Partitioner::run() {
   // An op may inspect its operands' types, so all are local before it looks.
   for (SplitOp &split : splitOps)
     split.partition.retypeResults(rewriter, split.op);
+  for (auto [op, first] : copies)
+    for (auto [result, type] :
+         llvm::zip_equal(op.getResults(), first.getResultTypes()))
+      result.setType(type);
 
   for (auto [op, globalType, steps] : reshards) {
     rewriter.setInsertionPoint(op);
@@ -270,6 +290,10 @@ LogicalResult Partitioner::run() {
         rewriter.eraseOp(slice);
     }
     op.localize(rewriter, partition);
+  }
+  for (auto [op, first] : copies) {
+    op.setMeshAttr(first.getMeshAttr());
+    op.setSplitAttr(first.getSplitAttr());
   }
   removeAnnotations();
   inlineManualRegions(function, mesh);

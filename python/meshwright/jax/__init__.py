@@ -8,5 +8,6 @@ if not find_spec("jax"):
     raise InstallationError("JAX is missing; run: pip install 'meshwright[jax]'")
 
 from ._compile import ShardedFunction, compile
+from ._jit import Jitted, jit
 
-__all__ = ["ShardedFunction", "compile"]
+__all__ = ["Jitted", "ShardedFunction", "compile", "jit"]

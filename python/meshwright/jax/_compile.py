@@ -1,14 +1,12 @@
 """Lowers a function to Linalg, which Meshwright's own devices run."""
 
-import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
-from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import stablehlo
 
-from .._frameworks.arguments import Argument, Chunks
+from .._frameworks.arguments import Argument, Chunks, assign
 from ..array import ShardedArray
 from ..program import Program
 from ..report import Report
@@ -16,7 +14,15 @@ from ..sharding import Mesh
 from ._corrections import correct
 from ._lowered import Lowered, shard
 from ._mlir import ForeignModule
-from ._tracing import convert_spec, describe, find_mesh, get_names, is_key, pair_donations
+from ._tracing import (
+    convert_specs,
+    describe,
+    find_mesh,
+    get_names,
+    is_key,
+    pair_donations,
+    run_under,
+)
 
 # Options that act on a backward pass only where Meshwright builds it.
 _NEED_OWN_GRADIENTS = ("regather", "differentiate_imported")
@@ -89,20 +95,6 @@ def _differentiate(function: Callable[..., Any], jit_info: Any, num_args: int) -
     )
 
 
-def _lower(jitted: Any, args: Any, kwargs: Any, abstract: Any) -> tuple[Any, Any]:
-    """Returns the traced function and the lowered one."""
-    with jax.sharding.use_abstract_mesh(abstract) if abstract else contextlib.nullcontext():
-        try:
-            traced = jitted.trace(*args, **kwargs)
-            return traced, traced.lower(lowering_platforms=("cpu",))
-        except ValueError as error:
-            # A `shard_map` that has its own mesh refuses any other around it, even one that
-            # differs only in the kind of device.
-            if not abstract or "context mesh" not in str(error).lower():
-                raise
-    return _lower(jitted, args, kwargs, None)
-
-
 def compile(
     function: Callable[..., Any],
     args: Sequence[Any],
@@ -138,39 +130,34 @@ def compile(
     if grad:
         jitted = _differentiate(function, jitted._jit_info, len(args))
     abstract = find_mesh(mesh, (args, kwargs))
-    traced, lowered = _lower(jitted, args, kwargs, abstract)
 
-    # JAX keeps what it has lowered, so the passes get a copy.
-    original = lowered.compiler_ir()
-    copy = ir.Module.parse(original.operation.get_asm(enable_debug_info=True), original.context)
-    module = ForeignModule(copy, ir, passmanager)
+    def lower() -> tuple[Any, Any]:
+        traced = jitted.trace(*args, **kwargs)
+        return traced, traced.lower(lowering_platforms=("cpu",))
+
+    traced, lowered = run_under(abstract, lower)
+
+    module = ForeignModule.copy(lowered.compiler_ir())
     module.run("func.func(chlo-legalize-to-stablehlo)")
     correct(module)
     module.run("stablehlo-legalize-to-linalg", verify=False)
 
-    if isinstance(shardings, Mapping):
-        shardings = {pattern: convert_spec(spec) for pattern, spec in shardings.items()}
     # JAX leaves out the arguments that no result depends on.
     kept = sorted(lowered._lowering.compile_args["kept_var_idx"])
     names, inputs = get_names(traced), jax.tree.leaves(lowered.args_info)
     outputs = jax.tree.leaves(lowered.out_info)
     num_params = len(outputs) - 1 if grad else 0
     twins = {index + 1: index for index in range(num_params)} or pair_donations(inputs, outputs)
+    arguments = [
+        Argument(name, info.shape, index < num_params, is_pruned=index not in kept)
+        for index, (name, info) in enumerate(zip(names, inputs, strict=True))
+    ]
     program = shard(
-        Lowered(
-            "meshwright.jax.compile",
-            module,
-            [
-                Argument(name, info.shape, index < num_params, is_pruned=index not in kept)
-                for index, (name, info) in enumerate(zip(names, inputs, strict=True))
-            ],
-            len(outputs),
-            twins,
-        ),
+        Lowered("meshwright.jax.compile", module, arguments, len(outputs), twins),
         mesh if isinstance(mesh, Mesh) else abstract and Mesh(abstract.shape),
-        shardings,
-        chunks,
+        assign(arguments, convert_specs(shardings)),
         options,
+        chunks=assign(arguments, chunks),
     )
     program._gradients = dict(enumerate(names[:num_params], start=1))
     return ShardedFunction(program, lowered, kept)

@@ -5,7 +5,7 @@ from typing import Any
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from ._mlir import ForeignModule, find_location, refuse
+from ._mlir import ForeignModule, find_location, is_ordered, refuse
 
 
 def _fill(tensor_type: Any, element: Any) -> Any:
@@ -57,15 +57,8 @@ _RULES = {
 }
 
 
-def _is_ordered(op: Any) -> bool:
-    """The token of such an op is an argument of `@main` that the function does not have."""
-    return bool(op.name == "stablehlo.custom_call") and any(
-        str(operand.type) == "!stablehlo.token" for operand in op.operands
-    )
-
-
 def correct(module: ForeignModule) -> None:
-    for op in module.find(_is_ordered):
+    for op in module.find(is_ordered):
         raise refuse(
             f"cannot import '{op.name}': it calls {op.attributes['call_target_name']}, which only "
             "the framework has",

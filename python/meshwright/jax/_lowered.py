@@ -1,11 +1,11 @@
-"""From JAX's Linalg to a `Program`."""
+"""From JAX's module to a `Program`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from .. import compiler
-from .._frameworks.arguments import Argument, Chunks, assign, resolve_chunks
+from .._frameworks.arguments import Argument, Chunks, resolve_chunks
 from ..program import Program
 from ..sharding import Mesh
 from ..signature import Port
@@ -20,6 +20,8 @@ class Lowered:
     num_results: int
     # For a gradient or a new state: the argument that it must be sharded like.
     twins: Mapping[int, int] = field(default_factory=dict)
+    # The pass that reads the module, if the pipeline's own does not.
+    importer: str | None = None
 
     @property
     def kept(self) -> dict[int, str]:
@@ -53,17 +55,21 @@ def _print(lowered: Lowered, chunks: Mapping[int, Chunks]) -> str:
         results[result] = dict(fused.get(argument, {}))
         if lowered.arguments[argument].shape and argument in kept:
             results[result]["mw.like"] = Text(kept[argument])
-    return lowered.module.print({"mw.imported": lowered.front_end}, arguments, results)
+    text = lowered.module.print({"mw.imported": lowered.front_end}, arguments, results)
+    return compiler.run_passes(text, lowered.importer, locations=True) if lowered.importer else text
 
 
 def shard(
     lowered: Lowered,
     mesh: Mesh | None,
-    shardings: Mapping[str, compiler.Sharding] | None,
-    chunks: Mapping[str, Chunks] | None,
+    specs: Mapping[int, compiler.Sharding],
     options: Mapping[str, Any],
+    *,
+    result_specs: Mapping[int, compiler.Sharding] | None = None,
+    chunks: Mapping[int, Chunks] | None = None,
 ) -> Program:
-    specs, fused = assign(lowered.arguments, shardings), assign(lowered.arguments, chunks)
+    """The specs and chunks are by the number of an argument or a result."""
+    specs, fused = dict(specs), dict(chunks or {})
     settled: set[int] = set()
     kept = lowered.kept
     while True:
@@ -71,7 +77,8 @@ def shard(
             _print(lowered, fused),
             mesh,
             in_shardings={kept[index]: spec for index, spec in specs.items() if index in kept},
-            out_shardings={
+            out_shardings={f"result{result}": spec for result, spec in (result_specs or {}).items()}
+            | {
                 f"result{result}": specs[argument]
                 for result, argument in lowered.twins.items()
                 if specs.get(argument) is not None

@@ -1,10 +1,12 @@
-"""Work on a module in a framework's own MLIR, which is another build than ours."""
+"""Work on a module in JAX's own MLIR, which is another build than ours."""
 
+import json
 import linecache
 import re
 from collections.abc import Callable, Mapping, Sequence
-from types import ModuleType
 from typing import Any, TypeAlias
+
+from jaxlib.mlir import ir, passmanager
 
 from ..errors import CompileError, Diagnostic, Location
 
@@ -14,6 +16,14 @@ Attributes: TypeAlias = Mapping[str, "str | Text"]
 
 class Text(str):
     """An attribute in MLIR's syntax."""
+
+
+def quote(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False)
+
+
+def format_mesh(shape: Mapping[str, int]) -> str:
+    return f"mesh<[{', '.join(f'{quote(name)}={size}' for name, size in shape.items())}]>"
 
 
 def refuse(message: str, location: Location | None) -> CompileError:
@@ -27,21 +37,31 @@ def find_location(where: Any) -> Location | None:
     return Location(place[1], int(place[2]), int(place[3])) if place else None
 
 
-class ForeignModule:
-    """A module, with the `ir` and `passmanager` modules of the bindings that made it."""
+def is_ordered(op: Any) -> bool:
+    """The token of such an op is an argument of `@main` that the function does not have."""
+    return bool(op.name == "stablehlo.custom_call") and any(
+        str(operand.type) == "!stablehlo.token" for operand in op.operands
+    )
 
-    def __init__(self, module: Any, ir: ModuleType, passmanager: ModuleType) -> None:
+
+class ForeignModule:
+    """A module of jaxlib's."""
+
+    def __init__(self, module: Any) -> None:
         self._module = module
-        self._ir = ir
-        self._passmanager = passmanager
+
+    @classmethod
+    def copy(cls, module: Any) -> "ForeignModule":
+        """JAX keeps what it has lowered, so that must not change."""
+        return cls(ir.Module.parse(cls(module).get_text(), module.context))
 
     def run(self, pipeline: str, *, verify: bool = True) -> None:
         with self._module.context:
-            passes = self._passmanager.PassManager.parse(f"builtin.module({pipeline})")
+            passes = passmanager.PassManager.parse(f"builtin.module({pipeline})")
             passes.enable_verifier(verify)
             try:
                 passes.run(self._module.operation)
-            except self._ir.MLIRError as error:
+            except ir.MLIRError as error:
                 raise self._translate(error) from None
             self._remove_empty_slices()
 
@@ -51,14 +71,30 @@ class ForeignModule:
         def visit(op: Any) -> Any:
             if is_wanted(op):
                 found.append(op)
-            return self._ir.WalkResult.ADVANCE
+            return ir.WalkResult.ADVANCE
 
         self._module.operation.walk(visit)
         return found
 
+    def has_mesh(self) -> bool:
+        """JAX also declares meshes without axes, for keys and callbacks."""
+        return any(
+            op.operation.name == "sdy.mesh" and "<[]" not in str(op.attributes["mesh"])
+            for op in self._module.body.operations
+        )
+
+    def declare_mesh(self, shape: Mapping[str, int]) -> None:
+        with self._module.context, ir.Location.unknown():
+            mesh = ir.Attribute.parse(f"#sdy.{format_mesh(shape)}")
+            op = ir.Operation.create(
+                "sdy.mesh",
+                attributes={"sym_name": ir.StringAttr.get("mesh"), "mesh": mesh},
+                ip=False,
+            )
+            ir.SymbolTable(self._module.operation).insert(op)
+
     def _remove_empty_slices(self) -> None:
         """Lowerings put them at the end of a tensor, where MLIR's verifier allows none."""
-        ir = self._ir
         for op in self.find(lambda op: op.name in ("tensor.extract_slice", "tensor.insert_slice")):
             if 0 not in op.attributes["static_sizes"]:
                 continue
@@ -81,7 +117,6 @@ class ForeignModule:
         self, function: Attributes, arguments: Sequence[Attributes], results: Sequence[Attributes]
     ) -> str:
         """Adds attributes to `@main`, and returns the text."""
-        ir = self._ir
 
         def build(attributes: Attributes) -> dict[str, Any]:
             return {

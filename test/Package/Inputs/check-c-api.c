@@ -219,6 +219,31 @@ static void testOpaque(MlirLocation loc) {
   mlirModuleDestroy(module);
 }
 
+static void testStableHlo(MlirContext context) {
+  MlirDialectRegistry registry = mlirDialectRegistryCreate();
+  mwRegisterForeignDialects(registry);
+  mlirContextAppendDialectRegistry(context, registry);
+  mlirDialectRegistryDestroy(registry);
+  MlirModule module = mwModuleCreateParse(
+      context,
+      toRef("sdy.mesh @mesh = <[\"x\"=2]>\n"
+            "func.func @main(%x: tensor<4xf32>\n"
+            "    {sdy.sharding = #sdy.sharding<@mesh, [{\"x\"}]>})\n"
+            "    -> tensor<4xf32> {\n"
+            "  %y = \"stablehlo.abs\"(%x) : (tensor<4xf32>) -> tensor<4xf32>\n"
+            "  return %y : tensor<4xf32> }"),
+      toRef("abs.mlir"));
+  MlirPassManager passes = mlirPassManagerCreate(context);
+  mlirOpPassManagerAddPipeline(mlirPassManagerGetAsOpPassManager(passes),
+                               toRef("mw-stablehlo-pipeline"), print, NULL);
+  REQUIRE(mlirLogicalResultIsSuccess(
+      mlirPassManagerRunOnOp(passes, mlirModuleGetOperation(module))));
+  mlirPassManagerDestroy(passes);
+  // CHECK: "stablehlo.abs"(%arg0) : (tensor<2xf32>) -> tensor<2xf32>
+  mlirOperationDump(mlirModuleGetOperation(module));
+  mlirModuleDestroy(module);
+}
+
 static void testRun(MwExecutable executable) {
   float numbers[] = {1, 2, 3, 4, 5}, sum = 0;
   int64_t extent = 4;
@@ -266,6 +291,7 @@ int main(void) {
   MlirModule module = buildSum(loc);
   testPipeline(module);
   testOpaque(loc);
+  testStableHlo(context);
   MwExecutable executable = mwExecutableCreate(module);
   REQUIRE(!mwExecutableIsNull(executable));
   mlirModuleDestroy(module);

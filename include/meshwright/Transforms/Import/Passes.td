@@ -35,6 +35,30 @@ def Import : MW_Pass<"mw-import"> {
   let dependentDialects = tensorDialects;
 }
 
+def ImportStableHlo : MW_Pass<"mw-import-stablehlo"> {
+  let summary = "Gives StableHLO's ops their rules and costs";
+  let description = [{
+    Takes StableHLO in generic form, on tensors of static shape. Each op that
+    computes becomes a `mw.opaque`, whose payload holds its attributes, and its
+    regions as text. `mw-export-stablehlo` restores it from that.
+
+    ```mlir
+    %1 = "stablehlo.transpose"(%0) <{permutation = array<i64: 1, 0>}>
+        : (tensor<4x8xf32>) -> tensor<8x4xf32>
+    // becomes
+    %1 = mw.opaque "stablehlo.transpose"(%0)
+        rule <([j, i]) -> ([i, j]) {i = 8, j = 4} linear [0]>
+        {payload = {permutation = array<i64: 1, 0>}, view}
+        : (tensor<4x8xf32>) -> tensor<8x4xf32>
+    ```
+
+    Annotations, manual computations and control flow are replaced as by
+    `mw-import`. Calls and composites are inlined, and constants become those of
+    `arith`. A result that may take a donated argument's place is tied to it.
+  }];
+  let dependentDialects = tensorDialects # ["::mlir::func::FuncDialect"];
+}
+
 def LowerExperts : MW_Pass<"mw-lower-experts"> {
   let summary = "Replaces the mw.moe ops with Linalg ops and exchanges";
   let description = [{

@@ -7,8 +7,9 @@
 
 #include "Analysis/OpCosts.h"
 #include "Builders/Tensors.h"
+#include "Dialect/Combiners.h"
 #include "Transforms/Comm/Optimize/Rewrites.h"
-#include "meshwright/Dialect/ShardingInterfaces.h"
+#include "meshwright/Dialect/OpaqueOps.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -16,8 +17,12 @@ using namespace mlir::mw;
 /// Keeps the search from being quadratic in the length of a chain.
 constexpr unsigned maxSteps = 16;
 
-/// Whether `value` is known to be the same on every device.
-static bool isUniform(Value value) { return !!getSplatValue(value); }
+/// Whether `value` is known to be the same on every device. As a term of a sum,
+/// it must also be zero, or it would count once for each.
+static bool isUniform(Value value, bool isTerm) {
+  Attribute splat = getSplatValue(value);
+  return splat && (!isTerm || canCombineRepeatedly(Combiner::Sum, splat));
+}
 
 /// Whether `op` applies one linear map to `input` on all devices. Its rule says
 /// that it is linear; the map is the same if all else that it reads is.
@@ -41,12 +46,24 @@ static bool isLinearIn(Operation *op, Value input) {
       Value value = use.get();
       return value == input ||
              op->isAncestor(value.getParentRegion()->getParentOp()) ||
-             hasRole(use, OperandRole::Ignored) || isUniform(value);
+             hasRole(use, OperandRole::Ignored) ||
+             isUniform(value, hasRole(use, OperandRole::Linear));
     };
     return success(!isa<AxisIndexOp>(user) &&
                    llvm::all_of(user->getOpOperands(), isAllowed));
   });
   return !result.wasInterrupted();
+}
+
+/// Whether `op` records that it differs between the devices of `reduce`.
+static bool isSplitAmong(Operation *op, AllReduceOp reduce) {
+  auto opaque = dyn_cast<OpaqueOp>(op);
+  if (!opaque || !opaque.getSplitAttr())
+    return false;
+  AxisList group =
+      MeshOp::lookup(reduce, reduce.getMeshAttr()).resolve(reduce.getAxes());
+  return subtractAxes(group, meshwright::flattenAxes(opaque.getFactorAxes())) !=
+         group;
 }
 
 /// The op after `value` if a pending sum can pass through it, or null.
@@ -74,7 +91,7 @@ static LogicalResult sinkAllReduce(AllReduceOp op, PatternRewriter &rewriter) {
   Value best = op, value = op;
   for (unsigned step = 0; step < maxSteps; ++step) {
     Operation *user = getLinearUser(value);
-    if (!user)
+    if (!user || isSplitAmong(user, op))
       break;
     value = user->getResult(0);
     double bytes = getTensorBytes(value.getType());

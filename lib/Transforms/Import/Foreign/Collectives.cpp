@@ -9,6 +9,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/StableHlo.h"
 #include "Builders/Tensors.h"
 #include "Transforms/Import/Foreign/Importer.h"
 #include "meshwright/Dialect/ManualOps.h"
@@ -107,6 +108,8 @@ FailureOr<Group> Group::get(Operation *op) {
 }
 
 static FailureOr<Combiner> getCombiner(Operation *op) {
+  if (std::optional<Combiner> combiner = hlo::matchCombiner(op->getRegion(0)))
+    return *combiner;
   Type type = getElementTypeOrSelf(op->getOperand(0));
   if (failed(scalarize(op->getRegion(0), {type, type}, type)))
     return failure();
@@ -300,14 +303,14 @@ LogicalResult Importer::importPermute(Operation *op) {
          << "its pairs must be the same along axes that are not manual";
 }
 
-/// The only user of `tensor`, if that is `OpT` of it and a constant.
-template <typename OpT>
-static std::optional<std::pair<Value, int64_t>> matchUser(Value tensor) {
+/// The only user of `tensor`, if that is such a step from it.
+static std::optional<std::pair<Value, int64_t>>
+matchUser(Value tensor, ScalarStep::Kind kind) {
   if (!tensor.hasOneUse() || tensor.user_begin()->getNumResults() != 1)
     return std::nullopt;
   Value result = tensor.user_begin()->getResult(0);
   std::optional<ScalarStep> step = matchScalarStep(result);
-  if (!step || step->input != tensor || !isa<OpT>(step->op))
+  if (!step || step->input != tensor || step->kind != kind)
     return std::nullopt;
   return std::pair(result, step->constant);
 }
@@ -330,8 +333,9 @@ LogicalResult Importer::importPartitionId(Operation *op) {
     return buildIndexTensor(rewriter, loc, index, id.getType());
   };
 
-  if (auto quotient = matchUser<arith::DivUIOp>(id)) {
-    if (auto remainder = matchUser<arith::RemUIOp>(quotient->first)) {
+  if (auto quotient = matchUser(id, ScalarStep::Kind::Quotient)) {
+    if (auto remainder =
+            matchUser(quotient->first, ScalarStep::Kind::Remainder)) {
       auto [index, size] = *remainder;
       std::optional<AxisRef> axis = findAxis(grid, quotient->second, size);
       if (size == 1)

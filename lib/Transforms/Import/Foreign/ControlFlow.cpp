@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/StableHlo.h"
 #include "Builders/Tensors.h"
 #include "Transforms/Import/Foreign/Importer.h"
 #include "meshwright/Dialect/Ops.h"
@@ -33,20 +34,21 @@ static std::optional<Counter> matchCounter(Operation *loop) {
   Block &body = loop->getRegion(1).front();
   std::optional<ScalarStep> test =
       matchScalarStep(condition.back().getOperand(0));
-  auto compare = test ? dyn_cast<arith::CmpIOp>(test->op) : nullptr;
   auto counter = test ? dyn_cast<BlockArgument>(test->input) : nullptr;
-  if (!compare || compare.getPredicate() != arith::CmpIPredicate::slt ||
-      !counter || counter.getOwner() != &condition ||
-      !llvm::all_of(getComputingOps(condition),
-                    [](Operation &op) { return isPure(&op); }))
+  if (!counter || test->kind != ScalarStep::Kind::Less ||
+      counter.getOwner() != &condition ||
+      !llvm::all_of(getComputingOps(condition), [](Operation &op) {
+        return isPure(&op) || hlo::is(&op, "constant") ||
+               hlo::is(&op, "compare");
+      }))
     return std::nullopt;
 
   unsigned index = counter.getArgNumber();
   std::optional<int64_t> begin = getSplatInteger(loop->getOperand(index));
   std::optional<ScalarStep> step =
       matchScalarStep(body.back().getOperand(index));
-  if (!begin || !step || !isa<arith::AddIOp>(step->op) || step->constant != 1 ||
-      step->input != body.getArgument(index))
+  if (!begin || !step || step->kind != ScalarStep::Kind::Sum ||
+      step->constant != 1 || step->input != body.getArgument(index))
     return std::nullopt;
   return Counter{index, *begin, std::max(*begin, test->constant)};
 }

@@ -73,9 +73,12 @@ static ParseResult parseShardingOp(OpAsmParser &parser, OperationState &state) {
 }
 
 static ParseResult refuseCustomForm(OpAsmParser &parser, OperationState &) {
-  return parser.emitError(parser.getNameLoc(),
-                          "can be read only in generic form; print the module "
-                          "with print_generic_op_form=True");
+  return parser.emitError(
+      parser.getNameLoc(),
+      "can be read only in generic form; convert the file with "
+      "'stablehlo-opt --mlir-print-op-generic FILE' or 'python -m "
+      "meshwright.jax FILE', or print the module "
+      "with print_generic_op_form=True");
 }
 
 /// Shardy's annotations have our own syntax, so their custom form parses too.
@@ -89,8 +92,15 @@ StandIn<Kind>::getParseOperationHook(StringRef name) const {
   return ParseOpHook(refuseCustomForm);
 }
 
+template <Foreign... Kinds>
+static void insertMissing(DialectRegistry &registry) {
+  ((registry.getDialectAllocator(StandIn<Kinds>::getDialectNamespace())
+        ? void()
+        : registry.insert<StandIn<Kinds>>()),
+   ...);
+}
+
 void mw::registerForeignDialects(DialectRegistry &registry) {
-  registry.insert<StandIn<Foreign::Shardy>, StandIn<Foreign::StableHlo>,
-                  StandIn<Foreign::Chlo>, StandIn<Foreign::Mhlo>,
-                  StandIn<Foreign::TmTensor>, StandIn<Foreign::Torch>>();
+  insertMissing<Foreign::Shardy, Foreign::StableHlo, Foreign::Chlo,
+                Foreign::Mhlo, Foreign::TmTensor, Foreign::Torch>(registry);
 }

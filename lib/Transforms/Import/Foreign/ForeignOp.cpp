@@ -6,6 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Import/Foreign/ForeignOp.h"
+#include "Builders/Scalars.h"
+#include "Builders/StableHlo.h"
 #include "Builders/Tensors.h"
 #include "Dialect/Combiners.h"
 #include "Dialect/Imported.h"
@@ -16,72 +18,6 @@
 
 using namespace mlir;
 using namespace mlir::mw;
-
-InFlightDiagnostic mw::refuse(Operation *op) {
-  return emitError(op->getLoc()) << "cannot import '" << op->getName() << "': ";
-}
-
-LogicalResult mw::refuseMalformed(Operation *op) {
-  return refuse(op) << "its operands, results, regions and attributes do not "
-                       "fit one another";
-}
-
-//===----------------------------------------------------------------------===//
-// Attributes
-//===----------------------------------------------------------------------===//
-
-std::string mw::getText(Attribute attr) {
-  std::string text;
-  if (attr)
-    llvm::raw_string_ostream(text) << attr;
-  return text;
-}
-
-SmallVector<int64_t> mw::getIntegers(Operation *op, StringRef name) {
-  Attribute attr = op->getAttr(name);
-  if (auto integer = dyn_cast_or_null<IntegerAttr>(attr))
-    return {integer.getValue().trySExtValue().value_or(-1)};
-  if (auto array = dyn_cast_or_null<DenseI64ArrayAttr>(attr))
-    return llvm::to_vector(array.asArrayRef());
-  if (auto dense = dyn_cast_or_null<DenseIntElementsAttr>(attr))
-    return llvm::map_to_vector(dense, [](const APInt &value) {
-      return value.trySExtValue().value_or(-1);
-    });
-  return {};
-}
-
-SmallVector<int64_t> mw::getIntegers(Operation *op, StringRef name,
-                                     StringRef field) {
-  std::string text = getText(op->getAttr(name));
-  StringRef rest = StringRef(text).split(field).second.ltrim(" =");
-  bool isList = rest.consume_front("[");
-  SmallVector<int64_t> values;
-  for (int64_t value = 0; !rest.consumeInteger(10, value);
-       rest = rest.ltrim(", ")) {
-    values.push_back(value);
-    if (!isList)
-      break;
-  }
-  return values;
-}
-
-std::optional<unsigned> mw::getDimension(Operation *op, StringRef name,
-                                         Value tensor) {
-  SmallVector<int64_t> dims = getIntegers(op, name);
-  if (dims.size() != 1 || !areDimensions(dims, getTensorType(tensor).getRank()))
-    return std::nullopt;
-  return dims.front();
-}
-
-bool mw::areDimensions(ArrayRef<int64_t> dims, int64_t rank) {
-  return std::ssize(getOtherDims(dims, rank)) + std::ssize(dims) == rank;
-}
-
-SmallVector<int64_t> mw::getOtherDims(ArrayRef<int64_t> dims, int64_t rank) {
-  return llvm::filter_to_vector(llvm::seq(rank), [&](int64_t dim) {
-    return !llvm::is_contained(dims, dim);
-  });
-}
 
 //===----------------------------------------------------------------------===//
 // Regions on scalars
@@ -195,35 +131,60 @@ std::optional<Combiner> mw::matchCombiner(Region &region) {
 }
 
 std::optional<int64_t> mw::getSplatInteger(Value tensor) {
-  auto integer = dyn_cast_or_null<IntegerAttr>(getSplatValue(tensor));
+  auto integer = dyn_cast_or_null<IntegerAttr>(hlo::getSplat(tensor));
   return integer ? integer.getValue().trySExtValue() : std::nullopt;
 }
 
+static std::optional<ScalarStep::Kind> classifyStep(Operation *op) {
+  using Kind = ScalarStep::Kind;
+  auto compare = dyn_cast<arith::CmpIOp>(op);
+  bool isUnsigned = getElementTypeOrSelf(op->getOperand(0)).isUnsignedInteger();
+  if (compare ? compare.getPredicate() == arith::CmpIPredicate::slt
+              : hlo::is(op, "compare") && !isUnsigned &&
+                    StringRef(getText(op->getAttr("comparison_direction")))
+                        .contains("LT"))
+    return Kind::Less;
+  if (isa<arith::AddIOp>(op) || hlo::is(op, "add"))
+    return Kind::Sum;
+  if (isa<arith::DivUIOp>(op) || (isUnsigned && hlo::is(op, "divide")))
+    return Kind::Quotient;
+  if (isa<arith::RemUIOp>(op) || (isUnsigned && hlo::is(op, "remainder")))
+    return Kind::Remainder;
+  return std::nullopt;
+}
+
+/// The op is StableHLO's own, or the body of what that is lowered to.
 std::optional<ScalarStep> mw::matchScalarStep(Value tensor) {
   auto generic = tensor.getDefiningOp<linalg::GenericOp>();
-  if (!generic || generic.getNumLoops() != 0 || generic.getNumResults() != 1)
+  auto type = dyn_cast<RankedTensorType>(tensor.getType());
+  if (!type || type.getRank() != 0 ||
+      (generic && (generic.getNumLoops() != 0 || generic.getNumResults() != 1)))
     return std::nullopt;
   auto getOuter = [&](Value scalar) {
     auto argument = dyn_cast<BlockArgument>(scalar);
-    return argument && argument.getOwner() == generic.getBody()
+    return generic && argument && argument.getOwner() == generic.getBody()
                ? generic->getOperand(argument.getArgNumber())
                : scalar;
   };
-  Operation *op = generic.getBody()->back().getOperand(0).getDefiningOp();
+  Operation *op = (generic ? generic.getBody()->back().getOperand(0) : tensor)
+                      .getDefiningOp();
   if (!op || op->getNumOperands() != 2)
     return std::nullopt;
   std::optional<int64_t> constant =
       getSplatInteger(getOuter(op->getOperand(1)));
-  if (!constant)
+  std::optional<ScalarStep::Kind> kind = classifyStep(op);
+  if (!constant || !kind)
     return std::nullopt;
-  return ScalarStep{op, getOuter(op->getOperand(0)), *constant};
+  return ScalarStep{*kind, getOuter(op->getOperand(0)), *constant};
 }
 
 Value mw::buildIndexTensor(OpBuilder &builder, Location loc, Value index,
                            Type type) {
-  Value scalar = builder.createOrFold<arith::IndexCastOp>(
-      loc, getElementTypeOrSelf(type), index);
-  return tensor::FromElementsOp::create(builder, loc, type, scalar);
+  Type signless = getSignlessType(getElementTypeOrSelf(type));
+  Value scalar = builder.createOrFold<arith::IndexCastOp>(loc, signless, index);
+  Value tensor = tensor::FromElementsOp::create(
+      builder, loc, cast<ShapedType>(type).clone(signless), scalar);
+  return castSignedness(builder, loc, tensor, type);
 }
 
 Value mw::buildByPosition(OpBuilder &builder, Location loc,

@@ -22,12 +22,11 @@ namespace mlir::mw {
 using namespace mlir;
 using namespace mlir::mw;
 
-static bool isForeign(Operation *op) {
+bool mw::isForeign(Operation *op) {
   return isForeignName(op->getName().getStringRef());
 }
 
-/// Such an op goes with the one around it.
-static bool isForeignTerminator(Operation *op) {
+bool mw::isForeignTerminator(Operation *op) {
   return llvm::is_contained(
       {"stablehlo.return", "sdy.return", "tm_tensor.yield"},
       op->getName().getStringRef());
@@ -43,6 +42,18 @@ static LogicalResult refuseUnknown(Operation *op) {
     return refuse(op) << "it calls " << target
                       << ", which only the framework has";
   return refuse(op) << "Meshwright has nothing that computes it";
+}
+
+LogicalResult mw::checkForeignOp(Operation *op) {
+  if (!llvm::all_of(op->getOperandTypes(), isStaticTensor) ||
+      !llvm::all_of(op->getResultTypes(), isStaticTensor))
+    return refuse(op) << "it must work on tensors of static shape";
+  if (!llvm::all_of(op->getRegions(), [](Region &region) {
+        return region.hasOneBlock() && !region.front().empty() &&
+               isForeignTerminator(&region.front().back());
+      }))
+    return refuseMalformed(op);
+  return success();
 }
 
 LogicalResult Importer::import(Operation *op) {
@@ -78,15 +89,10 @@ LogicalResult Importer::import(Operation *op) {
           .Default({});
   if (!kind.import)
     return refuseUnknown(op);
-  if (!llvm::all_of(op->getOperandTypes(), isStaticTensor) ||
-      !llvm::all_of(op->getResultTypes(), isStaticTensor))
-    return refuse(op) << "it must work on tensors of static shape";
+  if (failed(checkForeignOp(op)))
+    return failure();
   if (op->getNumOperands() < kind.minOperands ||
-      op->getNumRegions() < kind.minRegions ||
-      !llvm::all_of(op->getRegions(), [](Region &region) {
-        return region.hasOneBlock() && !region.front().empty() &&
-               isForeignTerminator(&region.front().back());
-      }))
+      op->getNumRegions() < kind.minRegions)
     return refuseMalformed(op);
   rewriter.setInsertionPoint(op);
   return (this->*kind.import)(op);
@@ -131,8 +137,7 @@ LogicalResult Importer::run(ModuleOp module) {
   return success();
 }
 
-/// The framework's own marks do not outlast importing and inlining.
-static void markImported(ModuleOp module) {
+void mw::markImported(ModuleOp module) {
   for (auto function : module.getOps<FunctionOpInterface>())
     if (!function.isExternal() && !function->hasAttr(importedAttrName))
       function->setDiscardableAttr(importedAttrName,

@@ -13,8 +13,22 @@
 
 namespace mlir::mw {
 
-/// Replaces Shardy's meshes, shardings and constraints with ours.
-LogicalResult importAnnotations(ModuleOp module);
+/// Replaces Shardy's meshes, shardings and constraints with ours. Drops the
+/// frameworks' other attributes, unless they will get the module back.
+LogicalResult importAnnotations(ModuleOp module, bool keepsOthers = false);
+
+/// Whether `op` is of a framework's dialect.
+bool isForeign(Operation *op);
+
+/// Such an op goes with the one around it.
+bool isForeignTerminator(Operation *op);
+
+/// The framework's own marks do not outlast importing and inlining.
+void markImported(ModuleOp module);
+
+/// Reports an error unless `op` works on static tensors, and each of its
+/// regions is one block with a foreign terminator.
+LogicalResult checkForeignOp(Operation *op);
 
 /// Replaces foreign ops one by one. Each method takes an op whose operands and
 /// results are static tensors and whose regions are one block, and either
@@ -25,10 +39,9 @@ public:
 
   // Import.cpp
   LogicalResult run(ModuleOp module);
-
-private:
   LogicalResult import(Operation *op);
 
+private:
   // Signedness.cpp
   void dropSignedness(FunctionOpInterface function);
 

@@ -65,12 +65,16 @@ translateEach(Attribute attr, Operation *op, size_t count) {
 namespace {
 class AnnotationImporter {
 public:
-  explicit AnnotationImporter(MLIRContext *context) : rewriter(context) {}
+  AnnotationImporter(MLIRContext *context, bool keepsOthers)
+      : rewriter(context), keepsOthers(keepsOthers) {}
 
   LogicalResult importMesh(Operation *op);
   LogicalResult importOp(Operation *op);
 
 private:
+  bool isDropped(StringRef name) const {
+    return keepsOthers ? name == shardyAttrName : isForeignName(name);
+  }
   bool saysSomething(ShardingAttr sharding) const;
   FailureOr<DictionaryAttr> importAttrs(DictionaryAttr attrs, Operation *op);
   LogicalResult importSignature(FunctionOpInterface function);
@@ -78,6 +82,7 @@ private:
   LogicalResult importResultShardings(Operation *op, Attribute attr);
 
   IRRewriter rewriter;
+  bool keepsOthers;
   /// JAX uses one where it does not know the mesh, as for a random key.
   DenseSet<Attribute> emptyMeshes;
 };
@@ -113,7 +118,7 @@ FailureOr<DictionaryAttr> AnnotationImporter::importAttrs(DictionaryAttr attrs,
                                                           Operation *op) {
   NamedAttrList kept;
   for (NamedAttribute attr : attrs)
-    if (!isForeignName(attr.getName()))
+    if (!isDropped(attr.getName()))
       kept.push_back(attr);
   if (Attribute theirs = attrs.get(shardyAttrName)) {
     FailureOr<ShardingAttr> sharding = translate<ShardingAttr>(theirs, op);
@@ -202,13 +207,13 @@ LogicalResult AnnotationImporter::importOp(Operation *op) {
       failed(importResultShardings(op, attr)))
     return failure();
   for (NamedAttribute attr : op->getDiscardableAttrDictionary())
-    if (isForeignName(attr.getName()))
+    if (isDropped(attr.getName()))
       op->removeDiscardableAttr(attr.getName());
   return success();
 }
 
-LogicalResult mw::importAnnotations(ModuleOp module) {
-  AnnotationImporter importer(module.getContext());
+LogicalResult mw::importAnnotations(ModuleOp module, bool keepsOthers) {
+  AnnotationImporter importer(module.getContext(), keepsOthers);
   for (Operation &op : llvm::make_early_inc_range(module.getOps()))
     if (op.getName().getStringRef() == "sdy.mesh" &&
         failed(importer.importMesh(&op)))

@@ -38,7 +38,7 @@ void SpmdChecker::visitByRule(Operation *op, const ShardingRule &rule,
     for (auto [dim, needed] :
          llvm::enumerate(getSplits(rule.getLayout(operand, axes))))
       if (Split actual = input.getSplit(dim);
-          actual.isKnown() &&
+          actual.isKnown() && !operand.dims[dim].window &&
           ((actual.axes ^ needed.axes) & pieces.getUntangled() & ~manualAxes))
         report(op, "needs dimension " + Twine(dim) + " of operand " +
                        Twine(operand.use->getOperandNumber()) + " split over " +

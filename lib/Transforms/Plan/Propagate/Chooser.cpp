@@ -136,9 +136,27 @@ static std::optional<FactorAxes> findAgreedSplit(const Step &step) {
 }
 
 FactorAxes Chooser::chooseSplit(const Step &step, int64_t round) {
-  FactorAxes best(step.rule.factors.size());
   if (std::optional<FactorAxes> agreed = findAgreedSplit(step))
     return std::move(*agreed);
+  SmallVector<int64_t, 64> words = describeStep(step, {});
+  words.append({round, step.isTransfer});
+  step.forEachTensor([&](Tensor &tensor, ArrayRef<DimRule>) {
+    words.append(
+        {reinterpret_cast<intptr_t>(tensor.annotation.getAsOpaquePointer()),
+         llvm::to_underlying(tensor.origin), tensor.layout.has_value(),
+         llvm::is_contained(step.results, &tensor)});
+    describeLayout(tensor.hint, words);
+    if (tensor.layout)
+      describeLayout(*tensor.layout, words);
+  });
+  auto [choice, isNew] = choices.try_emplace(getKey(words));
+  if (isNew)
+    choice->second = compareSplits(step, round);
+  return choice->second;
+}
+
+FactorAxes Chooser::compareSplits(const Step &step, int64_t round) {
+  FactorAxes best(step.rule.factors.size());
   SmallVector<FactorAxes> suggestions = getSuggestions(step, round);
   if (suggestions.empty())
     return best;

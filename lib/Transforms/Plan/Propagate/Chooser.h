@@ -9,6 +9,7 @@
 #define MESHWRIGHT_LIB_TRANSFORMS_PLAN_PROPAGATE_CHOOSER_H
 
 #include "Transforms/Plan/Propagate/Pricing.h"
+#include "llvm/ADT/StringMap.h"
 
 namespace mlir::mw::propagation {
 
@@ -42,12 +43,15 @@ private:
     auto operator<=>(const Score &) const = default;
   };
 
+  FactorAxes compareSplits(const Step &step, int64_t round);
   Score score(const Step &step, const FactorAxes &axes);
   meshwright::CommCost getCostToRead(const Tensor &tensor, const Layout &need);
   meshwright::CommCost getCostToDeliver(const Tensor &tensor,
                                         const Layout &made);
 
   meshwright::CostModel &costs;
+  /// By all that a choice depends on, since layers repeat the same ones.
+  llvm::StringMap<FactorAxes> choices;
 };
 
 } // namespace mlir::mw::propagation

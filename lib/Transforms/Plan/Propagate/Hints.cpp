@@ -57,6 +57,31 @@ private:
 
 } // namespace
 
+/// Whether the hints of all tensors follow from those of one, so that there is
+/// nothing to spread. That holds at most visits, and is cheap to see.
+static bool isSettled(const Step &step) {
+  SmallVector<const AxisList *, 8> lists(step.rule.factors.size());
+  bool agree = true;
+  int64_t mostSplit = 0;
+  step.forEachTensor([&](Tensor &tensor, ArrayRef<DimRule> dims) {
+    if (!agree || tensor.origin == Tensor::Origin::Constant)
+      return;
+    int64_t numSplit = 0;
+    for (auto [dim, axes] : llvm::zip_equal(dims, tensor.hint.dims)) {
+      agree &= dim.factors.size() == 1 || axes.empty();
+      numSplit += !axes.empty();
+      for (unsigned factor : dim.factors) {
+        agree &= !lists[factor] || *lists[factor] == axes;
+        lists[factor] = &axes;
+      }
+    }
+    mostSplit = std::max(mostSplit, numSplit);
+  });
+  return agree && mostSplit == llvm::count_if(lists, [](const AxisList *list) {
+                    return list && !list->empty();
+                  });
+}
+
 Consensus HintSpreader::findConsensus(const Step &step, Stage stage) const {
   double smallest = 0;
   if (stage == Stage::FromLargest)
@@ -147,7 +172,8 @@ void HintSpreader::drain(Stage stage) {
     isQueued.reset(step->index);
     if (stage == Stage::FromLargest && step->rule.isContraction)
       continue;
-    Consensus consensus = findConsensus(*step, stage);
+    Consensus consensus =
+        isSettled(*step) ? Consensus() : findConsensus(*step, stage);
     isUnheard[step->index] = consensus.isPartial;
     hasConflict[step->index] = consensus.hasConflict;
     apply(*step, std::move(consensus.axes));

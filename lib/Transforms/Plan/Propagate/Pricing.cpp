@@ -47,6 +47,20 @@ WindowsByStep propagation::findWindows(const Graph &graph) {
   return windows;
 }
 
+static void describeAxes(AxisSpan axes, SmallVectorImpl<int64_t> &words) {
+  words.push_back(std::ssize(axes));
+  for (const AxisRef &axis : axes)
+    words.append({axis.axis, axis.preSize, axis.size});
+}
+
+void propagation::describeLayout(const Layout &layout,
+                                 SmallVectorImpl<int64_t> &words) {
+  for (const AxisList &axes : layout.dims)
+    describeAxes(axes, words);
+  describeAxes(layout.unreduced, words);
+  words.push_back(llvm::to_underlying(layout.combiner));
+}
+
 SmallVector<int64_t, 64>
 propagation::describeStep(const Step &step, ArrayRef<PricedWindow> windows) {
   SmallVector<int64_t, 64> words = {
@@ -55,12 +69,7 @@ propagation::describeStep(const Step &step, ArrayRef<PricedWindow> windows) {
   for (const Factor &factor : step.rule.factors)
     words.append(
         {factor.size, llvm::to_underlying(factor.kind), factor.evenOnly});
-  auto addAxes = [&](AxisSpan axes) {
-    words.push_back(std::ssize(axes));
-    for (const AxisRef &axis : axes)
-      words.append({axis.axis, axis.preSize, axis.size});
-  };
-  addAxes(step.rule.reservedAxes);
+  describeAxes(step.rule.reservedAxes, words);
   auto addTensor = [&](const Tensor *tensor, ArrayRef<DimRule> dims,
                        Combiner combiner) {
     words.append(
@@ -70,7 +79,7 @@ propagation::describeStep(const Step &step, ArrayRef<PricedWindow> windows) {
     for (const DimRule &dim : dims) {
       words.push_back(std::ssize(dim.factors));
       llvm::append_range(words, dim.factors);
-      addAxes(dim.fixedAxes);
+      describeAxes(dim.fixedAxes, words);
     }
   };
   for (auto [tensor, result] : llvm::zip_equal(step.results, step.rule.results))

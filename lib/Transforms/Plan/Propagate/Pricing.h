@@ -52,6 +52,13 @@ WindowsByStep findWindows(const Graph &graph);
 SmallVector<int64_t, 64> describeStep(const Step &step,
                                       ArrayRef<PricedWindow> windows);
 
+void describeLayout(const Layout &layout, SmallVectorImpl<int64_t> &words);
+
+inline StringRef getKey(ArrayRef<int64_t> words) {
+  return {reinterpret_cast<const char *>(words.data()),
+          words.size() * sizeof(int64_t)};
+}
+
 /// The iterations of a rule's loops that one device runs, padding included.
 double getLocalWork(const ShardingRule &rule, const FactorAxes &axes);
 

@@ -19,10 +19,7 @@ static constexpr double secondsPerIteration = 4e-12;
 
 const Split *SplitTable::getSplit(const Step &step,
                                   ArrayRef<PricedWindow> windows) {
-  SmallVector<int64_t, 64> words = describeStep(step, windows);
-  StringRef key(reinterpret_cast<const char *>(words.data()),
-                words.size_in_bytes());
-  auto [entry, isNew] = kinds.try_emplace(key);
+  auto [entry, isNew] = kinds.try_emplace(getKey(describeStep(step, windows)));
   if (isNew)
     entry->second = {&step, llvm::to_vector<0>(windows), {}};
   return getSplit(entry->second, step.split);
