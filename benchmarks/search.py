@@ -23,7 +23,8 @@ def compare_search(meshwright: Meshwright, cases: dict[str, models.Case]) -> Non
         by_hand = meshwright.report(program, "grad")
         bare = keep_data_shardings(program)
         options = f"grad memory-limit={int(1.05 * by_hand['peak_bytes'])}"
-        seconds, memory, _ = meshwright.run(bare, "--mw-prepare", f"--mw-auto-shard={options}")
+        passes = "--mw-prepare", "--mw-raise-attention", f"--mw-auto-shard={options}"
+        seconds, memory, _ = meshwright.run(bare, *passes)
         found = meshwright.report(bare, f"auto {options}")
         print_row(
             f"`{name}`",

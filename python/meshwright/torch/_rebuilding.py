@@ -181,7 +181,7 @@ class Rebuilder:
                 self._values[number].get_trimmed(device, shape)
                 for number, shape in zip(instruction.operands, shard.shapes, strict=False)
             ]
-            args = replace_all(Slot, lambda slot, own=operands: own[slot.index], rule.args)
+            args = [operands[arg.index] if isinstance(arg, Slot) else arg for arg in rule.args]
             returned = self._emit(node.target, (*args, tuple(at), operands[count:]), {})
             self.places[returned.node] = node.place
             parts.append([self._emit(operator.getitem, (returned, n), {}) for n in node.results])

@@ -40,7 +40,7 @@ class Transport(Protocol):
     def wait(self, started: list[Any]) -> list[Any]: ...
 
 
-def find_peer(position: int, own: Spans, other: Spans, shift: int = 0) -> int:
+def find_peer(position: int, own: Spans, other: Spans, *, shift: int = 0) -> int:
     return list_group(position, other)[(get_index(position, own) + shift) % count_devices(own)]
 
 
@@ -94,7 +94,9 @@ class OneProcess:
         return received
 
     def start_permute(self, source: Spans, target: Spans, shift: int, sent: list[Any]) -> list[Any]:
-        return [sent[find_peer(position, target, source, -shift)] for position in self.positions]
+        return [
+            sent[find_peer(position, target, source, shift=-shift)] for position in self.positions
+        ]
 
     def start_rows(
         self, group: Spans, rows: list[Any], sent: list[Any], expected: list[Any]
@@ -153,8 +155,8 @@ class ProcessGroups:
     def start_permute(self, source: Spans, target: Spans, shift: int, sent: list[Any]) -> list[Any]:
         (name, order), position = self._find_group(source), self.positions[0]
         sender, receiver = (
-            order[get_index(find_peer(position, *sides), source)]
-            for sides in ((target, source, -shift), (source, target, shift))
+            order[get_index(find_peer(position, own, other, shift=by), source)]
+            for own, other, by in ((target, source, -shift), (source, target, shift))
         )
         counts = ([int(rank == peer) for rank in range(len(order))] for peer in (sender, receiver))
         return [(collectives.all_to_all_single.default(sent[0].contiguous(), *counts, name), None)]

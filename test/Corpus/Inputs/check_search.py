@@ -40,7 +40,8 @@ def find_fault(case, scratch):
     # What is measured and run is the search's printed output, as a user would commit it.
     chosen = scratch / f"{case.name}.chosen.mlir"
     search = f"--mw-auto-shard=grad memory-limit={limit}"
-    subprocess.run(["mw-opt", bare, "--mw-prepare", search, "-o", chosen], check=True)
+    passes = "--mw-prepare", "--mw-raise-attention", search
+    subprocess.run(["mw-opt", bare, *passes, "-o", chosen], check=True)
     found = report(chosen, f"memory-limit={limit}")
     ratio = found["estimated_step_s"] / hand["estimated_step_s"]
     error = found["search_estimate_s"] / found["estimated_step_s"] - 1

@@ -110,7 +110,7 @@ def _kernel(rule: OpRule, *_: Any, **__: Any) -> None:
     """With dropout or a trained bias, only the batch and the key heads split."""
     is_backward = any(rule.target is backward for _, backward in KERNELS.values())
     queries, keys = rule.operands[is_backward:][:2]
-    (batch, heads, _, _), key_heads = queries.shape, keys.shape[1]
+    (batch, heads), key_heads = queries.shape[:2], keys.shape[1]
     # The others are the generator's state and the offsets of packed sequences.
     tensors = [slot for slot in rule.slots if slot.rank > 2]
     masks = [
