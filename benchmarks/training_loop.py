@@ -60,8 +60,8 @@ LAYOUTS = {
 }
 
 
-class Block(nn.Module):
-    @nn.compact
+class Block(nn.Module):  # type: ignore[misc]
+    @nn.compact  # type: ignore[untyped-decorator]
     def __call__(self, x: Any, _: None) -> Any:
         attention = nn.MultiHeadAttention(4, dropout_rate=0.1, deterministic=False, **BF16)
         x += attention(nn.LayerNorm(**BF16)(x), mask=nn.make_causal_mask(x[..., 0]))
@@ -70,10 +70,10 @@ class Block(nn.Module):
         return x + nn.Dense(x.shape[-1], name="down", **BF16)(hidden), None
 
 
-class Transformer(nn.Module):
+class Transformer(nn.Module):  # type: ignore[misc]
     sizes: Sizes
 
-    @nn.compact
+    @nn.compact  # type: ignore[untyped-decorator]
     def __call__(self, tokens: Any) -> Any:
         embed = nn.Embed(self.sizes.vocabulary, self.sizes.width, **BF16)
         layers = nn.scan(
@@ -141,7 +141,7 @@ def compare_steps() -> None:
                 values.append(next(run)[1])
                 times.append(time.perf_counter() - start)
         theirs, ours = (statistics.median(times[1:]) for times in seconds)
-        difference = np.abs(np.divide(*losses) - 1).max()
+        difference = np.abs(np.divide(losses[1], losses[0]) - 1).max()
         print_row(
             name,
             f"{1e3 * theirs:.0f} ms",

@@ -253,7 +253,8 @@ void ReshardInserter::run() {
   // All are planned before any is inserted, which keeps asking for the order of
   // two ops cheap.
   for (auto &[value, demands] : demandsByValue)
-    planSources(value, demands);
+    if (demands.size() > 1)
+      planSources(value, demands);
   OpBuilder builder(function.getContext());
   for (auto &[value, demands] : demandsByValue) {
     for (Demand &current : demands) {

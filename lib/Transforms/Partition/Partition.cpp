@@ -80,6 +80,7 @@ private:
   std::deque<SplitOp> splitOps;
   DenseMap<Operation *, OpPartition *> rangeMakers;
   Repeats repeats;
+  DenseSet<Operation *> unsplit;
   /// Each op that takes its types and its split from an earlier one, and that.
   SmallVector<std::pair<OpaqueOp, OpaqueOp>> copies;
   SmallVector<Reshard> reshards;
@@ -96,8 +97,10 @@ LogicalResult Partitioner::plan(Computation &&site) {
   OpPartition partition(site.op, mesh, std::move(site.rule), std::move(*axes));
   if (isa<ToGlobalOp>(site.op))
     planLocalType(site.op->getResult(0));
-  if (!partition.isAnySplit())
+  if (!partition.isAnySplit()) {
+    unsplit.insert(site.op);
     return success();
+  }
   if (auto structured = dyn_cast<linalg::LinalgOp>(site.op))
     for (auto [index, init] : llvm::enumerate(structured.getDpsInits()))
       if (isScratch(init))
@@ -112,7 +115,10 @@ LogicalResult Partitioner::plan(Computation &&site) {
 /// Returns whether `op` needs no plan of its own. A window needs a fetch.
 bool Partitioner::planRepeat(Operation *op) {
   Operation *first = repeats.findFirst(op);
-  if (first == op || !cast<OpaqueOp>(op).getRuleAttr().getWindows().empty())
+  if (unsplit.contains(first))
+    return true;
+  auto opaque = dyn_cast<OpaqueOp>(op);
+  if (first == op || !opaque || !opaque.getRuleAttr().getWindows().empty())
     return false;
   copies.emplace_back(op, first);
   return true;

@@ -18,8 +18,8 @@ namespace mlir::mw {
 class Repeats {
 public:
   /// The first op that was asked about with the rule, types and shardings of
-  /// `op`. Only a rule that is an attribute can be compared without making it,
-  /// so any other op is its own first.
+  /// `op`. An op whose rule cannot be compared without making it is its own
+  /// first.
   Operation *findFirst(Operation *op);
 
 private:

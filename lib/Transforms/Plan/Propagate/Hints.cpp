@@ -82,6 +82,15 @@ static bool isSettled(const Step &step) {
                   });
 }
 
+static bool hasRivals(ArrayRef<AxisList> lists) {
+  for (auto [index, list] : llvm::enumerate(lists))
+    for (const AxisList &earlier : lists.take_front(index))
+      for (const AxisRef &axis : list)
+        if (conflictsWithAny(axis, earlier))
+          return true;
+  return false;
+}
+
 Consensus HintSpreader::findConsensus(const Step &step, Stage stage) const {
   double smallest = 0;
   if (stage == Stage::FromLargest)
@@ -115,6 +124,8 @@ Consensus HintSpreader::findConsensus(const Step &step, Stage stage) const {
   consensus.hasConflict = hasDiverged.any();
 
   // An axis that two factors claim goes to neither.
+  if (!hasRivals(consensus.axes))
+    return consensus;
   FactorAxes claimed = consensus.axes;
   for (auto [agreed, own] : llvm::zip_equal(consensus.axes, claimed)) {
     if (own.empty())
@@ -142,8 +153,12 @@ void HintSpreader::apply(const Step &step, FactorAxes axes) {
                                    own == axes[dim.factors.front()]);
                          }))
       return;
-    Layout extended =
-        tensor->extend(tensor->hint, step.rule.getLayout(part, axes), round);
+    Layout extended = step.rule.getLayout(part, axes);
+    // A tensor of which nothing is known yet can take any layout.
+    if (!tensor->annotation && tensor->hint.getSplitAxes().empty())
+      extended.setUnreduced({}, Combiner::Sum);
+    else
+      extended = tensor->extend(tensor->hint, extended, round);
     if (extended == tensor->hint)
       return;
     tensor->hint = std::move(extended);
