@@ -30,8 +30,10 @@ FactorAxes OpaqueOp::getFactorAxes() {
 
 void OpaqueOp::getEffects(
     SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
-  if (getHasEffects())
-    effects.emplace_back(MemoryEffects::Write::get());
+  if (!getHasEffects())
+    return;
+  effects.emplace_back(MemoryEffects::Read::get());
+  effects.emplace_back(MemoryEffects::Write::get());
 }
 
 Speculation::Speculatability OpaqueOp::getSpeculatability() {

@@ -22,7 +22,6 @@ from ._tracing import convert_spec, convert_specs, get_names, pair_donations, pa
 # Options of `meshwright.compile` and of `jax.jit` that have no meaning here, and what to do.
 _REFUSED = {
     "grad": "pass jax.value_and_grad(function)",
-    "params": "pass jax.value_and_grad(function)",
     "chunks": "keep the parts of a fused weight in a dimension of their own",
     "legalize": "XLA packs its collectives itself",
     "schedule": "XLA schedules its collectives itself",
