@@ -13,6 +13,7 @@ jax = pytest.importorskip("jax", reason="needs JAX; run scripts/test frameworks"
 import jax.numpy as jnp  # noqa: E402
 from jax import P  # noqa: E402
 from jax.experimental import io_callback  # noqa: E402
+from jax.experimental.custom_partitioning import custom_partitioning  # noqa: E402
 
 import meshwright.jax  # noqa: E402
 
@@ -197,6 +198,14 @@ def test_a_callback_runs_once_on_whole_arrays():
     np.testing.assert_array_equal(outer(put(np.arange(4), "tp")), 5 + np.arange(4))
     jax.effects_barrier()
     assert sorted(seen, key=str) == [[0, 1, 2, 3], "io", "outer"]
+
+
+def test_custom_partitioning_is_split_by_its_definition():
+    double = custom_partitioning(lambda x: 2 * x)
+    double.def_partition(partition=None, sharding_rule="i -> i")
+    result = mw.jax.jit(double)(put(np.arange(8), "tp"))
+    np.testing.assert_array_equal(result, 2 * np.arange(8))
+    assert result.sharding.spec == P("tp")
 
 
 def test_a_report_needs_no_devices():

@@ -44,7 +44,7 @@ def check(tool, name, program, options=""):
 
 
 # `benchmarks/run --only stablehlo` has them all.
-@pytest.mark.parametrize("name", ["uneven", "llama_3d", "llama_unified", "moe", "conv"])
+@pytest.mark.parametrize("name", ["uneven", "llama_3d", "conv"])
 def test_xla_runs_the_plan_and_sends_what_the_report_says(tool, name):
     check(tool, name, "train")
 

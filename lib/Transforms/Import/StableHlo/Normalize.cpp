@@ -22,9 +22,19 @@
 using namespace mlir;
 using namespace mlir::mw;
 
+/// JAX's `custom_partitioning` asks XLA's partitioner to call back into Python.
+/// That never runs, so such a call is like a composite.
+static bool isCustomPartitioning(Operation *op) {
+  auto target = op->getAttrOfType<StringAttr>("call_target_name");
+  return target && target == "CustomSPMDPartitioning";
+}
+
 static LogicalResult callDecomposition(IRRewriter &rewriter, Operation *op,
                                        SymbolTable &symbols) {
   auto name = op->getAttrOfType<FlatSymbolRefAttr>("decomposition");
+  if (auto called = op->getAttrOfType<ArrayAttr>("called_computations");
+      called && called.size() == 1)
+    name = dyn_cast<FlatSymbolRefAttr>(called[0]);
   auto callee = name ? symbols.lookup<func::FuncOp>(name.getAttr()) : nullptr;
   if (!callee ||
       op->getOperandTypes() != TypeRange(callee.getArgumentTypes()) ||
@@ -69,7 +79,7 @@ LogicalResult mw::flattenStableHlo(ModuleOp module) {
   SymbolTable symbols(module);
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
     rewriter.setInsertionPoint(op);
-    if (hlo::is(op, "composite"))
+    if (hlo::is(op, "composite") || isCustomPartitioning(op))
       return callDecomposition(rewriter, op, symbols);
     if (op->getName().getStringRef() == "sdy.named_computation")
       return inlineNamedComputation(rewriter, op);
