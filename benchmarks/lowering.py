@@ -58,6 +58,8 @@ def to_linalg(lowered: Any, case: models.Case) -> str:
         main.attributes["arg_attrs"] = ir.ArrayAttr.get(marked)
     text = re.sub(r" \{stablehlo\.mesh = .*\}\n", "\n", str(module))
     if "stablehlo." not in text:
+        # These models have no stop_gradient, so they may pass for plain Linalg.
+        text = re.sub(r"module @jit_forward attributes \{[^}]*\} \{", "module {", text)
         return text.replace("sdy.", "mw.")
     # `mw-import` reads such ops and Shardy's annotations, in generic form.
     generic = module.operation.get_asm(print_generic_op_form=True)

@@ -4,7 +4,6 @@ import argparse
 import dataclasses
 import json
 import lzma
-import re
 from pathlib import Path
 
 import jax
@@ -43,8 +42,6 @@ def write_case(folder: Path, case: models.Case, is_runnable: bool) -> None:
         text = lowering.to_linalg(lowered, case)
         if "stablehlo." in text:
             continue
-        # These models have no stop_gradient, so they may pass for plain Linalg.
-        text = re.sub(r"module @jit_forward attributes \{[^}]*\} \{", "module {", text)
         if is_runnable:
             (folder / f"{program}.mlir").write_text(text)
         else:

@@ -99,6 +99,16 @@ def test_torch_trains(sizes, lengths, is_causal, mask, is_balanced):
     torch.testing.assert_close(gradients, {n: p.grad for n, p in model.named_parameters()})
 
 
+def test_torch_sums_narrow_gradients_in_float32():
+    torch.manual_seed(0)
+    model = Attention(18, 18, is_causal=True).bfloat16()
+    sharded = mw.torch.compile(model, mesh=mw.Mesh(cp=3), sequence_parallel=True, grad=True)
+    assert set(re.findall(r"mw.permute .*x(\w+)>", sharded.program.ir())) == {"bf16", "f32"}
+    model().backward()
+    expected = {name: parameter.grad for name, parameter in model.named_parameters()}
+    torch.testing.assert_close(sharded()[1], expected, rtol=0, atol=0.05)
+
+
 def test_torch_rings_in_micro_batches():
     torch.manual_seed(0)
     model = torch.nn.Sequential(torch.nn.Linear(5, 12), GroupedQueries())
