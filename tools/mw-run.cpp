@@ -53,9 +53,30 @@ struct Flags {
       cl::desc("The results are the loss, then a gradient for each mw.param"),
       in};
   cl::opt<bool> regather{
-      "regather",
-      cl::desc(
-          "With --grad, gather split weights again instead of keeping them"),
+      "regather", cl::desc("Gather split weights again in the backward pass"),
+      in};
+  cl::opt<std::string> recompute{
+      "recompute", cl::value_desc("level"),
+      cl::desc("What the backward pass computes again: none, selective, full "
+               "or auto"),
+      in};
+  cl::opt<int64_t> zero{"zero", cl::value_desc("stage"),
+                        cl::init(mw::anyZeroStage),
+                        cl::desc("The stage of ZeRO, from 0 to 3"), in};
+  cl::opt<int64_t> microbatches{
+      "microbatches", cl::value_desc("count"), cl::init(1),
+      cl::desc("Work through the batch in this many parts"), in};
+  cl::opt<int64_t> lossPieces{
+      "loss-pieces", cl::value_desc("count"),
+      cl::desc("Compute the logits and the loss in this many parts"), in};
+  cl::opt<std::string> masterWeights{
+      "master-weights", cl::value_desc("type"),
+      cl::desc("Count a copy of narrower parameters in this type, within the "
+               "memory limit"),
+      in};
+  cl::opt<std::string> gradientType{
+      "gradient-type", cl::value_desc("type"),
+      cl::desc("The type in which narrower gradients add up; f32 by default"),
       in};
   cl::opt<bool> differentiateImported{
       "differentiate-imported",
@@ -112,7 +133,14 @@ int main(int argc, char **argv) {
 
   mw::PipelineOptions pipeline;
   pipeline.grad = flags.grad || options.run.steps > 0;
-  pipeline.regather = flags.regather.getValue();
+  if (flags.regather.getNumOccurrences() > 0)
+    pipeline.regather = flags.regather.getValue();
+  pipeline.recompute = flags.recompute.getValue();
+  pipeline.zero = flags.zero.getValue();
+  pipeline.microbatches = flags.microbatches.getValue();
+  pipeline.lossPieces = flags.lossPieces.getValue();
+  pipeline.masterWeights = flags.masterWeights.getValue();
+  pipeline.gradientType = flags.gradientType.getValue();
   pipeline.differentiateImported = flags.differentiateImported.getValue();
   pipeline.sequenceParallel = flags.sequenceParallel.getValue();
   pipeline.autoShard = flags.autoShard.getValue();

@@ -9,6 +9,7 @@ add_meshwright_library(MeshwrightAnalysis USES_MLIR
   PeakMemory.cpp
   Sites.cpp
   StepCost.cpp
+  TrainingStep.cpp
   Trips.cpp
   Variance.cpp
   LINK MeshwrightBuilders

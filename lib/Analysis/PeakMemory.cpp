@@ -7,6 +7,8 @@
 
 #include "Analysis/PeakMemory.h"
 #include "Analysis/OpCosts.h"
+#include "Analysis/TrainingStep.h"
+#include "Dialect/StepSettings.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
@@ -131,14 +133,18 @@ double BlockMemory::findPeak(function_ref<void(Operation *, double)> visit) {
 
 MemoryUse mw::estimateMemory(FunctionOpInterface function) {
   MemoryUse use;
+  StepSettings settings = StepSettings::get(function);
   for (auto [index, type] : llvm::enumerate(function.getArgumentTypes())) {
     use.argumentBytes += getTensorBytes(type);
-    if (function.getArgAttr(index, MWDialect::paramAttrName))
-      use.parameterBytes += getTensorBytes(type);
+    if (!function.getArgAttr(index, MWDialect::paramAttrName))
+      continue;
+    use.parameterBytes += getTensorBytes(type);
+    if (isTrained(function, index))
+      use.stateBytes += settings.getStateBytes(type);
   }
   for (Block &block : function.getFunctionBody()) {
     BlockMemory(block).findPeak([&](Operation *op, double bytes) {
-      bytes += use.argumentBytes;
+      bytes += use.argumentBytes + use.stateBytes;
       use.bytesDuring[op] = bytes;
       if (!use.peakOp || bytes > use.peakBytes)
         std::tie(use.peakOp, use.peakBytes) = std::pair(op, bytes);

@@ -17,13 +17,16 @@ struct MemoryUse {
   double argumentBytes = 0;
   /// Those of them that are parameters.
   double parameterBytes = 0;
+  /// What `mw.step` says that the caller keeps beside them: the optimizer's
+  /// state, master weights and sums of gradients.
+  double stateBytes = 0;
   double peakBytes = 0;
   /// The first op of the function's body during which the peak is reached.
   Operation *peakOp = nullptr;
   /// What is live during each op of the function's body.
   DenseMap<Operation *, double> bytesDuring;
 
-  /// The peak beside an optimizer's state of `factor` times the parameters.
+  /// The peak beside further state of `factor` times the parameters.
   double getBytesWithOptimizer(double factor) const {
     return peakBytes + factor * parameterBytes;
   }

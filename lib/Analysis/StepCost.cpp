@@ -6,7 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/StepCost.h"
+#include "Analysis/TrainingStep.h"
 #include "Analysis/Trips.h"
+#include "Dialect/StepSettings.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/AsyncOps.h"
 #include "meshwright/Dialect/RaggedOps.h"
@@ -168,6 +170,13 @@ static Operation *findDynamicShape(FunctionOpInterface function) {
   return first;
 }
 
+double mw::getStreamingSeconds(double bytes,
+                               const meshwright::Machine &machine) {
+  // A machine file has no memory bandwidth, so this is an H100's ratio.
+  constexpr double flopsPerByte = 300;
+  return bytes * flopsPerByte / machine.flops;
+}
+
 StepCost mw::estimateStep(FunctionOpInterface function,
                           const meshwright::Machine &machine) {
   MeshOp mesh = getPartitionMesh(function);
@@ -176,6 +185,12 @@ StepCost mw::estimateStep(FunctionOpInterface function,
     step.assumptions.push_back(
         {op, "a dynamic extent counts as one, here and from here on"});
   ActivityCollector(mesh, machine, step).visit(function.getFunctionBody(), 1);
+
+  StepSettings settings = StepSettings::get(function);
+  for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
+    if (isTrained(function, index))
+      step.updateSeconds +=
+          getStreamingSeconds(settings.getUpdateBytes(type), machine);
 
   step.bytesSent = getBusiestPermuteBytes(step.activities, mesh);
   for (const Activity &activity : step.activities) {

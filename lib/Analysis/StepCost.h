@@ -40,10 +40,17 @@ struct StepCost {
   double launches = 0;
   double computeSeconds = 0;
   double commSeconds = 0;
+  /// The optimizer's update, if `mw.step` describes one.
+  double updateSeconds = 0;
 
   /// The time of the step if nothing overlaps.
-  double getSeconds() const { return computeSeconds + commSeconds; }
+  double getSeconds() const {
+    return computeSeconds + commSeconds + updateSeconds;
+  }
 };
+
+/// The time to read or write `bytes` of a device's own memory.
+double getStreamingSeconds(double bytes, const meshwright::Machine &machine);
 
 /// Prices one call of the partitioned `function`.
 StepCost estimateStep(FunctionOpInterface function,

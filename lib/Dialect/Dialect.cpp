@@ -8,6 +8,7 @@
 #include "Dialect/Chunks.h"
 #include "Dialect/Imported.h"
 #include "Dialect/SearchSummary.h"
+#include "Dialect/StepSettings.h"
 #include "Dialect/Ties.h"
 #include "Dialect/Verification.h"
 #include "meshwright/Dialect/Annotations.h"
@@ -22,6 +23,7 @@
 #include "meshwright/Dialect/ShardingInterfaces.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/InliningUtils.h"
 
 using namespace mlir;
@@ -165,6 +167,19 @@ LogicalResult MWDialect::verifyOperationAttribute(Operation *op,
            << " must be on a function, and have the floats 'estimate_s' and "
               "'bound_s'";
   }
+  if (attr.getName() == StepSettings::attrName) {
+    if (isa<FunctionOpInterface>(op) && StepSettings::read(attr.getValue()))
+      return success();
+    return mlir::emitError(op->getLoc())
+           << attr.getName()
+           << " must be on a function, and hold what mw-describe-step writes";
+  }
+  if (attr.getName() == accumulatesAttrName ||
+      attr.getName() == microbatchesAttrName) {
+    if (isa<scf::ForOp>(op) && isa<UnitAttr>(attr.getValue()))
+      return success();
+    return op->emitOpError() << attr.getName() << " must be a unit on scf.for";
+  }
   if (attr.getName() == importedAttrName) {
     if (isa<FunctionOpInterface>(op) &&
         isa<UnitAttr, StringAttr>(attr.getValue()))
@@ -250,9 +265,10 @@ LogicalResult MWDialect::verifyRegionArgAttribute(Operation *op, unsigned,
   if (attr.getName() == chunksAttrName)
     return verifyChunks(function, function.getArgAttrsAttr(),
                         function.getArgumentTypes(), index, emitError);
-  if (attr.getName() == paramAttrName) {
+  if (attr.getName() == paramAttrName || attr.getName() == frozenAttrName) {
     if (!isa<UnitAttr>(attr.getValue()))
-      return emitError() << "'" << paramAttrName << "' takes no value";
+      return emitError() << "'" << attr.getName().getValue()
+                         << "' takes no value";
     return success();
   }
   if (attr.getName() != nameAttrName)

@@ -156,18 +156,12 @@ FailureOr<Program> ProgramCompiler::compile(ModuleOp module) {
     SmallVector<Location> locs = getArgumentLocs(*findMain(update));
     llvm::append_range(inputLocs,
                        llvm::drop_begin(locs, 2 * program.parameters.size()));
+    // The update follows the shardings that the model has by now, and its
+    // arguments hold the optimizer's state.
     PipelineOptions forward;
-    forward.copyOptionValuesFrom(options.pipeline);
-    forward.grad = false;
-    forward.regather = false;
-    forward.differentiateImported = false;
-    forward.sequenceParallel = false;
-    // The update follows the shardings that the model has by now.
-    forward.autoShard = false;
-    forward.devices = 0;
-    forward.effort = 1;
-    // Its arguments hold the optimizer's state.
-    forward.optimizerState = 0;
+    forward.machine = options.pipeline.machine.getValue();
+    forward.verify = options.pipeline.verify.getValue();
+    forward.memoryLimit = options.pipeline.memoryLimit.getValue();
     if (failed(isSharded ? shardUpdate(update, *findMain(module), forward)
                          : unshard(update, forward)))
       return failure();

@@ -73,18 +73,24 @@ static LogicalResult verifyRunsLocally(MeshOp mesh) {
 /// Does what is left to do for a `main` that is one device's program already.
 static LogicalResult finishPartitioned(ModuleOp module, func::FuncOp main,
                                        const PipelineOptions &options) {
-  if (options.searches() || options.sequenceParallel)
-    return emitError(main.getLoc())
-           << "@" << mainFunctionName << " is already partitioned, so '"
-           << (options.searches() ? "auto" : "sequence-parallel")
-           << "' has nothing to split";
+  for (auto [isGiven, name] :
+       {std::pair<bool, StringRef>(options.searches(), "auto"),
+        {options.sequenceParallel, "sequence-parallel"},
+        {options.zero != anyZeroStage, "zero"},
+        {options.microbatches != 1, "microbatches"},
+        {options.lossPieces > 1, "loss-pieces"}})
+    if (isGiven)
+      return emitError(main.getLoc())
+             << "@" << mainFunctionName << " is already partitioned, so '"
+             << name << "' has nothing to split";
   if (std::optional<StringRef> fault = findIdleOption(options))
     return emitError(UnknownLoc::get(module.getContext()), *fault);
   return runPasses(module, [&](OpPassManager &pm) {
+    buildStepPipeline(pm, options);
     buildGradientPipeline(pm, options);
+    pm.addPass(createFitMemory());
     if (options.memoryLimit != noMemoryLimit)
-      pm.addPass(
-          createLimitMemory({options.memoryLimit, options.optimizerState}));
+      pm.addPass(createLimitMemory({options.memoryLimit}));
   });
 }
 

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Report/Json.h"
+#include "Dialect/StepSettings.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -70,7 +71,14 @@ void JsonWriter::writeTotals() {
   number("launches", report.step.launches);
   number("compute_s", report.step.computeSeconds);
   number("communication_s", report.step.commSeconds);
+  number("update_s", report.step.updateSeconds);
   number("argument_bytes", report.memory.argumentBytes);
+  number("state_bytes", report.memory.stateBytes);
+  StepSettings settings = StepSettings::get(report.function);
+  json.attribute("segments", settings.numSegments);
+  json.attribute("selective_segments", settings.numSelective);
+  json.attribute("full_segments", settings.numFull);
+  json.attribute("regathered_weights", settings.numRegathered);
   text("peak_location", describePlace(report.memory.peakOp->getLoc()));
   if (const std::optional<SearchSummary> &search = report.search) {
     number("search_estimate_s", search->estimateSeconds);

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/StepSettings.h"
 #include "Report/Report.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"
@@ -30,6 +31,12 @@ static std::string formatAmount(double amount, StringRef unit) {
   return text;
 }
 
+static std::string formatIfAny(const char *format, double amount,
+                               StringRef unit) {
+  return amount > 0 ? llvm::formatv(format, formatAmount(amount, unit)).str()
+                    : "";
+}
+
 static std::string formatShape(ArrayRef<int64_t> shape) {
   auto format = [](int64_t extent) {
     return ShapedType::isDynamic(extent) ? "?" : std::to_string(extent);
@@ -45,15 +52,26 @@ static void printTotals(const Report &report, raw_ostream &os) {
                       formatAmount(step.bytesSent, "B"), step.launches,
                       step.launches == 1 ? "launch" : "launches");
   os << "  matmuls       " << formatAmount(step.matmulFlops, "flop") << "\n";
-  os << llvm::formatv("  peak memory   {0}, of which arguments {1}, at {2}\n",
-                      formatAmount(report.memory.peakBytes, "B"),
-                      formatAmount(report.memory.argumentBytes, "B"),
-                      describePlace(report.memory.peakOp->getLoc()));
   os << llvm::formatv(
-      "  time          {0} without overlap: {1} computing, {2} sending\n",
+      "  peak memory   {0}, of which arguments {1}{2}, at {3}\n",
+      formatAmount(report.memory.peakBytes, "B"),
+      formatAmount(report.memory.argumentBytes, "B"),
+      formatIfAny(" and state {0}", report.memory.stateBytes, "B"),
+      describePlace(report.memory.peakOp->getLoc()));
+  os << llvm::formatv(
+      "  time          {0} without overlap: {1} computing, {2} sending{3}\n",
       formatAmount(step.getSeconds(), "s"),
       formatAmount(step.computeSeconds, "s"),
-      formatAmount(step.commSeconds, "s"));
+      formatAmount(step.commSeconds, "s"),
+      formatIfAny(", {0} updating", step.updateSeconds, "s"));
+  StepSettings settings = StepSettings::get(report.function);
+  if (settings.numFull + settings.numSelective > 0)
+    os << llvm::formatv(
+        "  recomputed    {0} of {1} segments in full, and {2} selectively\n",
+        settings.numFull, settings.numSegments, settings.numSelective);
+  if (settings.numRegathered > 0)
+    os << llvm::formatv("  regathered    {0} {1}\n", settings.numRegathered,
+                        settings.numRegathered == 1 ? "weight" : "weights");
   if (const std::optional<SearchSummary> &search = report.search)
     os << llvm::formatv(
         "  search        estimated {0}; no plan{1} is over {2:p2} faster\n",

@@ -1,5 +1,6 @@
 add_subdirectory(Common)
 add_subdirectory(Import)
+add_subdirectory(Step)
 add_subdirectory(Plan)
 add_subdirectory(Partition)
 add_subdirectory(Grad)
@@ -7,5 +8,5 @@ add_subdirectory(Comm)
 
 add_meshwright_library(MeshwrightTransforms USES_MLIR
   Pipeline.cpp
-  LINK MeshwrightComm MeshwrightGrad MeshwrightPlan
+  LINK MeshwrightComm MeshwrightGrad MeshwrightPlan MeshwrightStep
 )

@@ -13,6 +13,8 @@ namespace mlir::mw {
 #define GEN_PASS_REGISTRATION
 #include "meshwright/Transforms/Import/Passes.h.inc"
 #define GEN_PASS_REGISTRATION
+#include "meshwright/Transforms/Step/Passes.h.inc"
+#define GEN_PASS_REGISTRATION
 #include "meshwright/Transforms/Plan/Passes.h.inc"
 #define GEN_PASS_REGISTRATION
 #include "meshwright/Transforms/Partition/Passes.h.inc"
@@ -26,17 +28,10 @@ using namespace mlir;
 using namespace mlir::mw;
 
 std::optional<StringRef> mw::findIdleOption(const PipelineOptions &options) {
-  if (options.regather && !options.grad)
-    return "the option 'regather' needs 'grad': it changes the backward pass "
-           "that Meshwright builds, not one that the program already holds";
   if (options.differentiateImported && !options.grad)
     return "the option 'differentiate-imported' needs 'grad'";
   if (options.effort != 1 && !options.searches())
     return "the option 'effort' needs 'auto' or 'devices'";
-  if (options.optimizerState != 0 && !options.searches() &&
-      options.memoryLimit == noMemoryLimit)
-    return "the option 'optimizer-state' needs 'auto', 'devices' or "
-           "'memory-limit'";
   if (!options.schedule && options.bucketBytes != defaultBucketBytes)
     return "the option 'bucket-bytes' needs 'schedule'";
   if (!options.schedule && options.overlapBytes != defaultOverlapBytes)
@@ -74,12 +69,14 @@ void mw::buildShardingPipeline(OpPassManager &pm,
   if (std::optional<StringRef> fault = findIdleOption(options))
     return pm.addPass(std::make_unique<RefuseOptionsPass>(*fault));
   buildImportPipeline(pm, options);
+  buildStepPipeline(pm, options);
   buildPlanPipeline(pm, options, getLaterPhases(options.legalize));
   buildLaterPhases(pm, options);
 }
 
 void mw::registerShardingPasses() {
   registerImportPhasePasses();
+  registerStepPhasePasses();
   registerPlanPhasePasses();
   registerPartitionPhasePasses();
   registerGradPhasePasses();

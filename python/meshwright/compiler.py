@@ -111,8 +111,8 @@ def compile(
         devices: For a program with no mesh, search for a mesh of this many devices too.
         memory_limit: The most bytes that a device may hold at once.
         machine: A preset or a machine file, for the cost model.
-        options: Other options of `--mw-pipeline`, such as `regather=True`, `effort=4` or
-            `optimizer_state=2`.
+        options: Other options of `--mw-pipeline`, such as `effort=4`, `recompute="auto"`,
+            `zero=3`, `microbatches=4` or `optimizer_state=2`.
     """
     if isinstance(mesh, Topology):
         mesh = mesh.mesh

@@ -169,13 +169,6 @@ def test_check_passes_a_gradient_that_is_only_rounding(rng):
     assert "rounding moves" in verdict and verdict.endswith("[the gradient of 'params.bias']")
 
 
-def test_regather_cannot_reach_an_imported_backward_pass(args):
-    with pytest.raises(ValueError, match="regather=True cannot change the backward pass"):
-        mw.jax.compile(loss, args, mesh=MESH, grad=True, regather=True)
-    with pytest.raises(mw.CompileError, match="'regather' needs"):
-        mw.jax.compile(jax.grad(loss), args, mesh=MESH, regather=True)
-
-
 def test_a_shard_map_may_bring_its_own_mesh():
     device = jax.sharding.AbstractDevice("cpu", None, "cpu")
     kinds = (jax.sharding.AxisType.Auto,)

@@ -13,7 +13,8 @@ WITHOUT_LLVM = ["Support", "Sharding", "Solver", "TensorIO", "Runtime", "Checkpo
 ORDER = [
     *WITHOUT_LLVM,
     *["Dialect", "Builders", "Rules", "Gradients", "Analysis"],
-    *[f"Transforms/{name}" for name in ("Common", "Import", "Plan", "Partition", "Grad", "Comm")],
+    *[f"Transforms/{name}" for name in ("Common", "Import", "Step", "Plan")],
+    *[f"Transforms/{name}" for name in ("Partition", "Grad", "Comm")],
     *["Transforms", "Report", "Conversion", "Export", "Target", "Driver", "Jit", "CAPI", "Plugin"],
 ]
 SIBLINGS = {"Runtime", "Checkpoint"}
@@ -25,6 +26,7 @@ HEADERS = {
     "Runtime": r"meshwright-c/Runtime\.h",
     "Transforms/Common": r"meshwright/Transforms/PipelineOptions\.h",
     "Transforms/Import": r"meshwright/Transforms/(Import|Layouts)\.h",
+    "Transforms/Step": r"meshwright/Transforms/Step\.h",
     "Transforms/Plan": r"meshwright/Transforms/Plan\.h",
     "Transforms/Partition": r"meshwright/Transforms/(Partition|VerifySpmd)\.h",
     "Transforms/Grad": r"meshwright/Transforms/(Grad|Chunks)\.h",

@@ -1,5 +1,6 @@
 """The properties that every generated program must have."""
 
+import json
 import re
 import shlex
 import subprocess
@@ -7,6 +8,7 @@ import subprocess
 import differences
 import tensor_files
 from generator import generate
+from generator.models import generate_step
 
 # Only a guard against a hang; a run takes about a second.
 TIMEOUT_SECONDS = 300
@@ -80,7 +82,8 @@ def check_gradients(seed, folder, max_steps, chunks, options):
     """The sharded gradients agree with finite differences of the unsharded loss."""
     program = generate(seed, differentiable=True, max_steps=max_steps, chunks=chunks)
     arguments = _write(folder, "program", program.text, _tensors(program))
-    options = [*options, "grad", *["regather"] * (seed % 4 == 0)]
+    economies = ["regather", "", "recompute=full", "zero=3", "", "recompute=selective", ""]
+    options = [*options, "grad", *economies[seed % len(economies)].split()]
     check_stages(arguments[0], " ".join(options))
     output = folder / "gradients.safetensors"
     # A gradient that cancels to zero is all rounding, so it needs an absolute tolerance.
@@ -102,3 +105,29 @@ def check_gradients(seed, folder, max_steps, chunks, options):
     _run("mw-run", *arguments, "--output", output)
     if mismatch := probe.compare(loss, gradients, tensor_files.read_results(output)[0]):
         raise Failure(mismatch)
+
+
+def _find_peak(source, options):
+    report = source.with_name("report.json")
+    pipeline = f"--mw-pipeline={' '.join(options)}"
+    _run("mw-opt", source, pipeline, f"--mw-report=file={report}", "-o", "/dev/null")
+    return json.loads(report.read_text())["peak_bytes"]
+
+
+def check_step(seed, folder, max_steps, chunks, options):
+    """No way of saving memory changes a model's loss or its gradients."""
+    text, economies, holds_backward = generate_step(seed)
+    source = folder / "program.mlir"
+    source.write_text(text)
+    if holds_backward:
+        _run("mw-opt", source, "--mw-grad", "--mw-strip-gradient-ops", "-o", source)
+    options = [*options, *economies, *["grad"] * (not holds_backward)]
+    if "recompute=auto" in options:
+        # Between what the plainest and the leanest plan hold, so that there is a choice.
+        others = [option for option in options if option not in ("auto", "recompute=auto")]
+        plain, lean = (
+            _find_peak(source, [*others, f"recompute={level}"]) for level in ("auto", "full")
+        )
+        options.append(f"memory-limit={max(lean, (plain + lean) // 2)}")
+    check_stages(source, " ".join(options))
+    _run("mw-run", source, *(f"--{option}" for option in options), "--check")

@@ -1,4 +1,5 @@
 add_subdirectory(Import)
+add_subdirectory(Step)
 add_subdirectory(Plan)
 add_subdirectory(Partition)
 add_subdirectory(Grad)

@@ -23,6 +23,8 @@ constexpr uint64_t defaultBucketBytes = uint64_t(512) << 20;
 /// Room for a few buckets in flight, and 5% of an 80 GiB device.
 constexpr uint64_t defaultOverlapBytes = uint64_t(4) << 30;
 constexpr uint64_t noMemoryLimit = UINT64_MAX;
+/// Leaves the stage of ZeRO to the annotations, or to the search.
+constexpr int64_t anyZeroStage = -1;
 
 struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
   Option<bool> grad{*this, "grad",
@@ -30,6 +32,20 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
   Option<bool> regather{
       *this, "regather",
       llvm::cl::desc("Gather split weights again in the backward pass")};
+  Option<std::string> recompute{
+      *this, "recompute",
+      llvm::cl::desc("What the backward pass computes again: none, selective, "
+                     "full or auto")};
+  Option<int64_t> zero{*this, "zero",
+                       llvm::cl::desc("The stage of ZeRO, from 0 to 3"),
+                       llvm::cl::init(anyZeroStage)};
+  Option<int64_t> microbatches{
+      *this, "microbatches",
+      llvm::cl::desc("Work through the batch in this many parts"),
+      llvm::cl::init(1)};
+  Option<int64_t> lossPieces{
+      *this, "loss-pieces",
+      llvm::cl::desc("Compute the logits and the loss in this many parts")};
   Option<bool> differentiateImported{
       *this, "differentiate-imported",
       llvm::cl::desc("Vouch that a framework's module had no stopped gradient "
@@ -61,6 +77,17 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
       *this, "optimizer-state",
       llvm::cl::desc(
           "The optimizer's state, as a multiple of the parameters' bytes")};
+  Option<std::string> masterWeights{
+      *this, "master-weights",
+      llvm::cl::desc("The type in which the optimizer keeps narrower "
+                     "parameters, such as f32")};
+  Option<std::string> gradientType{
+      *this, "gradient-type",
+      llvm::cl::desc("The type in which narrower gradients add up; f32 by "
+                     "default")};
+  Option<bool> accumulate{
+      *this, "accumulate",
+      llvm::cl::desc("The caller adds up the gradients of several calls")};
   Option<uint64_t> gatherLimit{
       *this, "gather-limit",
       llvm::cl::desc("Refuse to gather a whole tensor of more bytes than this"),

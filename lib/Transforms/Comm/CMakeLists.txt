@@ -3,10 +3,13 @@ add_meshwright_library(MeshwrightComm USES_MLIR
   LimitGathers.cpp
   LimitMemory.cpp
   Pipeline.cpp
+  Fit/FitMemory.cpp
+  Fit/Hoisting.cpp
   Legalize/LegalizeComm.cpp
   Legalize/Packing.cpp
   Optimize/Chains.cpp
   Optimize/OptimizeComm.cpp
+  Optimize/Owners.cpp
   Optimize/Sink.cpp
   Optimize/Sums.cpp
   Schedule/BlockGraph.cpp

@@ -29,6 +29,8 @@ void mw::buildCommPipeline(OpPassManager &pm, const PipelineOptions &options) {
   pm.addPass(createOptimizeComm());
   if (options.legalize)
     pm.addPass(createLegalizeComm());
+  // It counts the buffers that packing takes.
+  pm.addPass(createFitMemory());
   if (options.gatherLimit != UINT64_MAX)
     pm.addPass(createLimitGathers({options.gatherLimit}));
   // Last, so that it sees the buffers that NCCL will, and their packing.
@@ -36,9 +38,7 @@ void mw::buildCommPipeline(OpPassManager &pm, const PipelineOptions &options) {
     pm.addPass(createScheduleComm({.bucketBytes = options.bucketBytes,
                                    .overlapBytes = options.overlapBytes,
                                    .memoryLimit = getLimitForOverlap(options),
-                                   .optimizerState = options.optimizerState,
                                    .anyForm = !options.legalize}));
   if (options.memoryLimit != noMemoryLimit)
-    pm.addPass(
-        createLimitMemory({options.memoryLimit, options.optimizerState}));
+    pm.addPass(createLimitMemory({options.memoryLimit}));
 }

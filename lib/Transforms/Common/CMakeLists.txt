@@ -1,4 +1,5 @@
 add_meshwright_library(MeshwrightTransformsCommon USES_MLIR
+  Accumulation.cpp
   Causes.cpp
   CustomGradient.cpp
   Einsum.cpp
@@ -6,10 +7,11 @@ add_meshwright_library(MeshwrightTransformsCommon USES_MLIR
   Functions.cpp
   Halo.cpp
   ManualRegions.cpp
-  Regather.cpp
+  Recompute.cpp
+  Residuals.cpp
   Rewrites.cpp
   Signature.cpp
   Sweep.cpp
   WireFormat.cpp
-  LINK MeshwrightAnalysis MeshwrightGradients
+  LINK MeshwrightAnalysis MeshwrightGradients MeshwrightSolver
 )

@@ -7,6 +7,7 @@
 
 #include "Transforms/Common/Sweep.h"
 #include "Analysis/Activity.h"
+#include "Analysis/TrainingStep.h"
 #include "Gradients/Cotangents.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/IRMapping.h"
@@ -58,11 +59,10 @@ protected:
   Operation *recompute(Operation *op);
 
   Block &block;
-  /// A cotangent of the op being visited.
-  Value currentCotangent;
+  SpecialRule special;
 
 private:
-  Value findCotangent(Operation *op) const;
+  bool hasCotangent(Operation *op) const;
 
   OpBuilder builder;
   /// Stands before what the current rule builds, and primals go before it. That
@@ -99,20 +99,15 @@ private:
 class FunctionSweep final : public Sweep {
 public:
   FunctionSweep(Block &body, const OpBuilder &at,
-                std::shared_ptr<const Activity> activity,
-                GatheredWeights weights)
-      : Sweep(body, at, std::move(activity)), weights(std::move(weights)) {}
+                std::shared_ptr<const Activity> activity, SpecialRule rule)
+      : Sweep(body, at, std::move(activity)) {
+    special = std::move(rule);
+  }
 
   Operation *getPrimalOp(Operation *op) override { return op; }
 
 private:
-  Value findPrimal(OpBuilder &at, Value value) override {
-    if (currentCotangent && weights.shards.contains(value))
-      return buildBarrier(at, value, currentCotangent);
-    return weights.gathered.contains(value) ? nullptr : value;
-  }
-
-  GatheredWeights weights;
+  Value findPrimal(OpBuilder &, Value value) override { return value; }
 };
 
 } // namespace
@@ -139,28 +134,19 @@ std::unique_ptr<ReverseSweep> Sweep::enter(Block &nested, const OpBuilder &at,
                                        *this, std::move(source));
 }
 
-std::unique_ptr<ReverseSweep>
-mw::createFunctionSweep(Block &body, const OpBuilder &at,
-                        DenseSet<Value> active, GatheredWeights regathered) {
+std::unique_ptr<ReverseSweep> mw::createFunctionSweep(Block &body,
+                                                      const OpBuilder &at,
+                                                      DenseSet<Value> active,
+                                                      SpecialRule special) {
   return std::make_unique<FunctionSweep>(
       body, at,
       std::make_shared<Activity>(Activity{std::move(active), nullptr}),
-      std::move(regathered));
+      std::move(special));
 }
 
 //===----------------------------------------------------------------------===//
 // Primals
 //===----------------------------------------------------------------------===//
-
-/// Whether running `op` again gives the same results and changes no buffer.
-static bool isRepeatable(Operation *op) {
-  auto effects = getEffectsRecursively(op);
-  // An assertion writes, but to nothing in particular.
-  return effects && llvm::all_of(*effects, [](const auto &effect) {
-           return isa<MemoryEffects::Write>(effect.getEffect()) &&
-                  !effect.getValue();
-         });
-}
 
 Operation *Sweep::recompute(Operation *root) {
   OpBuilder at(marker);
@@ -262,15 +248,13 @@ SmallVector<CotangentTerm> Sweep::takeRemainingTerms() {
 // The sweep
 //===----------------------------------------------------------------------===//
 
-/// Any term of a cotangent that `op` has to pass on, or null.
-Value Sweep::findCotangent(Operation *op) const {
-  for (Value result : op->getResults()) {
+/// Whether `op` has a cotangent to pass on.
+bool Sweep::hasCotangent(Operation *op) const {
+  return llvm::any_of(op->getResults(), [&](Value result) {
     const auto *found = terms.find(result);
-    if (result != activity->seed && found != terms.end() &&
-        !found->second.empty())
-      return found->second.front().value;
-  }
-  return nullptr;
+    return result != activity->seed && found != terms.end() &&
+           !found->second.empty();
+  });
 }
 
 static LogicalResult reportNoGradient(Operation *op) {
@@ -285,14 +269,15 @@ LogicalResult Sweep::run() {
   // Rules add ops to a function's own block, and may replace their op.
   SmallVector<Operation *> ops(llvm::make_pointer_range(block));
   for (Operation *op : llvm::reverse(ops)) {
-    currentCotangent = findCotangent(op);
-    if (!currentCotangent)
+    if (!hasCotangent(op))
       continue;
     auto differentiable = dyn_cast<GradientOpInterface>(op);
     if (!differentiable)
       return reportNoGradient(op);
     marker->moveBefore(builder.getBlock(), builder.getInsertionPoint());
-    if (failed(differentiable.buildGradient(*this)) || hasFailed)
+    std::optional<LogicalResult> done =
+        special ? special(op, *this) : std::nullopt;
+    if (failed(done ? *done : differentiable.buildGradient(*this)) || hasFailed)
       return failure();
   }
   return success();

@@ -8,16 +8,20 @@
 #ifndef MESHWRIGHT_LIB_TRANSFORMS_COMMON_SWEEP_H
 #define MESHWRIGHT_LIB_TRANSFORMS_COMMON_SWEEP_H
 
-#include "Transforms/Common/Regather.h"
 #include "meshwright/Dialect/GradientInterface.h"
 
 namespace mlir::mw {
 
-/// The sweep of a function's `body`, which builds where `at` is. It keeps all
-/// primals for the backward pass but the `regathered` ones.
+/// Stands in for an op's own gradient rule, or returns nothing to decline.
+using SpecialRule =
+    std::function<std::optional<LogicalResult>(Operation *, ReverseSweep &)>;
+
+/// The sweep of `body`, which builds where `at` is, in that same block. It
+/// keeps all primals for the backward pass. `special` sees the block's own ops
+/// first.
 std::unique_ptr<ReverseSweep>
 createFunctionSweep(Block &body, const OpBuilder &at, DenseSet<Value> active,
-                    GatheredWeights regathered = {});
+                    SpecialRule special = nullptr);
 
 } // namespace mlir::mw
 

@@ -1,4 +1,5 @@
 add_meshwright_library(MeshwrightGrad USES_MLIR
+  AccumulatingLoops.cpp
   FuseChunks.cpp
   Grad.cpp
   Normalize.cpp

@@ -13,9 +13,10 @@
 #include "Dialect/Imported.h"
 #include "Gradients/Cotangents.h"
 #include "Transforms/Common/Causes.h"
+#include "Transforms/Common/Recompute.h"
 #include "Transforms/Common/Rewrites.h"
 #include "Transforms/Common/Signature.h"
-#include "Transforms/Common/Sweep.h"
+#include "Transforms/Grad/AccumulatingLoops.h"
 #include "Transforms/Grad/Normalize.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -156,9 +157,9 @@ static LogicalResult differentiate(FunctionOpInterface function,
     active = Dependencies(body).findActive(parameters, getLoss());
 
   BackwardMarker marker(function);
-  std::unique_ptr<ReverseSweep> sweep = createFunctionSweep(
-      body, OpBuilder::atBlockTerminator(&body), std::move(active),
-      regather ? GatheredWeights::find(body, parameters) : GatheredWeights());
+  std::unique_ptr<ReverseSweep> sweep =
+      createFunctionSweep(body, OpBuilder::atBlockTerminator(&body), active,
+                          getAccumulatingLoopRule(active));
   sweep->accumulate(getLoss(), buildSeed(*sweep, getLoss()));
   if (failed(sweep->run()))
     return failure();
@@ -171,6 +172,8 @@ static LogicalResult differentiate(FunctionOpInterface function,
   if (failed(returnGradients(function, parameters, gradients)))
     return failure();
   eraseDeadOps(function.getFunctionBody());
+  if (regather)
+    regatherWeights(function);
   return success();
 }
 

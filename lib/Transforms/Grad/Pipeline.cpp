@@ -19,8 +19,7 @@ void mw::buildGradientPipeline(OpPassManager &pm,
     pm.addPass(createVerifySpmdPass({.grad = true}));
   if (options.grad)
     pm.addPass(
-        createGrad({.regather = options.regather,
-                    .differentiateImported = options.differentiateImported}));
+        createGrad({.differentiateImported = options.differentiateImported}));
   pm.addPass(createStripGradientOps());
   if (options.verify)
     pm.addPass(createVerifySpmdPass());

@@ -1,9 +1,11 @@
 add_meshwright_library(MeshwrightPlan USES_MLIR
   ExplainRules.cpp
   Pipeline.cpp
+  StateSplit.cpp
   AutoShard/AutoShard.cpp
   AutoShard/Backward.cpp
   AutoShard/Candidates.cpp
+  AutoShard/Economy.cpp
   AutoShard/Objective.cpp
   AutoShard/Outline.cpp
   AutoShard/Program.cpp

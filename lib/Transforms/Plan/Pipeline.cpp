@@ -15,10 +15,8 @@ void mw::buildPlanPipeline(OpPassManager &pm, const PipelineOptions &options,
                            const LaterPhases &later) {
   if (options.searches())
     pm.addPass(createAutoShard({.memoryLimit = options.memoryLimit,
-                                .optimizerState = options.optimizerState,
                                 .machine = options.machine,
                                 .grad = options.grad,
-                                .regather = options.regather,
                                 .devices = options.devices,
                                 .effort = options.effort},
                                later));

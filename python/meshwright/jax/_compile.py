@@ -24,9 +24,6 @@ from ._tracing import (
     run_under,
 )
 
-# Options that act on a backward pass only where Meshwright builds it.
-_NEED_OWN_GRADIENTS = ("regather", "differentiate_imported")
-
 stablehlo.register_stablehlo_passes()
 
 
@@ -121,9 +118,9 @@ def compile(
     """
     if not isinstance(args, tuple | list):
         raise TypeError(f"args must be a tuple of the arguments, not {type(args).__name__}")
-    if grad and (idle := [name for name in _NEED_OWN_GRADIENTS if options.get(name)]):
+    if grad and options.get("differentiate_imported"):
         raise ValueError(
-            f"{idle[0]}=True cannot change the backward pass that grad=True imports from JAX"
+            "differentiate_imported=True cannot change the backward pass that grad=True imports"
         )
     args, kwargs = jax.tree.map(describe, (args, dict(kwargs or {})))
     jitted = function if isinstance(function, jax.stages.Wrapped) else jax.jit(function)

@@ -38,6 +38,7 @@ def OptimizeComm : Pass<"mw-optimize-comm"> {
     - Terms of a sum that go through the same collective are added first.
     - An all-reduce sinks through linear ops that shrink the tensor, and out of
       a loop that only accumulates its result.
+    - An all-reduce of a slice that one device holds becomes a broadcast.
 
     ```mlir
     %0 = mw.all_reduce sum %a @mesh {"x"} : tensor<4xf32>
@@ -69,6 +70,30 @@ def LegalizeComm : Pass<"mw-legalize-comm"> {
 
     gathers a `tensor<1x4x3xf32>` along its first dimension, transposes the
     result, and drops the last column. Running the pass again changes nothing.
+  }];
+  let dependentDialects = tensorDialects;
+}
+
+def FitMemory : MW_Pass<"mw-fit-memory"> {
+  let summary = "Trades time for memory, as a function's mw.step asks";
+  let description = [{
+    Works on one device's program that has a backward pass, whoever built it,
+    before `mw-schedule-comm`.
+
+    - With `recompute`, the backward pass computes values of the forward pass
+      again instead of keeping them. `"auto"` does the least that fits.
+    - With `regather`, it gathers split weights again.
+    - Gathers of weights move before the loop over micro-batches, and reductions
+      of gradients after it: as `gather_once` and `reduce_once` say, or else as
+      far as memory allows.
+
+    ```mlir
+    %y = math.exp %x : tensor<8xf32>
+    ...
+    // The backward pass had read %y.
+    %late:2 = mw.barrier %x, %cotangent : tensor<8xf32>, tensor<8xf32>
+    %again = math.exp %late#0 : tensor<8xf32>
+    ```
   }];
   let dependentDialects = tensorDialects;
 }

@@ -109,6 +109,7 @@ struct OptimizeCommPass : mw::impl::OptimizeCommBase<OptimizeCommPass> {
     populateChainPatterns(all);
     populateSumPatterns(all);
     populateSinkPatterns(all);
+    populateOwnerPatterns(all);
     patterns = std::move(all);
     return success();
   }

@@ -28,6 +28,9 @@ void populateSumPatterns(RewritePatternSet &patterns);
 /// For all-reduces that linear ops follow.
 void populateSinkPatterns(RewritePatternSet &patterns);
 
+/// For all-reduces to which only one device adds anything.
+void populateOwnerPatterns(RewritePatternSet &patterns);
+
 /// Whether the two do the same to their operands, whatever layouts they record.
 bool isSameCollective(Operation *lhs, Operation *rhs);
 

@@ -5,6 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Analysis/TrainingStep.h"
+#include "Dialect/StepSettings.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Plan/AutoShard/Search.h"
 #include "meshwright/Dialect/Provenance.h"
@@ -70,14 +72,18 @@ FailureOr<Outcomes> AutoShardPass::searchModule(ModuleOp module,
                                                 const Machine &hardware) {
   Outcomes outcomes;
   auto searchFunction = [&](FunctionOpInterface function, MeshOp mesh) {
+    StepSettings settings = StepSettings::get(function);
+    if (optimizerState != 0)
+      settings.optimizerState = optimizerState;
+    if (regather)
+      settings.regather = true;
+    settings.attachTo(function);
     FailureOr<Outcome> outcome = search::searchShardings(
         function, mesh, hardware,
         {{.memoryLimit = memoryLimit,
-          .optimizerState = optimizerState,
           .parameterLimit = parameterLimit,
           .machine = machine,
           .grad = grad && function.getName() == mainFunctionName,
-          .regather = regather,
           .effort = effort},
          later});
     if (succeeded(outcome))
@@ -172,7 +178,7 @@ LogicalResult AutoShardPass::checkFit(FunctionOpInterface function,
                "found is {3:f0}",
                function.getName(), what, limit, least);
   };
-  auto [peakBytes, parameterBytes, seconds] = outcome.footprint;
+  auto [peakBytes, parameterBytes, stateBytes, seconds] = outcome.footprint;
   if (parameterBytes > static_cast<double>(parameterLimit))
     return refuse("parameter", parameterLimit, parameterBytes);
   if (outcome.fits)
@@ -187,11 +193,12 @@ LogicalResult AutoShardPass::checkFit(FunctionOpInterface function,
                         function.getName(), hardware.memory, peakBytes);
   if (parameterBytes > 0)
     error << llvm::formatv(", of which {0:f0} are parameters{1}",
-                           parameterBytes * (1 + optimizerState),
-                           optimizerState > 0 ? " and optimizer state" : "");
+                           parameterBytes + stateBytes,
+                           stateBytes > 0 ? " and optimizer state" : "");
   error << ". To shrink it, ";
-  if (grad && !regather)
-    error << "set 'regather', ";
+  if ((grad || findForwardEnd(function)) &&
+      StepSettings::get(function).recompute != Recomputation::Auto)
+    error << "set 'recompute=auto' or 'microbatches', ";
   error << "use more devices or a smaller batch, or remove annotations that "
            "keep tensors whole";
   if (!hasOwnLimit)

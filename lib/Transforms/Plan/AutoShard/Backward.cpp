@@ -7,9 +7,12 @@
 
 #include "Transforms/Plan/AutoShard/Backward.h"
 #include "Analysis/Activity.h"
+#include "Analysis/TrainingStep.h"
+#include "Analysis/Trips.h"
 #include "Builders/Tensors.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Common/ManualRegions.h"
+#include "Transforms/Common/Residuals.h"
 #include "meshwright/Dialect/Ops.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/IRMapping.h"
@@ -58,7 +61,7 @@ static const Step *getStep(Location loc) {
 /// Names a value in a way that outlasts the rewriting of its op.
 using ValueName = std::pair<const Step *, unsigned>;
 
-static std::optional<ValueName> getName(Value value) {
+static std::optional<ValueName> nameValue(Value value) {
   if (auto argument = dyn_cast<BlockArgument>(value)) {
     if (isa<FunctionOpInterface>(argument.getOwner()->getParentOp()))
       return ValueName(nullptr, argument.getArgNumber());
@@ -69,14 +72,27 @@ static std::optional<ValueName> getName(Value value) {
   return std::nullopt;
 }
 
+/// A trip of such a loop runs its own backward pass, as straight code does.
+static void inlineOneTrip(scf::ForOp loop) {
+  if (!loop->hasAttr(accumulatesAttrName))
+    return;
+  IRRewriter rewriter(loop);
+  SmallVector<Value> arguments = {loop.getLowerBound()};
+  llvm::append_range(arguments, loop.getInitArgs());
+  Operation *yield = loop.getBody()->getTerminator();
+  rewriter.inlineBlockBefore(loop.getBody(), loop, arguments);
+  rewriter.replaceOp(loop, yield->getOperands());
+  rewriter.eraseOp(yield);
+}
+
 /// Tags the copy of each step's op, and returns the names of each step's slots.
 static std::vector<SmallVector<std::optional<ValueName>>>
 tagSteps(const Graph &graph, Operation *root, const IRMapping &copies) {
-  SmallVector<Operation *> forwarders;
+  SetVector<Operation *> forwarders;
   for (const Step &step : graph.steps) {
     Operation *copy = copies.lookup(step.op);
-    if (isa<ShardingConstraintOp, ReshardOp>(copy)) {
-      forwarders.push_back(copy);
+    if (isa<ShardingConstraintOp, ReshardOp, BarrierOp>(copy)) {
+      forwarders.insert(copy);
     } else if (!step.isTransfer) {
       copy->setLoc(OpaqueLoc::get<const Step *>(&step, copy->getLoc()));
       copy->setDiscardableAttr(forwardMark, UnitAttr::get(copy->getContext()));
@@ -85,17 +101,18 @@ tagSteps(const Graph &graph, Operation *root, const IRMapping &copies) {
   for (Operation *op : forwarders)
     op->replaceAllUsesWith(op->getOperands());
   root->walk(inlineManualRegion);
+  root->walk(inlineOneTrip);
 
   std::vector<SmallVector<std::optional<ValueName>>> names(graph.steps.size());
   for (const Step &step : graph.steps) {
     if (step.isTransfer)
       continue;
     for (Value result : copies.lookup(step.op)->getResults())
-      names[step.index].push_back(getName(result));
+      names[step.index].push_back(nameValue(result));
     for (const OperandRule &operand : step.rule.operands)
       names[step.index].push_back(
-          getName(copies.lookup(operand.use->getOwner())
-                      ->getOperand(operand.use->getOperandNumber())));
+          nameValue(copies.lookup(operand.use->getOwner())
+                        ->getOperand(operand.use->getOperandNumber())));
   }
   for (Operation *op : forwarders)
     op->erase();
@@ -128,6 +145,40 @@ static DenseSet<Value> findActiveValues(FunctionOpInterface function) {
                                        body.getTerminator()->getOperand(0));
 }
 
+void Backward::findRemade(FunctionOpInterface function, Operation *forwardEnd,
+                          StepFinder addSteps) {
+  if (!forwardEnd ||
+      StepSettings::get(function).recompute == Recomputation::None)
+    return;
+  Residuals residuals(function, forwardEnd);
+  double flops = 0, savedBytes = 0;
+  for (size_t segment : llvm::seq(residuals.getNumSegments())) {
+    for (Recomputation level :
+         {Recomputation::Selective, Recomputation::Full}) {
+      Residuals::Choice choice = residuals.choose(segment, level);
+      double sign = level == Recomputation::Full ? 1 : -1;
+      savedBytes -= sign * choice.keptBytes;
+      for (Operation *op : choice.remade) {
+        flops += sign * getWork(op).flops;
+        addSteps(op, remade[llvm::to_underlying(level)]);
+      }
+    }
+  }
+  flopsPerSavedByte = savedBytes > 0 ? std::max(flops / savedBytes, 0.0) : 0;
+}
+
+void Backward::analyzeHeld(const Graph &graph, FunctionOpInterface function,
+                           Operation *forwardEnd) {
+  DenseMap<Operation *, SmallVector<const Step *, 1>> stepsByOp;
+  for (const Step &step : graph.steps)
+    stepsByOp[forwardEnd->getBlock()->findAncestorOpInBlock(*step.op)]
+        .push_back(&step);
+  findRemade(function, forwardEnd,
+             [&](Operation *op, DenseSet<const Step *> &found) {
+               found.insert_range(stepsByOp[op]);
+             });
+}
+
 LogicalResult Backward::analyze(const Graph &graph,
                                 FunctionOpInterface function, MeshOp mesh,
                                 std::unique_ptr<Pass> grad) {
@@ -146,8 +197,8 @@ LogicalResult Backward::analyze(const Graph &graph,
       withGradient.insert(&tensor);
 
   // The backward pass is all that follows the loss.
-  Block &body =
-      cast<FunctionOpInterface>(copies.lookup(function.getOperation())).front();
+  auto copy = cast<FunctionOpInterface>(copies.lookup(function.getOperation()));
+  Block &body = copy.front();
   Operation *loss = body.getTerminator()->getOperand(0).getDefiningOp();
   auto isBackward = [&](Operation *op) {
     return op &&
@@ -172,7 +223,7 @@ LogicalResult Backward::analyze(const Graph &graph,
       if (auto barrier = operand.getDefiningOp<BarrierOp>())
         operand =
             barrier->getOperand(cast<OpResult>(operand).getResultNumber());
-      std::optional<ValueName> name = getName(operand);
+      std::optional<ValueName> name = nameValue(operand);
       if (!name)
         continue;
       auto &slots = isBackward(operand.getDefiningOp()) ? backward.remadeSlots
@@ -182,5 +233,10 @@ LogicalResult Backward::analyze(const Graph &graph,
           slots.set(slot);
     }
   });
+  findRemade(copy, findForwardEnd(copy),
+             [](Operation *op, DenseSet<const Step *> &found) {
+               if (const Step *step = getStep(op->getLoc()))
+                 found.insert(step);
+             });
   return success();
 }

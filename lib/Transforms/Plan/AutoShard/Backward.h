@@ -9,6 +9,7 @@
 #define MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_BACKWARD_H
 
 #include "Analysis/OpCosts.h"
+#include "Dialect/StepSettings.h"
 #include "Transforms/Plan/Propagate/Graph.h"
 #include "mlir/Pass/Pass.h"
 #include "llvm/ADT/SmallBitVector.h"
@@ -43,6 +44,15 @@ struct Backward {
   LogicalResult analyze(const Graph &graph, FunctionOpInterface function,
                         MeshOp mesh, std::unique_ptr<Pass> grad);
 
+  /// For a function that holds its backward pass, after `forwardEnd`.
+  void analyzeHeld(const Graph &graph, FunctionOpInterface function,
+                   Operation *forwardEnd);
+
+  /// The steps that recomputing at `level` repeats, if the function may.
+  const DenseSet<const Step *> &getRemade(Recomputation level) const {
+    return remade[llvm::to_underlying(level)];
+  }
+
   /// Whether a gradient reaches any result of `step`.
   bool hasGradient(const Step &step) const {
     return llvm::any_of(step.results, [&](const Tensor *result) {
@@ -54,6 +64,15 @@ struct Backward {
   DenseSet<const Tensor *> withGradient;
   /// The values that have a gradient, scalars among them.
   DenseSet<Value> active;
+  /// What each byte costs that full recomputation saves over the selective one.
+  double flopsPerSavedByte = 0;
+
+private:
+  using StepFinder = function_ref<void(Operation *, DenseSet<const Step *> &)>;
+  void findRemade(FunctionOpInterface function, Operation *forwardEnd,
+                  StepFinder addSteps);
+
+  std::array<DenseSet<const Step *>, 3> remade;
 };
 
 } // namespace mlir::mw::search

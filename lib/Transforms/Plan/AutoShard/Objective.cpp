@@ -15,6 +15,8 @@
 #include "Transforms/Plan/AutoShard/Objective.h"
 #include "Analysis/AttentionPrices.h"
 #include "Analysis/OpCosts.h"
+#include "Analysis/StepCost.h"
+#include "Analysis/TrainingStep.h"
 #include "Analysis/Trips.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
@@ -31,9 +33,9 @@ namespace {
 class ProblemBuilder {
 public:
   ProblemBuilder(Space &space, const meshwright::Machine &machine,
-                 const AutoShardOptions &options, double maxPlans)
+                 const Economy &economy, double maxPlans)
       : space(space), program(space.program), machine(machine),
-        options(options), maxPlans(maxPlans) {}
+        economy(economy), remakes(program, economy), maxPlans(maxPlans) {}
 
   std::optional<Objective> build() &&;
 
@@ -42,6 +44,7 @@ private:
   void addWork(const Step &step);
   void addScalarGradients();
   void addSource(const Tensor &tensor);
+  void addState(const Tensor &parameter, const Term &bytes);
   void addFlow(const Flow &flow);
   void addReshard(const Flow &flow, Port from, Port to, Time sourceEnd,
                   const Use &use, unsigned numRepeats);
@@ -57,6 +60,10 @@ private:
   /// Adds `scale` times `term` for each run of `block`.
   void addCost(Term term, double scale, Block *block);
   void addUsage(Term term, Time begin, Time end, double scale = 1);
+  /// The same, except during `gap`.
+  void addUsageAround(Interval gap, const Term &term, Time begin, Time end);
+  /// The size of a sum of gradients of `type`, over that of one.
+  double getSumScale(RankedTensorType type) const;
 
   enum class Quantity : uint8_t {
     Bytes,
@@ -80,12 +87,11 @@ private:
   Space &space;
   const Program &program;
   const meshwright::Machine &machine;
-  const AutoShardOptions &options;
+  const Economy &economy;
+  Remakes remakes;
   double maxPlans;
   Problem problem;
   std::vector<Runs::OfBlock> places;
-  DenseMap<std::tuple<Quantity, Type, const Column *, const Column *>, Table>
-      tables;
   DenseMap<std::tuple<const void *, const void *, int>, Table> workTables;
   /// Tied layers add to the same terms.
   DenseMap<std::tuple<Variable, Variable, const void *, Region *>, size_t>
@@ -106,9 +112,9 @@ private:
 Term ProblemBuilder::getTerm(Quantity quantity, RankedTensorType type,
                              Port first, std::optional<Port> second,
                              function_ref<double(size_t, size_t)> getEntry) {
-  std::tuple key(quantity, type, first.column,
+  std::tuple key(static_cast<unsigned>(quantity), Type(type), first.column,
                  second ? second->column : nullptr);
-  Table table = tables.lookup(key);
+  Table table = space.tables.lookup(key);
   if (!table) {
     size_t numRows = first.column->size(),
            numColumns = second ? second->column->size() : 1;
@@ -117,7 +123,7 @@ Term ProblemBuilder::getTerm(Quantity quantity, RankedTensorType type,
     for (size_t row = 0; row < numRows && !(second && hasGivenUp()); ++row)
       for (size_t column = 0; column < numColumns; ++column)
         values.push_back(getEntry(row, column));
-    tables[key] = table = makeTable(std::move(values));
+    space.tables[key] = table = makeTable(std::move(values));
   }
   return {first.variable, second ? second->variable : Term::none, table};
 }
@@ -198,6 +204,12 @@ void ProblemBuilder::addCost(Term term, double scale, Block *block) {
 void ProblemBuilder::addUsage(Term term, Time begin, Time end, double scale) {
   if (begin >= end || scale == 0)
     return;
+  // What is kept between the passes is then paid for by recomputing more.
+  if (program.settings.recompute == Recomputation::Auto &&
+      economy.recompute == Recomputation::Full && begin < program.forwardEnd &&
+      program.forwardEnd < end)
+    addCost(term, scale * program.backward.flopsPerSavedByte / machine.flops,
+            program.passes);
   term.scale = scale;
   auto [number, isNew] =
       usageNumbers.try_emplace({term.first, term.second, term.table.get(),
@@ -206,6 +218,20 @@ void ProblemBuilder::addUsage(Term term, Time begin, Time end, double scale) {
   if (isNew)
     problem.usages.push_back({std::move(term), {}});
   problem.usages[number->second].intervals.push_back({begin, end});
+}
+
+void ProblemBuilder::addUsageAround(Interval gap, const Term &term, Time begin,
+                                    Time end) {
+  if (gap.begin >= gap.end)
+    return addUsage(term, begin, end);
+  addUsage(term, begin, std::min(end, gap.begin));
+  addUsage(term, std::max(begin, gap.end), end);
+}
+
+double ProblemBuilder::getSumScale(RankedTensorType type) const {
+  Type own = type.getElementType();
+  return getElementBytes(program.settings.getSumType(own)) /
+         getElementBytes(own);
 }
 
 //===----------------------------------------------------------------------===//
@@ -234,21 +260,25 @@ void ProblemBuilder::addWork(const Step &step) {
            propagation::getLocalWork(rule, FactorAxes(rule.factors.size()));
   };
   const Backward::OfStep &work = program.backward.steps[step.index];
+  bool isRemade = remakes.isRemade(step);
   if (auto attention = dyn_cast<AttentionOpInterface>(step.op)) {
-    AttentionPrices::Passes passes{
-        1.0 + work.numCopies, program.backward.hasGradient(step) ? 1.0 : 0};
+    AttentionPrices::Passes passes{1.0 + work.numCopies + (isRemade ? 1 : 0),
+                                   program.backward.hasGradient(step) ? 1.0
+                                                                      : 0};
     if (attention.isBackward())
       passes = {.backward = 1};
-    return add(&machine, 1, [&](const FactorAxes &axes) {
-      size_t choice = &axes - space.getSplits(step).data();
-      return AttentionPrices(attention, axes, passes, space.times.costs,
-                             machine)
-          .getSeconds(attention.getRing() ||
-                      choice >= space.getFirstRing(step));
-    });
+    return add(isRemade ? static_cast<const void *>(&remakes) : &machine, 1,
+               [&](const FactorAxes &axes) {
+                 size_t choice = &axes - space.getSplits(step).data();
+                 return AttentionPrices(attention, axes, passes,
+                                        space.times.costs, machine)
+                     .getSeconds(attention.getRing() ||
+                                 choice >= space.getFirstRing(step));
+               });
   }
-  if (work.flops > 0)
-    add(&machine, work.flops / machine.flops, getShare);
+  double flops = work.flops + (isRemade ? getWork(step.op).flops : 0);
+  if (flops > 0)
+    add(&machine, flops / machine.flops, getShare);
   if (!work.traffic.empty())
     add(&step, 1, [&](const FactorAxes &axes) {
       double seconds = 0;
@@ -323,29 +353,49 @@ void ProblemBuilder::addReshard(const Flow &flow, Port from, Port to,
                                 Time sourceEnd, const Use &use,
                                 unsigned numRepeats) {
   RankedTensorType type = flow.tensor->type;
-  Time begin = Program::getReshardTime(*use.step);
-  bool isRegathered = options.regather && use.end > program.getEnd() / 2 &&
-                      program.weights.contains(flow.tensor);
   Block *block = Value(flow.value).getParentBlock();
+  Time begin = Program::getReshardTime(*use.step), end = remakes.getEnd(use);
+  bool isWeight = program.weights.contains(flow.tensor);
+  bool isInMicrobatch = block == program.passes;
+  bool isHoisted = isWeight && isInMicrobatch && economy.gathersOnce;
+  OpOperand *total = getRunningTotal(use.step->op);
+  bool isDeferred = total && total->get() != flow.value && economy.reducesOnce;
+  Interval gap = remakes.getGap(*flow.tensor);
+  bool isRepeated =
+      begin < gap.begin && gap.begin < gap.end && gap.end < end &&
+      (isWeight ? economy.regathers : economy.recompute == Recomputation::Full);
+
   addCost(getSeconds(type, from, to, /*isBackward=*/false),
-          1 + std::max<unsigned>(numRepeats, isRegathered), block);
+          isHoisted || isDeferred
+              ? 1 / program.numMicrobatches
+              : 1 + std::max<unsigned>(numRepeats, isRepeated),
+          block);
   addUsage(getScratchBytes(type, from, to, /*isBackward=*/false), begin,
            begin + 1);
+  Term copy = getCopyBytes(type, from, to);
+  if (isDeferred)
+    addUsage(getCopyBytes(type, to, from), 0, program.getEnd(),
+             getSumScale(type));
   if (use.hasGradient) {
-    addCost(getSeconds(type, from, to, /*isBackward=*/true), 1, block);
+    bool isOnce = isWeight && isInMicrobatch && economy.reducesOnce;
+    addCost(getSeconds(type, from, to, /*isBackward=*/true),
+            isOnce ? 1 / program.numMicrobatches : 1, block);
+    if (isOnce)
+      addUsage(copy, 0, program.getEnd(), getSumScale(type));
     Time backward = program.getBackwardTime(*use.step) + 1;
     addUsage(getScratchBytes(type, from, to, /*isBackward=*/true), backward,
              backward + 1);
   }
 
-  Term copy = getCopyBytes(type, from, to);
-  if (isRegathered) {
-    addUsage(copy, begin, begin + 2);
-    addUsage(copy, use.end - 1, use.end);
-    return;
-  }
-  addUsage(copy, begin, std::min(use.end, sourceEnd));
-  addUsage(getBytes(type, to), std::max(begin, sourceEnd), use.end);
+  if (isHoisted)
+    return addUsage(copy, 0, program.getEnd());
+  Time alone = std::max(begin, sourceEnd);
+  addUsageAround(isRepeated ? gap : Interval(), copy, begin,
+                 std::min(end, sourceEnd));
+  addUsageAround(gap, getBytes(type, to), alone, end);
+  // The copy is kept in place of what it was made from.
+  if (!isRepeated && begin < gap.begin)
+    addUsage(copy, std::max(alone, gap.begin), std::min(end, gap.end));
 }
 
 void ProblemBuilder::addFlow(const Flow &flow) {
@@ -368,7 +418,7 @@ void ProblemBuilder::addFlow(const Flow &flow) {
     for (const Use &use : flow.uses) {
       numRepeats = std::max(numRepeats, countRepeats(flow, use));
       all.hasGradient |= use.hasGradient;
-      all.end = std::max(all.end, use.end);
+      all.end = std::max(all.end, remakes.getEnd(use));
     }
     addReshard(flow, from, *hub, sourceEnd, all, numRepeats);
     // The uses' gradients add up in the layout of the hub.
@@ -388,6 +438,24 @@ void ProblemBuilder::addFlow(const Flow &flow) {
   }
 }
 
+void ProblemBuilder::addState(const Tensor &parameter, const Term &bytes) {
+  Time end = program.getEnd();
+  addUsage(bytes, end, end + 1);
+  FunctionOpInterface function = program.function;
+  if (!isTrained(function, cast<BlockArgument>(parameter.value).getArgNumber()))
+    return;
+  Type element = parameter.type.getElementType();
+  double size = getElementBytes(element);
+  addUsage(bytes, 0, end, program.settings.getStateBytes(element) / size);
+  addCost(bytes,
+          getStreamingSeconds(program.settings.getUpdateBytes(element) / size,
+                              machine),
+          &function.front());
+  if (program.numMicrobatches > 1 &&
+      program.backward.withGradient.contains(&parameter))
+    addUsage(bytes, 0, end, getSumScale(parameter.type));
+}
+
 void ProblemBuilder::addSource(const Tensor &tensor) {
   Term bytes = getBytes(tensor.type, space.getSource(tensor));
   addCost(bytes, secondsPerByteHeld,
@@ -395,19 +463,23 @@ void ProblemBuilder::addSource(const Tensor &tensor) {
   Time end = program.getEnd();
   const Step *maker = program.makers.lookup(&tensor).first;
   Time gradientEnd = maker ? program.getBackwardTime(*maker) + 1 : end;
-  addUsage(bytes, gradientBegins.lookup_or(&tensor, end), gradientEnd);
+  // A micro-batch adds a parameter's gradient to the sum at once.
+  if (maker || program.numMicrobatches == 1)
+    addUsage(bytes, gradientBegins.lookup_or(&tensor, end), gradientEnd);
 
   if (!maker) {
-    bool isParameter = program.isParameter(tensor);
-    addUsage(bytes, 0, end, 1 + (isParameter ? options.optimizerState : 0));
-    addUsage(bytes, end, end + 1, isParameter);
+    addUsage(bytes, 0, end);
+    if (program.isParameter(tensor))
+      addState(tensor, bytes);
     return;
   }
   Time begin = Program::getReshardTime(*maker) + 1;
   if (!Program::isView(*maker))
-    addUsage(bytes, begin, sourceEnds.at(&tensor));
+    addUsageAround(remakes.getGap(tensor), bytes, begin,
+                   sourceEnds.at(&tensor));
   // The backward pass of a loop starts each trip from what was carried into it.
   if (maker->isTransfer && isa<LoopLikeOpInterface>(maker->op) &&
+      !maker->op->hasAttr(accumulatesAttrName) &&
       program.backward.withGradient.contains(&tensor))
     addUsage(bytes, begin, gradientEnd, getTripCount(maker->op));
 }
@@ -456,6 +528,6 @@ double Objective::getSeconds(const Assignment &choices,
 
 std::optional<Objective>
 search::buildObjective(Space &space, const meshwright::Machine &machine,
-                       const AutoShardOptions &options, double maxPlans) {
-  return ProblemBuilder(space, machine, options, maxPlans).build();
+                       const Economy &economy, double maxPlans) {
+  return ProblemBuilder(space, machine, economy, maxPlans).build();
 }

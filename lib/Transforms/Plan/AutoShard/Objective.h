@@ -8,8 +8,8 @@
 #ifndef MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_OBJECTIVE_H
 #define MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_OBJECTIVE_H
 
+#include "Transforms/Plan/AutoShard/Economy.h"
 #include "Transforms/Plan/AutoShard/Space.h"
-#include "meshwright/Transforms/Plan.h"
 
 namespace mlir::mw::search {
 
@@ -27,7 +27,7 @@ struct Objective {
 /// Gives up if that takes more planning work than `maxPlans`.
 std::optional<Objective> buildObjective(Space &space,
                                         const meshwright::Machine &machine,
-                                        const AutoShardOptions &options,
+                                        const Economy &economy,
                                         double maxPlans);
 
 } // namespace mlir::mw::search

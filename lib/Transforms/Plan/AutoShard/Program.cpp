@@ -7,6 +7,8 @@
 
 #include "Transforms/Plan/AutoShard/Program.h"
 #include "Analysis/OpCosts.h"
+#include "Analysis/TrainingStep.h"
+#include "Analysis/Trips.h"
 #include "Solver/Repeats.h"
 #include "Transforms/Common/Signature.h"
 #include "meshwright/Dialect/OpaqueOps.h"
@@ -21,8 +23,9 @@ static constexpr size_t minLayerSteps = 12;
 
 Program::Program(FunctionOpInterface function, MeshOp mesh,
                  const DenseMap<Value, ShardingAttr> &wishesByValue)
-    : function(function), mesh(mesh), graph(function, mesh),
-      backward(graph, mesh), windows(propagation::findWindows(graph)) {
+    : function(function), mesh(mesh), settings(StepSettings::get(function)),
+      graph(function, mesh), backward(graph, mesh),
+      windows(propagation::findWindows(graph)) {
   for (const Step &step : graph.steps) {
     if (step.makesConstants())
       continue;
@@ -65,8 +68,19 @@ void Program::tieChunks(ArrayRef<const Tensor *> tensors,
 }
 
 LogicalResult Program::analyze(std::unique_ptr<Pass> grad) {
-  if (grad && failed(backward.analyze(graph, function, mesh, std::move(grad))))
-    return failure();
+  passes = &getPassesBlock(function);
+  numMicrobatches = getRunCount(passes);
+  forwardEnd = getEnd();
+  if (grad) {
+    forwardEnd = getEnd() / 2;
+    if (failed(backward.analyze(graph, function, mesh, std::move(grad))))
+      return failure();
+  } else if (Operation *last = findForwardEnd(function)) {
+    for (const Step &step : graph.steps)
+      if (last->isAncestor(step.op))
+        forwardEnd = getReshardTime(step) + 2;
+    backward.analyzeHeld(graph, function, last);
+  }
   runs = Runs(graph, function, backward);
   findFlows();
   findLifetimes();

@@ -68,6 +68,7 @@ public:
 
   FunctionOpInterface function;
   MeshOp mesh;
+  StepSettings settings;
   Graph graph;
   Backward backward;
   Runs runs;
@@ -86,6 +87,11 @@ public:
   std::vector<Flow> flows;
   /// Parameters, and what is computed from them alone.
   DenseSet<const Tensor *> weights;
+  /// When the backward pass begins, whoever built it, or else the end.
+  Time forwardEnd = 0;
+  /// The block that holds the two passes, and how often it runs.
+  Block *passes = nullptr;
+  double numMicrobatches = 1;
 
 private:
   void tieChunks(ArrayRef<const Tensor *> tensors, const Boundary &boundary);

@@ -33,6 +33,7 @@ namespace {
 struct Round {
   std::shared_ptr<Space> space;
   Objective objective;
+  Economy economy;
 };
 
 /// A solution, with what came of compiling it.
@@ -43,6 +44,7 @@ struct Plan {
   /// As the solver's problem counts it.
   double modelledPeak;
   Footprint footprint;
+  Economy economy;
 };
 
 class Searcher {
@@ -53,7 +55,8 @@ public:
         memoryLimit(options.memoryLimit == noMemoryLimit
                         ? machine.memory
                         : toCapacity(options.memoryLimit)),
-        parameterLimit(toCapacity(options.parameterLimit)) {}
+        parameterLimit(toCapacity(options.parameterLimit)),
+        economies(listEconomies(program)) {}
 
   FailureOr<Outcome> run();
   bool tryPropagation(FunctionOpInterface copy, Outcome &outcome) const;
@@ -70,7 +73,7 @@ private:
                                   bool isThorough = false);
   // These return a lower bound.
   FailureOr<double> searchRound(Round &round);
-  FailureOr<double> searchWithinLimits(Round &round);
+  FailureOr<double> searchWithinLimits(Round &round, bool isLastResort);
   FailureOr<double> searchByTurns(AxisList atoms);
   double getFlopsBound() const;
   solver::Solution solve(const solver::Problem &problem, Assignment start,
@@ -88,6 +91,7 @@ private:
   const meshwright::Machine &machine;
   const Options &options;
   double memoryLimit, parameterLimit;
+  SmallVector<Economy> economies;
   ReshardTimes::Plans plans;
   /// The fastest that fits, or else the closest.
   std::optional<Plan> best;
@@ -123,23 +127,32 @@ solver::Solution Searcher::solve(const solver::Problem &problem,
   return solver::solve(problem, settings);
 }
 
+/// The last time of a profile is not one of the program's.
+static double getPeak(ArrayRef<double> profile) {
+  return profile.size() > 1 ? *llvm::max_element(profile.drop_back()) : 0;
+}
+
 /// Also keeps the plan if it is the best so far.
 FailureOr<Plan> Searcher::compile(const Round &round, Assignment choices) {
-  const auto &[space, objective] = round;
+  const auto &[space, objective, economy] = round;
   IRMapping copies;
   OwningOpRef<Operation *> module =
       program.function->getParentOp()->clone(copies);
   space->annotate(choices, copies);
-  FailureOr<Footprint> footprint = compileTrial(
-      cast<FunctionOpInterface>(copies.lookup(program.function.getOperation())),
-      machine, options);
+  auto copy =
+      cast<FunctionOpInterface>(copies.lookup(program.function.getOperation()));
+  economy.getSettings(program.settings, memoryLimit).attachTo(copy);
+  FailureOr<Footprint> footprint = compileTrial(copy, machine, options);
   if (failed(footprint))
     return failure();
 
-  std::vector<double> profile = objective.problem.getProfile(choices);
-  profile.back() = 0;
-  Plan plan{space, choices, objective.getSeconds(choices, program.runs),
-            *llvm::max_element(profile), *footprint};
+  Plan plan{space,
+            choices,
+            economy.isFlexible ? footprint->seconds
+                               : objective.getSeconds(choices, program.runs),
+            getPeak(objective.problem.getProfile(choices)),
+            *footprint,
+            economy};
   auto getRank = [&](const Plan &ranked) {
     return std::pair(std::max(getLoad(ranked), 1.0), ranked.seconds);
   };
@@ -150,8 +163,10 @@ FailureOr<Plan> Searcher::compile(const Round &round, Assignment choices) {
 
 /// The problem's memory is a little off from the compiled program's, so this
 /// looks for the capacity at which the two meet. If nothing fits the limit, it
-/// looks for the least capacity that something does fit.
-FailureOr<double> Searcher::searchWithinLimits(Round &round) {
+/// looks for the least capacity that something does fit, unless a leaner
+/// economy is still to come.
+FailureOr<double> Searcher::searchWithinLimits(Round &round,
+                                               bool isLastResort) {
   solver::Problem &problem = round.objective.problem;
   constexpr unsigned maxAttempts = 7;
   constexpr double closeEnough = 0.99, hopelessEffort = 0.1;
@@ -166,9 +181,14 @@ FailureOr<double> Searcher::searchWithinLimits(Round &round) {
     solver::Solution solution = solve(
         problem, start, options.effort * (isHopeless ? hopelessEffort : 1));
     bound = std::min(bound, solution.bound);
+    if (!isLastResort && !solution.fits())
+      break;
     FailureOr<Plan> plan = compile(round, solution.choices);
     if (failed(plan))
       return failure();
+    // Such a plan has been made to use the room that there is.
+    if (round.economy.isFlexible && getLoad(*plan) <= 1)
+      break;
 
     double fitted =
         plan->modelledPeak * memoryLimit / plan->footprint.peakBytes;
@@ -198,25 +218,50 @@ std::optional<Round> Searcher::buildRound(AxisSpan free, double maxPlans,
       best ? best->space->getArrangements(best->choices) : Arrangements(), free,
       isThorough);
   std::optional<Objective> objective =
-      buildObjective(*space, machine, options, maxPlans);
+      buildObjective(*space, machine, economies.front(), maxPlans);
   if (!objective)
     return std::nullopt;
-  return Round{std::move(space), std::move(*objective)};
+  return Round{std::move(space), std::move(*objective), economies.front()};
 }
 
 FailureOr<double> Searcher::searchRound(Round &round) {
   const solver::Problem &problem = round.objective.problem;
   solver::Solution unlimited = solve(problem, {}, options.effort);
-  FailureOr<Plan> plan = compile(round, std::move(unlimited.choices));
-  if (failed(plan))
-    return failure();
-  if (getLoad(*plan) <= 1)
-    return unlimited.bound;
-  FailureOr<double> bound = searchWithinLimits(round);
-  if (failed(bound))
-    return failure();
-  return *bound < solver::forbidden ? std::max(*bound, unlimited.bound)
-                                    : unlimited.bound;
+  // The problem's count of memory is seldom off by this much.
+  constexpr double hopeless = 1.5;
+  if (economies.size() == 1 || getPeak(problem.getProfile(unlimited.choices)) <=
+                                   hopeless * memoryLimit) {
+    FailureOr<Plan> plan = compile(round, std::move(unlimited.choices));
+    if (failed(plan))
+      return failure();
+    if (getLoad(*plan) <= 1)
+      return unlimited.bound;
+  }
+
+  constexpr double nearBound = 1.01;
+  double bound = solver::forbidden;
+  for (const Economy &economy : economies) {
+    if (economy.isFlexible) {
+      round.economy = economy;
+      round.objective =
+          *buildObjective(*round.space, machine, economy, solver::forbidden);
+    }
+    bool fits = best && getLoad(*best) <= 1;
+    FailureOr<double> own = searchWithinLimits(
+        round, /*isLastResort=*/!fits && &economy == &economies.back());
+    if (failed(own))
+      return failure();
+    bound = std::min(bound, *own);
+    if (best && getLoad(*best) <= 1 &&
+        best->seconds <= nearBound * unlimited.bound)
+      break;
+  }
+  // No problem has counted a plan that recomputes only some layers.
+  bool isPartial = program.settings.recompute == Recomputation::Auto &&
+                   round.economy.recompute != Recomputation::None;
+  return bound < solver::forbidden && !isPartial
+             ? std::max(bound, unlimited.bound)
+             : unlimited.bound;
 }
 
 FailureOr<double> Searcher::searchByTurns(AxisList atoms) {
@@ -311,6 +356,9 @@ FailureOr<Outcome> Searcher::run() {
   outcome.summary.estimateSeconds = plan.seconds;
   outcome.summary.boundSeconds = std::min(*bound, plan.seconds);
   plan.space->annotate(plan.choices, IRMapping());
+  if (plan.economy.isFlexible)
+    plan.economy.getSettings(program.settings, memoryLimit)
+        .attachTo(program.function);
   return outcome;
 }
 
@@ -354,6 +402,7 @@ FailureOr<Outcome> search::searchShardings(FunctionOpInterface function,
 
   if (searcher.tryPropagation(copy, *outcome)) {
     function.getFunctionBody().takeBody(copy.getFunctionBody());
+    program.settings.attachTo(function);
     setSignature(function, Boundary::getArguments(copy),
                  Boundary::getResults(copy));
   } else {

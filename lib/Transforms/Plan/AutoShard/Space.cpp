@@ -28,7 +28,7 @@ Space::Space(const Program &program, const meshwright::Machine &machine,
              AxisSpan free, bool isThorough)
     : program(program),
       times(MeshOp(program.mesh).getMesh(), machine, plans, isThorough),
-      blocks(program, isThorough) {
+      blocks(program, isThorough), zero(program.function, program.mesh) {
   for (auto [step, original] : program.originals) {
     if (getTwin(*step))
       continue;
@@ -51,19 +51,26 @@ Variable Space::addVariable(const Choices *choices, const void *subject) {
 const Space::Choices *Space::getChoices(const Tensor &tensor, bool mayBePending,
                                         const Arrangement &base,
                                         AxisSpan free) {
+  bool isGoverned = zero.governs(tensor.value);
   // No step's description begins with a negative number.
-  auto [entry, isNew] = kinds.try_emplace(
-      {{-1, toWord(tensor.type), toWord(tensor.annotation), mayBePending},
-       base});
+  auto [entry, isNew] =
+      kinds.try_emplace({{-1, toWord(tensor.type), toWord(tensor.annotation),
+                          mayBePending, isGoverned},
+                         base});
   Choices &choices = entry->second;
   if (!isNew)
     return &choices;
   Column column;
   for (LayoutCandidate &candidate :
        findLayouts(tensor, mayBePending, blocks, base, free)) {
+    LayoutId layout =
+        times.getId(isGoverned ? zero.adapt(tensor.value, candidate.layout)
+                               : candidate.layout);
+    Holding holding{layout, times.getReduced(layout)};
+    if (isGoverned && llvm::is_contained(column, holding))
+      continue;
     choices.arrangements.push_back(std::move(candidate.arrangement));
-    LayoutId layout = times.getId(candidate.layout);
-    column.push_back({layout, times.getReduced(layout)});
+    column.push_back(holding);
   }
   choices.columns = {intern(std::move(column))};
   return &choices;
@@ -157,7 +164,8 @@ void Space::addSources(const Arrangements &base, AxisSpan free) {
   DenseMap<const Tensor *, const Use *> firstUses;
   for (const Flow &flow : program.flows)
     if (!getTwin(*flow.uses.front().step))
-      firstUses.try_emplace(flow.tensor, &flow.uses.front());
+      firstUses.try_emplace(flow.tensor->twin ? flow.tensor->twin : flow.tensor,
+                            &flow.uses.front());
   // The weights of tied layers are tied too.
   DenseMap<std::tuple<Variable, unsigned, Attribute>, Variable> byUse;
   DenseMap<const Tensor *, Variable> byTensor;

@@ -40,6 +40,7 @@
 #include "Solver/Problem.h"
 #include "Transforms/Plan/AutoShard/Candidates.h"
 #include "Transforms/Plan/AutoShard/ReshardTimes.h"
+#include "Transforms/Plan/StateSplit.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace mlir::mw::search {
@@ -99,6 +100,10 @@ public:
 
   const Program &program;
   ReshardTimes times;
+  /// What objectives have worked out, by quantity, type and columns.
+  DenseMap<std::tuple<unsigned, Type, const Column *, const Column *>,
+           meshwright::solver::Table>
+      tables;
 
 private:
   /// Variables of one kind share these.
@@ -122,6 +127,7 @@ private:
   }
 
   BlockLimits blocks;
+  StateSplit zero;
   std::set<Column> columns;
   std::map<std::pair<SmallVector<int64_t, 64>, Arrangement>, Choices> kinds;
   std::deque<Choices> hubChoices;

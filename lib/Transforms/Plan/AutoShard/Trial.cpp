@@ -18,7 +18,6 @@ using namespace mlir::mw::search;
 void search::buildTrialPipeline(OpPassManager &pm, const Options &options) {
   PipelineOptions pipeline;
   pipeline.grad = options.grad;
-  pipeline.regather = options.regather;
   // A trial's gradients are never used, and the real compilation checks.
   pipeline.differentiateImported = true;
   pipeline.machine = options.machine;
@@ -47,8 +46,7 @@ FailureOr<Footprint> search::compileTrial(FunctionOpInterface function,
   auto compiled =
       cast<FunctionOpInterface>(SymbolTable::lookupSymbolIn(module, name));
   MemoryUse use = estimateMemory(compiled);
-  return Footprint{use.getBytesWithOptimizer(options.optimizerState),
-                   use.parameterBytes,
+  return Footprint{use.peakBytes, use.parameterBytes, use.stateBytes,
                    estimateStep(compiled, machine).getSeconds()};
 }
 

@@ -26,7 +26,7 @@ void buildTrialPipeline(OpPassManager &pm, const Options &options);
 struct Footprint {
   /// The optimizer's state included.
   double peakBytes = 0;
-  double parameterBytes = 0;
+  double parameterBytes = 0, stateBytes = 0;
   double seconds = 0;
 };
 

@@ -52,6 +52,7 @@ Chooser::Score Chooser::score(const Step &step, const FactorAxes &axes) {
       continue;
     Layout made = step.rule.getLayout(result, axes);
     cost += getCostToDeliver(*tensor, made);
+    cost.bytes += getGrowthCost(step, *tensor, made);
     // An annotation with no unreduced axes may describe the completed result.
     bool isCompletedLater =
         !made.unreduced.empty() && tensor->annotated.unreduced.empty();

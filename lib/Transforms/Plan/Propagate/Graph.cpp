@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Plan/Propagate/Graph.h"
+#include "Dialect/StepSettings.h"
 #include "Dialect/Ties.h"
 #include "Transforms/Common/Functions.h"
 #include "meshwright/Dialect/Annotations.h"
@@ -166,8 +167,11 @@ Tensor *Graph::findTwin(const Transfer &site) {
   if (site.isReturn()) {
     std::optional<unsigned> tied = findTiedArgument(
         function, site.edge.sources.front()->getOperandNumber());
-    return tied && !site.getSharding() ? getTensor(function.getArgument(*tied))
-                                       : nullptr;
+    Tensor *argument = tied ? getTensor(function.getArgument(*tied)) : nullptr;
+    return argument && (!site.getSharding() ||
+                        site.getSharding() == argument->annotation)
+               ? argument
+               : nullptr;
   }
   if (!isa<BarrierOp>(site.op) || site.getSharding())
     return nullptr;
@@ -228,7 +232,9 @@ void Graph::addSources(Step &step, const Transfer &site) {
     step.operands.push_back(getTensor(source->get()));
   }
   // Control flow can carry a pending sum; a caller gets one only by asking.
-  if (!site.isReturn() && site.getType().getElementType().isFloat())
+  // Whether micro-batches can afford to is left to mw-fit-memory.
+  if (!site.isReturn() && site.getType().getElementType().isFloat() &&
+      !site.op->hasAttr(microbatchesAttrName))
     step.rule.addLinearFactor(
         llvm::to_vector(llvm::seq<unsigned>(step.operands.size())));
   connect(step);

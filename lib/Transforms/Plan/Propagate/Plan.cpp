@@ -7,6 +7,8 @@
 
 #include "Transforms/Plan/Propagate/Plan.h"
 #include "Analysis/Trips.h"
+#include "Transforms/Common/Signature.h"
+#include "meshwright/Dialect/CostInterface.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -46,8 +48,46 @@ static bool isFixed(const Step &step) {
   // An open result of the function keeps the layout that propagation implies.
   // Scattering it further would only pass the cost on to the caller.
   return llvm::any_of(step.results, [](const Tensor *result) {
-    return result && (result->annotation || !result->value);
+    return result && (result->annotation || result->twin || !result->value);
   });
+}
+
+/// The share of `tensor` that a device has, if nothing on the way from an
+/// argument is gathered.
+static double getUngatheredShare(const Tensor &tensor) {
+  auto getShare = [](const Layout &layout) {
+    return 1 / static_cast<double>(getGroupSize(layout.getSplitAxes()));
+  };
+  double share = 1;
+  for (const Tensor *at = &tensor; at;) {
+    if (at->origin == Tensor::Origin::Argument)
+      return std::min(share, getShare(*at->layout));
+    share = std::min(share, getShare(at->hint));
+    if (at->twin) {
+      at = at->twin;
+      continue;
+    }
+    const Step *maker = at->steps.front();
+    bool isDerived = llvm::is_contained(maker->results, at) &&
+                     getMovement(maker->op).reads == Movement::Reads::EachOnce;
+    at = isDerived && !maker->operands.empty() ? maker->operands.front()
+                                               : nullptr;
+  }
+  return share;
+}
+
+static double findStackBytes(const Step &step) {
+  if (step.isTransfer || step.operands.empty() || !step.operands.front() ||
+      step.results.size() != 1 || !step.results.front() ||
+      !getViewed(step.op->getOpResult(0)) ||
+      step.results.front()->getSize() >= step.operands.front()->getSize() ||
+      getWeight(step.op->getOperand(0).getParentBlock()) >=
+          getWeight(step.op->getBlock()))
+    return 0;
+  const Tensor &stack = *step.operands.front();
+  return stack.origin == Tensor::Origin::Constant
+             ? 0
+             : getTensorBytes(stack.type) * getUngatheredShare(stack);
 }
 
 Plan::Plan(Graph &graph, meshwright::CostModel &costs, bool withGradients)
@@ -72,6 +112,7 @@ Plan::Plan(Graph &graph, meshwright::CostModel &costs, bool withGradients)
         Node{&step, table.getSplit(step, windows.lookup(&step))});
     node.isFixed = isFixed(step);
     node.weight = getWeight(step.op->getBlock());
+    node.stackBytes = findStackBytes(step);
     for (const Tensor *result : step.results) {
       Edge *edge = edgeOf.lookup(result);
       if (edge && !node.isFixed)
@@ -146,6 +187,30 @@ double Plan::getCost(const Edge &edge) {
     total += cost;
   }
   return total;
+}
+
+double Plan::getOwnCost(const Node &node, const Split *split) {
+  const Step &step = *node.step;
+  double cost = split->ownCost;
+  for (auto [result, layout] : llvm::zip(step.results, split->layouts))
+    if (result)
+      cost += getGrowthCost(step, *result, table.layouts[layout]);
+  if (node.stackBytes == 0)
+    return node.weight * cost;
+
+  // Several loops could share one gather of a whole stack, but that is never
+  // worth its memory. So it counts as if each trip repeated it.
+  const Edge &stack = *node.edges[step.results.size()];
+  RankedTensorType type = stack.tensor->type;
+  LayoutId needed = split->layouts[step.results.size()];
+  cost += std::max(getLocalBytes(type, table.layouts[needed]) - node.stackBytes,
+                   0.0);
+  // Nor is a second copy of all the weights, split in another way.
+  if (isParameter(stack.tensor->twin ? stack.tensor->twin->value
+                                     : stack.tensor->value) &&
+      table.getCost(type, stack.fixedLayout, needed) > 0)
+    cost += getTensorBytes(type);
+  return node.weight * cost;
 }
 
 void Plan::commit() {

@@ -28,6 +28,10 @@ struct Node {
   double weight = 1;
   /// By slot; null for a scalar or a constant.
   SmallVector<Edge *, 4> edges = {};
+  /// If each trip of a loop takes a slice of a tensor from outside, as of a
+  /// stack of layers: what a device holds of that, unless it is gathered. Else
+  /// zero.
+  double stackBytes = 0;
 };
 
 /// A tensor that is no constant.
@@ -78,6 +82,9 @@ public:
 
   /// What all of an edge's reshards cost as things stand.
   double getCost(const Edge &edge);
+
+  /// What `node` costs apart from reshards, if it is split as `split`.
+  double getOwnCost(const Node &node, const Split *split);
 
   /// Stores the splits, and the layouts that follow, in the graph.
   void commit();

@@ -110,6 +110,27 @@ double propagation::getLocalWork(const ShardingRule &rule,
   return work;
 }
 
+double propagation::getLocalBytes(RankedTensorType type, const Layout &layout) {
+  return getVolume(layout.getLocalShape(type.getShape())) *
+         getElementBytes(type.getElementType());
+}
+
+double propagation::getGrowthCost(const Step &step, const Tensor &result,
+                                  const Layout &layout) {
+  // Below one, since a gather of the result would hold as much.
+  constexpr double sentPerByteHeld = 0.25;
+  // A large operand or a pending sum costs traffic in proportion already.
+  if (layout.dims == result.hint.dims || !layout.unreduced.empty() ||
+      llvm::any_of(step.operands, [&](const Tensor *operand) {
+        return operand && operand->origin != Tensor::Origin::Constant &&
+               operand->getSize() >= result.getSize();
+      }))
+    return 0;
+  return sentPerByteHeld * std::max(getLocalBytes(result.type, layout) -
+                                        getLocalBytes(result.type, result.hint),
+                                    0.0);
+}
+
 meshwright::CommCost
 propagation::getHaloCost(const meshwright::CostModel &costs, const Step &step,
                          const PricedWindow &priced, const FactorAxes &axes) {

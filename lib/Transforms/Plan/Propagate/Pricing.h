@@ -62,6 +62,14 @@ inline StringRef getKey(ArrayRef<int64_t> words) {
 /// The iterations of a rule's loops that one device runs, padding included.
 double getLocalWork(const ShardingRule &rule, const FactorAxes &axes);
 
+double getLocalBytes(RankedTensorType type, const Layout &layout);
+
+/// The bytes sent that it is worth to avoid `step` making `result` in `layout`.
+/// Traffic alone would gather a few labels or positions, and blow them up to
+/// tensors of the whole batch on every device.
+double getGrowthCost(const Step &step, const Tensor &result,
+                     const Layout &layout);
+
 /// What a device sends so that its neighbours have their windows.
 meshwright::CommCost getHaloCost(const meshwright::CostModel &costs,
                                  const Step &step, const PricedWindow &priced,

@@ -31,6 +31,7 @@
 #include "Transforms/Plan/Propagate/Hints.h"
 #include "Transforms/Plan/Propagate/Origins.h"
 #include "Transforms/Plan/Propagate/Refine.h"
+#include "Transforms/Plan/StateSplit.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/Provenance.h"
 #include "meshwright/Transforms/Plan.h"
@@ -184,10 +185,15 @@ void Propagator::run(bool withGradients) {
   // The signature is settled before the refinement, which counts only traffic
   // and would replicate open weights to save a little of it.
   collectNeeds(Tensor::Origin::Argument);
-  for (Tensor &tensor : graph.tensors)
-    if (tensor.origin == Tensor::Origin::Argument)
-      tensor.layout = tensor.extend(
-          tensor.annotated, getCommonNeed(tensor).value_or(tensor.annotated));
+  StateSplit zero(function, mesh);
+  for (Tensor &tensor : graph.tensors) {
+    if (tensor.origin != Tensor::Origin::Argument)
+      continue;
+    tensor.layout = tensor.extend(
+        tensor.annotated, getCommonNeed(tensor).value_or(tensor.annotated));
+    if (zero.governs(tensor.value))
+      tensor.layout = zero.adapt(tensor.value, *tensor.layout);
+  }
   for (Step &step : graph.steps) {
     if (step.isTransfer && step.results.front()->twin) {
       step.results.front()->layout = step.results.front()->twin->layout;

@@ -214,7 +214,7 @@ bool Refiner::takeIfCheaper(ArrayRef<Node *> nodes) {
   auto measure = [&] {
     double cost = 0;
     for (const Node *node : nodes)
-      cost += node->weight * node->split->ownCost;
+      cost += plan.getOwnCost(*node, node->split);
     for (const Edge *edge : edges)
       cost += plan.getCost(*edge);
     return cost;
@@ -240,8 +240,8 @@ bool Refiner::takeBestSubset() {
   BinaryEnergy energy;
   for (Node *node : region) {
     node->variable = energy.addVariable();
-    energy.addCost(node->variable, node->weight * node->split->ownCost,
-                   node->weight * node->proposed->ownCost);
+    energy.addCost(node->variable, plan.getOwnCost(*node, node->split),
+                   plan.getOwnCost(*node, node->proposed));
   }
   for (const Edge *edge : getEdges(region))
     addEdgeCosts(energy, *edge);
