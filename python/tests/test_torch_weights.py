@@ -1,5 +1,6 @@
 """Models on the meta device: initialised or loaded shard by shard, and saved again."""
 
+import copy
 import gc
 import json
 
@@ -158,3 +159,14 @@ def test_a_weight_that_nothing_initialises_is_refused():
     model.reset_parameters = lambda: None
     with pytest.raises(ValueError, match="'gain' is on the meta device, and nothing initialises"):
         shard(model, make_mesh(dp=4), torch.ones(8, 32))
+
+
+@on_ranks
+def test_a_mesh_whose_ranks_are_out_of_order(tmp_path):
+    mesh = dist.device_mesh.DeviceMesh("cpu", [[3, 0], [1, 2]], mesh_dim_names=("dp", "tp"))
+    reference = make_model("llama")
+    meshwright.torch.save_pretrained(
+        shard(copy.deepcopy(reference), mesh, IDS[:2].repeat(2, 1)), tmp_path
+    )
+    saved = transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
+    assert_same_state(saved, reference, tolerance=0)

@@ -117,7 +117,7 @@ class ProcessGroups:
     """Runs this rank's device, over the back end of a `DeviceMesh`."""
 
     def __init__(self, mesh: DeviceMesh) -> None:
-        self._mesh = mesh
+        self.mesh = mesh
         self.ranks: list[int] = mesh.mesh.flatten().tolist()
         self.positions: Sequence[int] = [self.ranks.index(dist.get_rank())]
         self._groups = {
@@ -129,7 +129,7 @@ class ProcessGroups:
         ranks = [self.ranks[member] for member in list_group(self.positions[0], spans)]
         key = frozenset(ranks)
         if key not in self._groups:
-            backend = dist.get_backend(self._mesh.get_group(0))
+            backend = dist.get_backend(self.mesh.get_group(0))
             self._groups[key] = dist.new_group(
                 ranks, backend=backend, use_local_synchronization=True
             )
