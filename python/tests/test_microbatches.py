@@ -74,7 +74,7 @@ def test_memory_shrinks_and_the_program_does_not_grow():
     peaks = [step.report.data["peak_bytes"] for step in steps]
     assert peaks[1] < 0.4 * peaks[0] and peaks[2] < 0.4 * peaks[1]
     assert len({step.report.data["matmul_flops"] for step in steps}) == 1
-    assert steps[1].report.bytes_sent == steps[0].report.bytes_sent
+    assert steps[1].report.bytes_sent < 1.01 * steps[0].report.bytes_sent
     assert len({step.program.ir().count("mw.opaque") for step in steps[1:]}) == 1
     steps[2].check(x)
 

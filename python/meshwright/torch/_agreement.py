@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ..errors import RunError
+from ..errors import MeshwrightError, RunError
 from ..sharding import Mesh
 from . import _grid
 from ._grid import Spans
@@ -55,6 +55,10 @@ class Ranks:
         """Returns which of the flags some rank has set."""
         return list(map(any, zip(*self._gather_numbers(list(map(int, flags))), strict=True)))
 
+    def _broadcast(self, objects: list[Any]) -> None:
+        if self._group:
+            dist.broadcast_object_list(objects, self._ranks[0], self._group)
+
     def run_on_first(self, function: Callable[[], T]) -> T:
         """Returns on every rank what the first computes, or raises on all what it raises."""
         outcome: list[Any] = [None, None]
@@ -62,9 +66,12 @@ class Ranks:
             try:
                 outcome[0] = function()
             except Exception as error:
-                outcome[1] = error
-        if self._group:
-            dist.broadcast_object_list(outcome, self._ranks[0], self._group)
+                # Other errors may hold anything, and so fail to be sent.
+                is_plain = isinstance(error, MeshwrightError | ValueError | TypeError)
+                told = error if is_plain else RunError(f"the first rank has failed: {error!r:.200}")
+                self._broadcast([None, told])
+                raise
+        self._broadcast(outcome)
         if outcome[1]:
             raise outcome[1]
         result: T = outcome[0]

@@ -183,21 +183,15 @@ def store_plainly(step: Step, marked: Mapping[Value, Chunks]) -> dict[Value, Chu
     Returns the values to mark in their place.
     """
     inner: dict[Value, Chunks] = {}
-    sources = {value: chunks for value, chunks in marked.items() if value in step.arguments}
     nodes: list[Node] = []
     gated: dict[Value, Value] = {}
     for node in step.nodes:
-        operands = node.operands
-        # What passes the boundary stays as it is stored.
-        if node.target is boundary or (node.target is _kernels.alias and operands[0] in sources):
-            passed = zip(operands, node.results.values(), strict=True)
-            sources |= {new: sources[old] for old, new in passed if old in sources}
-        else:
-            for value in operands:
-                if value in sources and value not in gated:
-                    nodes.append(_make_gate(value, sources[value][0], node.place, node.is_backward))
-                    gated[value] = nodes[-1].results[None]
-                    inner[gated[value]] = sources[value]
+        for value in node.operands if node.target is not boundary else ():
+            if value in marked and value in step.arguments and value not in gated:
+                nodes.append(_make_gate(value, marked[value][0], node.place, node.is_backward))
+                gated[value] = nodes[-1].results[None]
+                inner[gated[value]] = marked[value]
+        if node.target is not boundary:
             node.replace_operands(lambda value: gated.get(value, value))
         nodes.append(node)
     for index, value in enumerate(step.results):

@@ -58,17 +58,19 @@ def _format_axes(axes: Iterable[Axis]) -> str:
     )
 
 
-def _format_sharding(spec: PartitionSpec, rank: int) -> str:
+def _format_sharding(spec: PartitionSpec, rank: int, closed_on: Mesh | None = None) -> str:
     dims = (
         "{?}"
         if dim < len(spec) and spec[dim] is spec.UNCONSTRAINED
         else f"{{{_format_axes(spec.get_axes(dim))}}}"
         for dim in range(rank)
     )
-    pending = ""
+    used = {axis for dim in range(rank) for axis in spec.get_axes(dim)} if closed_on else ()
+    unused = [axis for axis in closed_on.axis_names if axis not in used] if closed_on else []
+    pending = f", replicated={{{_format_axes(unused)}}}" if unused else ""
     if spec.unreduced:
         combiner = "" if spec.combiner == "sum" else spec.combiner
-        pending = f", unreduced={combiner}{{{_format_axes(sorted(spec.unreduced, key=repr))}}}"
+        pending += f", unreduced={combiner}{{{_format_axes(sorted(spec.unreduced, key=repr))}}}"
     return f"#mw.sharding<@mesh, [{', '.join(dims)}]{pending}>"
 
 
@@ -82,7 +84,7 @@ def _format_attributes(entries: Iterable[str | None]) -> str:
 
 
 class Emitter:
-    """`specs` constrain values inside the step. Its arguments get theirs from `compile`.
+    """`specs` constrain values of the step. Other arguments get theirs from `compile`.
 
     `rings` are the attentions whose keys are to travel round.
     """
@@ -153,7 +155,7 @@ class Emitter:
         names = ", ".join(self._names[carried.next] for carried in loop.carried)
         types = ", ".join(_format_type(carried.next) for carried in loop.carried)
         place = self._get_alias(Place("the loop over micro-batches"))
-        return f"  scf.yield {names} : {types} loc({place}) }} loc({place})"
+        return f"  scf.yield {names} : {types} loc({place}) }} {{mw.microbatches}} loc({place})"
 
     def _format_body(self) -> Iterator[str]:
         loop = self._step.loop
@@ -193,16 +195,16 @@ class Emitter:
             op = f"mw.opaque {_quote(node.name)}({names}) {stated} {attributes} : {signature}"
         return f"  %v{number}:{len(results)} = {op} loc({self._get_alias(node.place)})"
 
-    def _format_arguments(self) -> str:
-        capture = self._step.capture
-        return ", ".join(
-            f"{self._names[value]}: {_format_type(value)} "
-            + _format_attributes(
-                [f"mw.name = {_quote(name)}", "mw.param" * (name in capture.parameters)]
-            )
-            + f" loc({_quote(name)})"
-            for name, value in zip(capture.argument_names, self._step.arguments, strict=True)
-        )
+    def _format_argument(self, name: str, value: Value, mesh: Mesh | None) -> str:
+        attributes = [
+            f"mw.name = {_quote(name)}",
+            "mw.param" * (name in self._step.capture.parameters),
+        ]
+        if value in self._specs:
+            sharding = _format_sharding(self._specs[value], len(value.shape), mesh)
+            attributes.append(f"mw.sharding = {sharding}")
+        typed = f"{self._names[value]}: {_format_type(value)}"
+        return f"{typed} {_format_attributes(attributes)} loc({_quote(name)})"
 
     def _format_results(self, specs: Sequence[PartitionSpec | None]) -> str:
         capture = self._step.capture
@@ -234,6 +236,8 @@ class Emitter:
     def emit(self, mesh: Mesh | None, results: Sequence[PartitionSpec | None]) -> str:
         step = self._step
         body = list(self._format_body())
+        named = zip(step.capture.argument_names, step.arguments, strict=True)
+        arguments = ", ".join(self._format_argument(*each, mesh) for each in named)
         returned = ", ".join(self._names[value] for value in step.results)
         types = ", ".join(map(_format_type, step.results))
         axes = (
@@ -243,7 +247,7 @@ class Emitter:
             [
                 *(f"{alias} = {text}" for alias, text in self._aliases.values()),
                 f"mw.mesh @mesh = <[{axes}]>" if mesh else "",
-                f"func.func @main({self._format_arguments()}) -> ({self._format_results(results)})",
+                f"func.func @main({arguments}) -> ({self._format_results(results)})",
                 '    attributes {mw.imported = "meshwright.torch.compile"} {',
                 *body,
                 f"  return {returned} : {types} loc(unknown)" if returned else "  return",

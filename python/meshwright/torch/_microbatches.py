@@ -20,7 +20,7 @@ from ._graph import Node, Place, Value, find_needed
 from ._places import refuse
 from ._rules import OpRule, Shard, Slot
 from ._rules.base import aten, call, rule_for
-from ._step import Carried, Loop, Step, add_up, boundary, find_weights, make_node
+from ._step import Carried, Loop, Step, add_up, boundary, make_node
 
 
 def _take(x: torch.Tensor, trip: torch.Tensor, dim: int, ranks: int, count: int) -> torch.Tensor:
@@ -80,6 +80,16 @@ def _split_rule(rule: OpRule, number: int, count: int) -> _Split | None:
     return _Split(part, dims, is_summed) if localize(0) == localize(1) else None
 
 
+def _find_weights(step: Step) -> set[Value]:
+    """Returns the parameters, and their views and casts."""
+    weights = {step.capture.state[name] for name in step.capture.parameters}
+    for node in step.nodes:
+        is_cheap = (step.rules[node].view or step.rules[node].fuses) and node.salt is None
+        if is_cheap and len(operands := node.operands) == 1 and operands[0] in weights:
+            weights.update(node.results.values())
+    return weights
+
+
 def _refuse_coupling(node: Node) -> Exception:
     where = f" in {node.place.module}" if node.place.module else ""
     message = f"cannot split the batch into micro-batches: '{node.name}'{where} needs all examples"
@@ -91,7 +101,7 @@ class _Splitter:
 
     def __init__(self, step: Step, count: int, ranks: int, kept: set[Node]) -> None:
         self._step, self._count, self._ranks, self._kept = step, count, ranks, kept
-        self._weights = find_weights(step)
+        self._weights = _find_weights(step)
         self._weighted = set(self._weights)
         self._splits: dict[tuple[OpRule, int], _Split | None] = {}
         self._dims: dict[Value, int] = {}

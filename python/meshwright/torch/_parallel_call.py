@@ -212,17 +212,19 @@ class ParallelCall:
             inside.update(zip(step.tangents, tangents, strict=True))
         results += [None] * (len(step.results) - len(results))
 
-        def plan(parameters: Mapping[str, Sharding]) -> Plan:
+        def plan(given: Mapping[str, Sharding], fixed: Mapping[str, PartitionSpec]) -> Plan:
             state = [
-                parameters.get(name) if name in captured.parameters else P()
-                for name in captured.state
+                given.get(name) if name in captured.parameters else P() for name in captured.state
             ]
             specs = [*state, *inputs.values(), *tangents]
-            return self._sharder.planner.plan(step, specs, results, inside)
+            stored = {
+                captured.state[name]: fixed[name] for name in captured.parameters & fixed.keys()
+            }
+            return self._sharder.planner.plan(step, specs, results, inside, stored)
 
         if self._storages:
-            return plan({name: storage.spec for name, storage in self._storages.items()})
-        first = plan(self._sharder.specs)
+            return plan({}, {name: storage.spec for name, storage in self._storages.items()})
+        first = plan(self._sharder.specs, {})
         chosen = dict(zip(captured.state, first.argument_specs, strict=False))
         storable = {
             n: make_storable(mesh, spec, captured.state[n].shape) for n, spec in chosen.items()
@@ -234,7 +236,7 @@ class ParallelCall:
                     f"no DTensor can hold '{name}' of shape {captured.state[name].shape} as "
                     f"{chosen[name]}; the nearest is {storable[name]}"
                 )
-        return plan(storable) if changed else first
+        return plan({}, storable) if changed else first
 
     def _capture(self, request: Request) -> Capture:
         with self._settings.watching(self._model), refusing_other_generators():

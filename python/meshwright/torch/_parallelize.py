@@ -50,7 +50,8 @@ def parallelize(
         outputs: Patterns of the outputs that are wanted, such as `["loss"]`. Others are `None`,
             and nothing is sent for them.
         pretrained: A Hugging Face folder, from which each rank reads its blocks of the weights.
-        options: Those of `meshwright.compile`. `regather` is on, and `optimizer_state` is 2.
+        options: Those of `meshwright.compile`. `optimizer_state` is 2, and without `zero`,
+            `regather` is on.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
@@ -60,7 +61,8 @@ def parallelize(
         raise ValueError("the model is sharded already")
     call = Call(model.forward, args, kwargs or {}).to(get_device(device_mesh.device_type))
     check_options("parallelize", options)
-    options = {"auto": auto, "regather": True} | ({"optimizer_state": 2} if auto else {}) | options
+    regather = {} if options.get("zero") is not None else {"regather": True}
+    options = {"auto": auto, "optimizer_state": 2} | regather | options
     outputs = [outputs] if isinstance(outputs, str) else outputs
     parallel = ParallelCall(model, device_mesh, call, shardings, chunks, outputs, options)
     model._meshwright = parallel, parallel.set_up(call, pretrained)

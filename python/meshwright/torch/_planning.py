@@ -18,16 +18,14 @@ from ._rules import attention
 from ._step import Step
 
 # What only the search goes by.
-_SEARCH_OPTIONS = ("auto", "devices", "effort", "memory_limit", "optimizer_state")
-# What the front end does to a step before it is planned.
-_OWN_OPTIONS = ("microbatches", "regather")
+_SEARCH_OPTIONS = ("auto", "devices", "effort")
 # Those of `meshwright.compile` that the front end sets.
 _FIXED_OPTIONS = ("code", "grad", "in_shardings", "legalize", "mesh", "out_shardings", "params")
 
 
 def check_options(function: str, options: Mapping[str, Any]) -> None:
     """Names an unknown keyword before the model is captured, which takes a while."""
-    for name in options.keys() - _OWN_OPTIONS:
+    for name in options:
         is_known = name not in _FIXED_OPTIONS
         try:
             compiler.compile("func.func @main() { return }", Mesh(x=1), **{name: "?"})  # type: ignore[arg-type]
@@ -119,7 +117,8 @@ class Planner:
 
     def __init__(self, mesh: Mesh | None, options: Mapping[str, Any]) -> None:
         self.mesh = mesh
-        self._options = {key: value for key, value in options.items() if key not in _OWN_OPTIONS}
+        # A step comes with its loop over micro-batches.
+        self._options = {key: value for key, value in options.items() if key != "microbatches"}
         self._first: tuple[Step, Plan] | None = None
         self._searches = bool(options.get("auto") or options.get("devices"))
 
@@ -154,8 +153,10 @@ class Planner:
         arguments: Sequence[compiler.Sharding],
         results: Sequence[PartitionSpec | None],
         inside: Mapping[Value, PartitionSpec],
+        stored: Mapping[Value, PartitionSpec] | None = None,
     ) -> Plan:
-        options, specs = self._options, dict(inside)
+        """The arguments in `stored` keep their layouts exactly, whatever `zero` would add."""
+        options, specs = self._options, {**inside, **(stored or {})}
         if self._first:
             options = {key: value for key, value in options.items() if key not in _SEARCH_OPTIONS}
             specs = (self._follow_first(step) if self._searches else {}) | specs

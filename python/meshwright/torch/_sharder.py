@@ -39,7 +39,6 @@ class Sharder:
             for n, given in assign(arguments, chunks).items()
         }
         self._microbatches = to_int64(options.get("microbatches", 1), "microbatches", 1)
-        self._regather = bool(options.get("regather"))
         self.planner = Planner(mesh, options)
 
     def _split_chunks(self, step: Step, *, is_distributed: bool) -> None:
@@ -110,9 +109,8 @@ class Sharder:
         """`specs` has those of the inputs."""
         if self._microbatches > 1 and capture.backward.results:
             return self._make_step_in_parts(capture, specs, is_distributed=is_distributed)
-        step, backward = _step.make_step(capture), capture.backward
-        if (is_distributed and backward.inputs) or (self._regather and backward.values):
-            position = sum(not node.is_backward for node in step.nodes)
-            _step.add_boundary(step, position, regather=self._regather)
+        step = _step.make_step(capture)
+        if is_distributed and capture.backward.inputs:
+            _step.add_boundary(step, sum(not node.is_backward for node in step.nodes))
         self._split_chunks(step, is_distributed=is_distributed)
         return step

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 
-from . import _kernels
 from ._capture import Capture
 from ._graph import Node, Place, Value
 from ._rules import OpRule, find_rule
@@ -80,69 +79,19 @@ def make_node(target: Any, operands: list[Value], place: Place, is_backward: boo
     return node
 
 
-def find_weights(step: Step) -> dict[Value, Value]:
-    """Returns the parameter behind each value that is one, or a view or a cast of one."""
-    weights = {
-        step.capture.state[name]: step.capture.state[name]
-        for name in step.capture.state
-        if name in step.capture.parameters
-    }
-    for node, rule in step.rules.items():
-        is_cheap = (rule.view or rule.fuses) and node.salt is None and not node.is_backward
-        if is_cheap and len(operands := node.operands) == 1 and operands[0] in weights:
-            weights.update(dict.fromkeys(node.results.values(), weights[operands[0]]))
-    return weights
-
-
-def _remake(value: Value, remade: dict[Value, Value], nodes: list[Node]) -> Value:
-    """Returns `value` as the backward pass makes it again, by nodes that it appends."""
-    if value not in remade:
-        old = value.node
-        assert old
-        node = Node(old.target, old.args, old.kwargs, old.place, is_backward=True)
-        node.replace_operands(lambda operand: _remake(operand, remade, nodes))
-        node.results = {position: result.copy(node) for position, result in old.results.items()}
-        remade.update(zip(old.results.values(), node.results.values(), strict=True))
-        nodes.append(node)
-    return remade[value]
-
-
-def add_boundary(step: Step, position: int, *, regather: bool) -> None:
-    """With `regather`, the backward pass takes each weight as stored, and gathers it again."""
+def add_boundary(step: Step, position: int) -> None:
+    """The outputs leave by the line between the passes, and the tangents enter by it."""
     forward, backward = step.nodes[:position], step.nodes[position:]
-    weights = find_weights(step) if regather else {}
-    used = {weights[v]: node for node in backward for v in node.operands if v in weights}
-    # The scheduler starts nothing early on what a barrier takes, so that takes an alias.
-    aliases = [
-        make_node(_kernels.alias, [weight], node.place, False) for weight, node in used.items()
-    ]
-
     count, tangents = step.num_forward_results, list(step.capture.backward.inputs.values())
-    passed = [*step.results[:count], *tangents, *(alias.results[None] for alias in aliases)]
-    line = make_node(boundary, passed, forward[-1].place if forward else Place(), is_backward=True)
-    later = list(line.results.values())
-    remade = dict(zip([*tangents, *used], later[count:], strict=True))
-
-    step.tangents = [remade[tangent] for tangent in tangents]
-    nodes = [*forward, *aliases, line]
-
-    def get_later(value: Value) -> Value:
-        return (
-            _remake(value, remade, nodes)
-            if value in remade or weights.get(value) in used
-            else value
-        )
-
+    place = forward[-1].place if forward else Place()
+    line = make_node(boundary, [*step.results[:count], *tangents], place, is_backward=True)
+    passed = list(line.results.values())
+    step.tangents = passed[count:]
+    later = dict(zip(tangents, step.tangents, strict=True))
     for node in backward:
-        node.replace_operands(get_later)
-        nodes.append(node)
-    step.results = [*later[:count], *map(get_later, step.results[count:])]
-    needed = {value for node in nodes for value in node.operands}.union(step.results)
-    for carried in step.loop.carried if step.loop else ():
-        needed.update(filter(None, (carried.start, carried.next)))
-    # A view that only the backward pass read is dead now, but would still be gathered for.
-    step.nodes = [n for n in nodes if n is line or not needed.isdisjoint(n.results.values())]
-    step.add_rules(node for node in step.nodes if node not in step.rules)
+        node.replace_operands(lambda value: later.get(value, value))
+    step.results = [*passed[:count], *(later.get(value, value) for value in step.results[count:])]
+    step.nodes = [*forward, line, *backward]
 
 
 def assume_unit_tangent(step: Step, device: torch.device) -> None:
@@ -169,7 +118,8 @@ def scale_gradients(step: Step) -> None:
         step.nodes.append(node := make_node(torch.ops.aten.mul.Tensor, [gradient], place, True))
         node.args += (tangent,)
         step.results[index] = node.results[None]
-    add_boundary(step, position, regather=False)
+    step.add_rules(step.nodes[position:])
+    add_boundary(step, position)
 
 
 def make_step(capture: Capture) -> Step:

@@ -1,0 +1,138 @@
+"""Recomputation, ZeRO and micro-batches from PyTorch: their numbers, and their memory."""
+
+import random
+import weakref
+
+import pytest
+
+pytest.importorskip("torch", reason="needs PyTorch; run scripts/test frameworks")
+
+import torch
+import transformers
+from ranks import assert_same_state, join, make_mesh, on_ranks
+from test_parallelize import FSDP_AND_TP, Mlp, make_llama, make_text, make_twins, step_both
+from torch import nn
+from torch.distributed.tensor import DTensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+from torch.utils.checkpoint import checkpoint
+
+import meshwright.torch
+
+
+class PeakMeter(TorchDispatchMode):
+    """Follows the storage of each tensor that an op returns, for as long as it lives."""
+
+    def __init__(self, held):
+        super().__init__()
+        self.live, self.peak = weakref.WeakSet(), 0
+        self.note(held)
+
+    def note(self, tensors):
+        for tensor in filter(torch.is_tensor, tree_leaves(tensors)):
+            local = tensor._local_tensor if isinstance(tensor, DTensor) else tensor
+            self.live.add(local.untyped_storage())
+        self.peak = max(self.peak, sum(storage.nbytes() for storage in self.live))
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        self.note(returned := op(*args, **kwargs or {}))
+        return returned
+
+
+def measure_peaks(mesh, prepare=lambda model: None, **options):
+    """Returns the bytes that a step holds, and those that its report says."""
+    config = transformers.LlamaConfig(
+        vocab_size=128,
+        hidden_size=64,
+        intermediate_size=192,
+        num_hidden_layers=4,
+        num_attention_heads=2,
+        use_cache=False,
+    )
+    model, ids = transformers.LlamaForCausalLM(config), torch.randint(128, (4, 64))
+    prepare(model)
+    batch = {"input_ids": ids, "labels": ids}
+    meshwright.torch.parallelize(
+        model, mesh, (), batch, outputs=["loss"], auto=False, optimizer_state=0, **options
+    )
+    with PeakMeter([*model.parameters(), ids]) as meter:
+        meshwright.torch.forward_backward(model, **batch)
+    return meter.peak, meshwright.torch.report(model).data["peak_bytes"]
+
+
+@on_ranks
+def test_the_report_has_the_peak_that_pytorch_holds():
+    mesh = make_mesh(dp=4)
+    peaks = {
+        "plain": measure_peaks(mesh, zero=3),
+        "selective": measure_peaks(mesh, zero=3, recompute="selective"),
+        "full": measure_peaks(mesh, zero=3, recompute="full"),
+        "the model's": measure_peaks(mesh, lambda m: m.gradient_checkpointing_enable(), zero=3),
+        "parts": measure_peaks(mesh, zero=3, microbatches=4),
+    }
+    for name, (held, reported) in peaks.items():
+        assert reported == pytest.approx(held, rel=0.1), name
+        assert name == "plain" or held < 0.85 * peaks["plain"][0], name
+
+
+@pytest.mark.parametrize("seed", range(5))
+@on_ranks
+def test_random_combinations_match_one_device(seed):
+    choose = random.Random(seed).choice
+    mesh = choose([make_mesh(dp=4), make_mesh(dp=2, tp=2), make_mesh(dp=2, tp=2)])
+    options = {
+        "recompute": choose(["none", "selective", "full", "auto"]),
+        "microbatches": choose([1, 2]),
+        "zero": choose([None, 0, 1, 2, 3]),
+        "auto": choose([False, False, True]),
+    }
+    if mesh.ndim == 2 and options["zero"] is None:
+        options["shardings"] = FSDP_AND_TP
+    model = make_llama(num_hidden_layers=2)
+    if choose([False, True]):
+        model.gradient_checkpointing_enable()
+    model, reference = make_twins(model, make_text(8), mesh, **options)
+    step_both(model, reference, make_text(8, padded=choose([False, True])), mesh)
+
+
+class Noisy(nn.Module):
+    """With an input of ones, the gradient of each scale is the output, if the masks repeat."""
+
+    def __init__(self, is_checkpointed):
+        super().__init__()
+        self.scales = nn.ParameterList(torch.ones(64) for _ in range(4))
+        self.run = lambda f, *args: (
+            checkpoint(f, *args, use_reentrant=False) if is_checkpointed else f(*args)
+        )
+
+    def forward(self, x):
+        for scale in self.scales:
+            x = self.run(lambda x, s: nn.functional.dropout(x @ s.diag(), 0.2), x, scale)
+        return {"loss": x.sum(), "columns": x.sum(0)}
+
+
+@pytest.mark.parametrize("recompute", ["none", "full"])
+@on_ranks
+def test_masks_repeat(recompute):
+    mesh, x = make_mesh(dp=4), torch.ones(8, 64)
+    model = Noisy(is_checkpointed=recompute == "none")
+    meshwright.torch.parallelize(model, mesh, [x], auto=False, zero=3, recompute=recompute)
+    output = model(x)
+    output["loss"].backward()
+    for scale in model.scales:
+        torch.testing.assert_close(join(scale.grad), output["columns"].detach())
+
+
+class Checkpointed(nn.Sequential):
+    def forward(self, x):
+        return checkpoint(super().forward, x, use_reentrant=False)
+
+
+@pytest.mark.parametrize("kind", [nn.Sequential, Checkpointed])
+@on_ranks
+def test_buffers_update_as_in_pytorch(kind):
+    mesh, batch = make_mesh(dp=4), {"x": torch.randn(8, 6)}
+    model = Mlp(middle=kind(nn.BatchNorm1d(12), nn.Linear(12, 12), nn.Tanh()))
+    model, reference = make_twins(model, batch, mesh, auto=False, recompute="full")
+    step_both(model, reference, batch, mesh)
+    assert_same_state(model, reference)
