@@ -234,6 +234,16 @@ void ReshardInserter::planSources(Value value,
       current.source->anchor = current.anchor;
 }
 
+/// A result that ends up split further, as a gradient does under FSDP, would
+/// otherwise be held at its larger size until the function returns.
+static void shrinkResultEarly(Value value, const Layout &own, Demand &demand) {
+  if (value.getDefiningOp() && value.hasOneUse() &&
+      demand.anchor->hasTrait<OpTrait::IsTerminator>() &&
+      getGroupSize(demand.layout.getSplitAxes()) >
+          getGroupSize(own.getSplitAxes()))
+    demand.anchor = value.getDefiningOp()->getNextNode();
+}
+
 void ReshardInserter::run() {
   // Transfers wait, as visiting a loop's body may change what it yields.
   SmallVector<Transfer> transfers;
@@ -252,9 +262,12 @@ void ReshardInserter::run() {
 
   // All are planned before any is inserted, which keeps asking for the order of
   // two ops cheap.
-  for (auto &[value, demands] : demandsByValue)
+  for (auto &[value, demands] : demandsByValue) {
     if (demands.size() > 1)
       planSources(value, demands);
+    else
+      shrinkResultEarly(value, getLayout(value, mesh), demands.front());
+  }
   OpBuilder builder(function.getContext());
   for (auto &[value, demands] : demandsByValue) {
     for (Demand &current : demands) {

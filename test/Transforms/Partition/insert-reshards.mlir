@@ -47,3 +47,18 @@ func.func @an_accumulator_counts_once(%a: tensor<4x4xf32> {mw.sharding = #column
       ins(%a, %b : tensor<4x4xf32>, tensor<4x4xf32>) outs(%c : tensor<4x4xf32>) -> tensor<4x4xf32>
   return
 }
+
+// A result is split as soon as it is made, but gathered only at the end.
+// CHECK-LABEL: @results_stay_small
+// CHECK-NEXT: %[[WHOLE:.*]] = math.exp
+// CHECK-NEXT: mw.reshard %[[WHOLE]]
+// CHECK-NEXT: %[[SPLIT:.*]] = math.log
+// CHECK-NEXT: math.sin
+// CHECK-NEXT: mw.reshard %[[SPLIT]]
+func.func @results_stay_small(%a: tensor<4x4xf32>, %b: tensor<4x4xf32> {mw.sharding = #rows})
+    -> (tensor<4x4xf32> {mw.sharding = #rows}, tensor<4x4xf32>, tensor<4x4xf32>) {
+  %0 = math.exp %a : tensor<4x4xf32>
+  %1 = math.log %b {mw.sharding = [#rows]} : tensor<4x4xf32>
+  %2 = math.sin %a : tensor<4x4xf32>
+  return %0, %1, %2 : tensor<4x4xf32>, tensor<4x4xf32>, tensor<4x4xf32>
+}
