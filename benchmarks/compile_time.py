@@ -10,7 +10,9 @@ import models
 from harness import Meshwright, print_header, print_row
 
 SHARDING_PASSES = ("Propagate", "InsertReshards", "InsertCommActions", "Partition")
-ROUNDS = 9
+ROUNDS = 5
+# The StableHLO pipeline without its export, which lists every device for each collective.
+ON_STABLEHLO = ("--mw-import-stablehlo", "--mw-pipeline=legalize=false schedule=false")
 
 
 @dataclass
@@ -23,9 +25,9 @@ class Measures:
     memory: float
 
 
-def time_sharding_passes(meshwright: Meshwright, program: str, pipeline: str) -> float:
+def time_sharding_passes(meshwright: Meshwright, program: str, *pipeline: str) -> float:
     # Shardy is timed with the verifier off too.
-    flags = (pipeline, "--verify-each=false", "--mlir-timing", "--mlir-timing-display=list")
+    flags = (*pipeline, "--verify-each=false", "--mlir-timing", "--mlir-timing-display=list")
     _, _, timings = meshwright.run(program, *flags)
     seconds = {
         name: float(s) for s, name in re.findall(r"([\d.]+) \( *[\d.]+%\)  (\w+)$", timings, re.M)
@@ -36,7 +38,7 @@ def time_sharding_passes(meshwright: Meshwright, program: str, pipeline: str) ->
 def measure(meshwright: Meshwright, lowered: Any, program: str) -> Measures:
     _, shardy = lowering.run_passes(lowered, "sdy-propagation-pipeline")
     generic = lowering.to_generic(lowered)
-    on_stablehlo = time_sharding_passes(meshwright, generic, "--mw-stablehlo-pipeline")
+    on_stablehlo = time_sharding_passes(meshwright, generic, *ON_STABLEHLO)
     passes = time_sharding_passes(meshwright, program, "--mw-pipeline")
     parsing, _, _ = meshwright.run(program)
     pipeline, memory, _ = meshwright.run(program, "--mw-pipeline")
