@@ -10,7 +10,7 @@ import models
 from harness import Meshwright, print_header, print_row
 
 SHARDING_PASSES = ("Propagate", "InsertReshards", "InsertCommActions", "Partition")
-ROUNDS = 5
+ROUNDS = 9
 # The StableHLO pipeline without its export, which lists every device for each collective.
 ON_STABLEHLO = ("--mw-import-stablehlo", "--mw-pipeline=legalize=false schedule=false")
 

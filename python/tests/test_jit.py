@@ -84,6 +84,22 @@ def test_state_stays_sharded_and_is_planned_once(args, options, monkeypatch):
         assert ours[1][name].sharding == weight.sharding
 
 
+def test_recomputation():
+    def deep(weights, x):
+        for weight in weights:
+            x = x + jnp.tanh(jnp.tanh(x @ weight) @ weight)
+        return x.mean()
+
+    args = [np.eye(8, dtype=np.float32) / n for n in range(1, 7)], put(np.ones((64, 8)), "dp")
+    keeping, repeating = (
+        mw.jax.jit(jax.value_and_grad(deep), params="weights.*", recompute=level)
+        for level in ("none", "full")
+    )
+    assert_close(repeating(*args), jax.value_and_grad(deep)(*args))
+    assert repeating.report(*args).peak_bytes < 0.75 * keeping.report(*args).peak_bytes
+    assert "optimization_barrier" in repeating.lower(*args).as_text()
+
+
 def test_donated_arrays_are_reused(args):
     params, x = place(args)
     momentum = jax.tree.map(jnp.zeros_like, params)
