@@ -130,3 +130,34 @@ def test_gradients_that_cannot_be_scaled_afterwards_are_refused():
     model, _, _ = make_mlps(microbatches=2)
     with torch.autocast("cpu", torch.float16), pytest.raises(ValueError, match="use bfloat16"):
         model(x)
+
+
+class SequenceFirst(nn.Module):
+    """PyTorch's attention merges the batch into other dimensions, as their minor part."""
+
+    def __init__(self):
+        super().__init__()
+        self.attention = nn.MultiheadAttention(6, 2)
+
+    def forward(self, x):
+        x = x.transpose(0, 1)
+        y = self.attention(x, x, x, need_weights=False)[0]
+        return {"loss": (y.flatten(0, 1) * x.flatten(0, 1).cumsum(0)).mean()}
+
+
+class Groups(Mlp):
+    def forward(self, x):
+        return {"loss": super().forward(x)["y"].view(-1, 4, 6).logsumexp(1).mean()}
+
+
+@pytest.mark.parametrize(("make", "shape"), [(SequenceFirst, (8, 3, 6)), (Groups, (16, 6))])
+def test_examples_are_followed_through_reshapes(make, shape):
+    model, x = make(), torch.randn(shape)
+    gradients = compile_in_parts(model, x, 2)(x)[1]
+    model(x)["loss"].backward()
+    torch.testing.assert_close(gradients, {n: p.grad for n, p in model.named_parameters()})
+
+
+def test_a_group_that_a_micro_batch_would_part_is_refused():
+    with pytest.raises(CompileError, match="needs all examples"):
+        compile_in_parts(Groups(), torch.randn(8, 6), 2)

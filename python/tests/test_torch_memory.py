@@ -1,5 +1,7 @@
 """Recomputation, ZeRO and micro-batches from PyTorch: their numbers, and their memory."""
 
+import functools
+import os
 import random
 import weakref
 
@@ -10,7 +12,7 @@ pytest.importorskip("torch", reason="needs PyTorch; run scripts/test frameworks"
 import torch
 import transformers
 from ranks import assert_same_state, join, make_mesh, on_ranks
-from test_parallelize import FSDP_AND_TP, Mlp, make_llama, make_text, make_twins, step_both
+from test_parallelize import Mlp, make_llama, make_text, make_twins, step_both
 from torch import nn
 from torch.distributed.tensor import DTensor
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -18,6 +20,16 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 
 import meshwright.torch
+from meshwright import P
+
+SIZES = [
+    "vocab_size",
+    "hidden_size",
+    "intermediate_size",
+    "num_hidden_layers",
+    "num_attention_heads",
+    "num_key_value_heads",
+]
 
 
 class PeakMeter(TorchDispatchMode):
@@ -75,24 +87,36 @@ def test_the_report_has_the_peak_that_pytorch_holds():
         assert name == "plain" or held < 0.85 * peaks["plain"][0], name
 
 
-@pytest.mark.parametrize("seed", range(5))
+def make_mixtral():
+    config = transformers.MixtralConfig(
+        **{key: getattr(make_llama().config, key) for key in SIZES},
+        num_local_experts=4,
+        use_cache=False,
+    )
+    return transformers.MixtralForCausalLM(config)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MESHWRIGHT_COMBINATIONS", "4"))))
 @on_ranks
 def test_random_combinations_match_one_device(seed):
     choose = random.Random(seed).choice
-    mesh = choose([make_mesh(dp=4), make_mesh(dp=2, tp=2), make_mesh(dp=2, tp=2)])
+    mesh = make_mesh(
+        **choose([{"dp": 4}, *({"dp": 2, name: 2} for name in ("tp", "cp", "ulysses"))])
+    )
     options = {
         "recompute": choose(["none", "selective", "full", "auto"]),
         "microbatches": choose([1, 2]),
         "zero": choose([None, 0, 1, 2, 3]),
         "auto": choose([False, False, True]),
+        "sequence_parallel": mesh.mesh_dim_names[-1] in ("cp", "ulysses"),
     }
-    if mesh.ndim == 2 and options["zero"] is None:
-        options["shardings"] = FSDP_AND_TP
-    model = make_llama(num_hidden_layers=2)
+    if "tp" in mesh.mesh_dim_names:
+        options["shardings"] = {"*.q_proj.weight": P("tp"), "lm_head.weight": P("tp")}
+    model = choose([functools.partial(make_llama, num_hidden_layers=2), make_mixtral])()
     if choose([False, True]):
         model.gradient_checkpointing_enable()
-    model, reference = make_twins(model, make_text(8), mesh, **options)
-    step_both(model, reference, make_text(8, padded=choose([False, True])), mesh)
+    batch = make_text(8, padded=choose([False, True]))
+    step_both(*make_twins(model, batch, mesh, **options), batch, mesh)
 
 
 class Noisy(nn.Module):

@@ -9,9 +9,11 @@ The step is captured on the whole batch, so every count and mean in it is the wh
 """
 
 import copy
+import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 
@@ -23,16 +25,25 @@ from ._rules.base import aten, call, rule_for
 from ._step import Carried, Loop, Step, add_up, boundary, make_node
 
 
-def _take(x: torch.Tensor, trip: torch.Tensor, dim: int, ranks: int, count: int) -> torch.Tensor:
-    """A micro-batch has some rows of each rank, so that none has to move."""
-    return x.unflatten(dim, (ranks, count, -1)).select(dim + 1, int(trip)).flatten(dim, dim + 1)
+class _Cut(NamedTuple):
+    """Where a tensor has its examples: `dim` is some blocks, and a micro-batch has a part of each.
+
+    At first each rank has a block, so that no row has to move. A reshape may multiply them.
+    """
+
+    dim: int
+    blocks: int
+
+
+def _take(x: torch.Tensor, trip: torch.Tensor, dim: int, blocks: int, count: int) -> torch.Tensor:
+    return x.unflatten(dim, (blocks, count, -1)).select(dim + 1, int(trip)).flatten(dim, dim + 1)
 
 
 @rule_for(_take)
-def _add_take(rule: OpRule, x: Slot, trip: Slot, dim: int, ranks: int, count: int) -> None:
-    rows = x.shape[dim] // ranks // count
+def _add_take(rule: OpRule, x: Slot, trip: Slot, dim: int, blocks: int, count: int) -> None:
+    rows = x.shape[dim] // blocks // count
     rule.add_broadcast(x, rule.result, but=[dim])
-    rule.add(x[dim], rule.result[dim], size=ranks, even=True)
+    rule.add(x[dim], rule.result[dim], size=blocks, even=True)
     rule.add(x[dim], size=count, kind="whole")
     rule.add(x[dim], rule.result[dim], size=rows, kind="whole")
     rule.localize = lambda shard: call(
@@ -44,40 +55,58 @@ def _start_count() -> torch.Tensor:
     return torch.zeros((), dtype=torch.int64, device="cpu")
 
 
-def _shrink(shape: tuple[int, ...], dim: int | None, count: int) -> tuple[int, ...]:
-    return tuple(n // count if d == dim else n for d, n in enumerate(shape))
+def _shrink(shape: tuple[int, ...], cut: _Cut | None, count: int) -> tuple[int, ...]:
+    return tuple(n // count if cut and dim == cut.dim else n for dim, n in enumerate(shape))
 
 
 @dataclass(frozen=True)
 class _Split:
-    """One micro-batch's call: its rule, and the dimension of the examples in each tensor."""
+    """One micro-batch's call: its rule, and where each of its tensors is cut."""
 
     rule: OpRule
-    dims: list[int | None]
+    cuts: list[_Cut | None]
     is_summed: bool = False
 
 
-def _split_rule(rule: OpRule, number: int, count: int) -> _Split | None:
-    """Fails unless the factor leads its dimensions, and all its blocks make the same call."""
+def _find_factor(rule: OpRule, tensor: int, cut: _Cut) -> tuple[int, int] | None:
+    """Returns the factor into which the cut falls, and that factor's number of blocks."""
+    blocks = cut.blocks
+    for number in rule.dims[tensor][cut.dim]:
+        if blocks % (size := rule.factors[number].size):
+            return number, blocks
+        blocks //= size
+    return None
+
+
+def _split_rule(rule: OpRule, number: int, blocks: int, count: int) -> _Split | None:
+    """Fails unless the factor can be cut, and all its parts make the same call."""
     factor = rule.factors[number]
     is_summed = factor.kind == "reduced" and rule.combiner == "sum"
     is_minor = any(number in own[1:] for dims in rule.dims for own in dims)
-    if is_minor or factor.size % count or not (is_summed or factor.kind == "parallel"):
+    is_divisible = factor.size % (blocks * count) == 0 and (rule.view or not is_minor)
+    if not is_divisible or not (is_summed or factor.kind == "parallel"):
         return None
-    dims = [next((d for d, own in enumerate(each) if number in own), None) for each in rule.dims]
-    part = copy.copy(rule)
-    part.shapes = [_shrink(shape, dim, count) for shape, dim in zip(rule.shapes, dims, strict=True)]
+
+    def find_cut(dims: list[list[int]]) -> _Cut | None:
+        for dim, own in enumerate(dims):
+            if number in own:
+                majors = (rule.factors[n].size for n in own[: own.index(number)])
+                return _Cut(dim, math.prod(majors) * blocks)
+        return None
+
+    cuts, part = list(map(find_cut, rule.dims)), copy.copy(rule)
+    part.shapes = [_shrink(shape, cut, count) for shape, cut in zip(rule.shapes, cuts, strict=True)]
     part.factors = [replace(f, size=f.size // count) if f is factor else f for f in rule.factors]
     part.flops = rule.flops / count
 
     def localize(index: int) -> object:
         offsets = [
-            tuple(index * n if d == dim else 0 for d, n in enumerate(shape))
-            for shape, dim in zip(part.shapes, dims, strict=True)
+            tuple(index * n if cut and dim == cut.dim else 0 for dim, n in enumerate(shape))
+            for shape, cut in zip(part.shapes, cuts, strict=True)
         ]
         return rule.localize(Shard(part.shapes, offsets))
 
-    return _Split(part, dims, is_summed) if localize(0) == localize(1) else None
+    return _Split(part, cuts, is_summed) if localize(0) == localize(1) else None
 
 
 def _find_weights(step: Step) -> set[Value]:
@@ -99,14 +128,14 @@ def _refuse_coupling(node: Node) -> Exception:
 class _Splitter:
     """Builds the body. The nodes of `kept` stay before the loop, though they could be split."""
 
-    def __init__(self, step: Step, count: int, ranks: int, kept: set[Node]) -> None:
-        self._step, self._count, self._ranks, self._kept = step, count, ranks, kept
+    def __init__(self, step: Step, count: int, kept: set[Node]) -> None:
+        self._step, self._count, self._kept = step, count, kept
         self._weights = _find_weights(step)
         self._weighted = set(self._weights)
-        self._splits: dict[tuple[OpRule, int], _Split | None] = {}
-        self._dims: dict[Value, int] = {}
-        # What stands for a value in the body: its part along a dimension, or else all of it.
-        self._parts: dict[tuple[Value, int | None], Value] = {}
+        self._splits: dict[tuple[OpRule, int, int], _Split | None] = {}
+        self._cuts: dict[Value, _Cut] = {}
+        # What stands for a value in the body: its part at a cut, or else all of it.
+        self._parts: dict[tuple[Value, _Cut | None], Value] = {}
         self.body: list[Node] = []
         self.trip = Value((), torch.int64, ())
         self.copies: Counter[Node] = Counter()
@@ -116,29 +145,29 @@ class _Splitter:
         # For each value that is known only after the loop, the node that sums over the examples.
         self.late: dict[Value, Node] = {}
 
-    def _find_split(self, node: Node, tensor: int, dim: int) -> _Split | None:
+    def _find_split(self, node: Node, tensor: int, cut: _Cut) -> _Split | None:
         rule = self._step.rules[node]
-        if not rule.dims[tensor][dim]:
+        if not (found := _find_factor(rule, tensor, cut)):
             return None
-        if (key := (rule, rule.dims[tensor][dim][0])) not in self._splits:
+        if (key := (rule, *found)) not in self._splits:
             self._splits[key] = _split_rule(*key, self._count)
         return self._splits[key]
 
-    def _make_like(self, old: Value, dim: int | None, node: Node) -> Value:
-        new = replace(old, shape=_shrink(old.shape, dim, self._count), node=node)
+    def _make_like(self, old: Value, cut: _Cut | None, node: Node) -> Value:
+        new = replace(old, shape=_shrink(old.shape, cut, self._count), node=node)
         if old in self._step.chunks:
             self._step.chunks[new] = self._step.chunks[old]
         return new
 
     def _copy(self, node: Node, split: _Split, *, of_terms: bool = False) -> dict[Value, Value]:
         """Returns the copy's results, by the node's."""
-        dims, new = iter(split.dims), replace(node, results={})
+        cuts, new = iter(split.cuts), replace(node, results={})
         given = self.terms if of_terms else {}
         new.replace_operands(
-            lambda old: given.get(old) or self._get_part(old, None if given else next(dims), node)
+            lambda old: given.get(old) or self._get_part(old, None if given else next(cuts), node)
         )
-        results = zip(node.results.items(), split.dims[split.rule.num_operands :], strict=True)
-        new.results = {n: self._make_like(old, dim, new) for (n, old), dim in results}
+        results = zip(node.results.items(), split.cuts[split.rule.num_operands :], strict=True)
+        new.results = {n: self._make_like(old, cut, new) for (n, old), cut in results}
         self._step.rules[new] = split.rule
         self.body.append(new)
         self.copies[node] += 1
@@ -148,17 +177,17 @@ class _Splitter:
         rule = self._step.rules[node]
         return self._copy(node, _Split(rule, [None] * len(rule.dims)), of_terms=of_terms)
 
-    def _add(self, node: Node, like: Value, dim: int | None) -> Value:
-        node.results = {position: self._make_like(like, dim, node) for position in node.results}
+    def _add(self, node: Node, like: Value, cut: _Cut | None) -> Value:
+        node.results = {position: self._make_like(like, cut, node) for position in node.results}
         self._step.add_rules([node])
         self.body.append(node)
         return next(iter(node.results.values()))
 
-    def _make_part(self, value: Value, dim: int | None, user: Node) -> Value:
+    def _make_part(self, value: Value, cut: _Cut | None, user: Node) -> Value:
         node = value.node
         if value in self.late or node in self.moved:
             raise _refuse_coupling(self.late.get(value, user))
-        if dim is None:
+        if cut is None:
             if value not in self._weights:
                 return value
             # Behind a barrier, a weight is gathered for each micro-batch unless memory is to spare.
@@ -168,39 +197,39 @@ class _Splitter:
         # A mask or a tangent that is broadcast over the batch is made at the smaller size.
         if node and node not in self._kept:
             tensor = len(node.operands) + list(node.results.values()).index(value)
-            if split := self._find_split(node, tensor, dim):
+            if split := self._find_split(node, tensor, cut):
                 results = zip(
-                    self._copy(node, split).items(), split.dims[len(node.operands) :], strict=True
+                    self._copy(node, split).items(), split.cuts[len(node.operands) :], strict=True
                 )
-                self._parts |= {(old, d): new for (old, new), d in results if d is not None}
-                return self._parts[value, dim]
+                self._parts |= {(old, own): new for (old, new), own in results if own}
+                return self._parts[value, cut]
         taking = make_node(_take, [value], user.place, user.is_backward)
-        ranks = self._ranks if value.shape[dim] % (self._ranks * self._count) == 0 else 1
-        taking.args += self.trip, dim, ranks, self._count
-        return self._add(taking, value, dim)
+        taking.args += self.trip, *cut, self._count
+        return self._add(taking, value, cut)
 
-    def _get_part(self, value: Value, dim: int | None, user: Node) -> Value:
-        if (value, dim) not in self._parts:
-            self._parts[value, dim] = self._make_part(value, dim, user)
-        return self._parts[value, dim]
+    def _get_part(self, value: Value, cut: _Cut | None, user: Node) -> Value:
+        if (value, cut) not in self._parts:
+            self._parts[value, cut] = self._make_part(value, cut, user)
+        return self._parts[value, cut]
 
     def _follow_data(self, node: Node, operand: Value, split: _Split | None) -> None:
         """Any guess is safe here, since what needs no weight can also be computed whole."""
-        extent = operand.shape[self._dims[operand]]
+        old = self._cuts[operand]
         for index, value in enumerate(node.results.values(), len(node.operands)):
-            dim = split.dims[index] if split else 0 if value.shape[:1] == (extent,) else None
-            if dim is not None:
-                self._dims[value] = dim
+            is_alike = value.shape[:1] == (operand.shape[old.dim],)
+            cut = split.cuts[index] if split else _Cut(0, old.blocks) if is_alike else None
+            if cut is not None:
+                self._cuts[value] = cut
 
     def _move(self, node: Node, split: _Split) -> None:
         results = self._copy(node, split).items()
-        for (old, new), dim in zip(results, split.dims[split.rule.num_operands :], strict=True):
-            if dim is None and split.is_summed:
+        for (old, new), cut in zip(results, split.cuts[split.rule.num_operands :], strict=True):
+            if cut is None and split.is_summed:
                 self.terms[old], self.late[old] = new, node
                 continue
-            self._parts[old, dim] = new
-            if dim is not None:
-                self._dims[old] = dim
+            self._parts[old, cut] = new
+            if cut is not None:
+                self._cuts[old] = cut
         self.moved.add(node)
 
     def _follow_sums(self, node: Node, operands: list[Value]) -> None:
@@ -215,13 +244,13 @@ class _Splitter:
         operands = node.operands
         if is_weighted := not self._weighted.isdisjoint(operands):
             self._weighted.update(node.results.values())
-        batched = [value for value in operands if value in self._dims]
+        batched = [value for value in operands if value in self._cuts]
         if not batched:
             if not self.late.keys().isdisjoint(operands):
                 self._follow_sums(node, operands)
             return
         lead = next((value for value in batched if value in self._weighted), batched[0])
-        split = self._find_split(node, operands.index(lead), self._dims[lead])
+        split = self._find_split(node, operands.index(lead), self._cuts[lead])
         if not is_weighted:
             self._follow_data(node, lead, split)
         elif isinstance(node.target, _kernels.Check):
@@ -232,14 +261,14 @@ class _Splitter:
             raise _refuse_coupling(node)
 
     def _split_check(self, node: Node) -> _Split:
-        rule, dims = copy.copy(self._step.rules[node]), [*map(self._dims.get, node.operands), None]
+        rule, cuts = copy.copy(self._step.rules[node]), [*map(self._cuts.get, node.operands), None]
         rule.shapes = [
-            _shrink(s, dim, self._count) for s, dim in zip(rule.shapes, dims, strict=True)
+            _shrink(s, cut, self._count) for s, cut in zip(rule.shapes, cuts, strict=True)
         ]
-        return _Split(rule, dims, is_summed=True)
+        return _Split(rule, cuts, is_summed=True)
 
-    def run(self, inputs: Mapping[Value, int]) -> None:
-        self._dims.update(inputs)
+    def run(self, inputs: Mapping[Value, _Cut]) -> None:
+        self._cuts.update(inputs)
         for node in self._step.nodes:
             self._visit(node)
 
@@ -316,12 +345,12 @@ def choose_count(rows: int, wanted: int) -> int:
     return next((count for count in range(wanted, rows) if rows % count == 0), max(rows, 1))
 
 
-def split_over_time(step: Step, inputs: Mapping[Value, int], count: int, ranks: int) -> None:
-    """`inputs` have their examples along the given dimensions, in one block for each of `ranks`."""
+def split_over_time(step: Step, inputs: Iterable[Value], count: int, ranks: int) -> None:
+    """`inputs` have a row for each example, in one block for each of `ranks`."""
     kept: set[Node] = set()
     while True:
-        splitter = _Splitter(step, count, ranks, kept)
-        splitter.run(inputs)
+        splitter = _Splitter(step, count, kept)
+        splitter.run(dict.fromkeys(inputs, _Cut(0, ranks)))
         outside = splitter.find_outside()
         if coupled := next((node for node in reversed(outside) if node in splitter.moved), None):
             raise _refuse_coupling(coupled)

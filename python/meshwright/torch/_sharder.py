@@ -58,20 +58,20 @@ class Sharder:
 
     def _find_examples(
         self, capture: Capture, specs: Mapping[str, Sharding]
-    ) -> tuple[dict[Value, int], int]:
+    ) -> tuple[list[Value], int]:
         """Returns the inputs that have a row for each example, and how many ranks share those."""
         mesh, ranks = self.planner.mesh, 1
-        inputs: dict[Value, int] = {}
+        inputs: list[Value] = []
         for name, value in capture.forward.inputs.items():
             spec = specs.get(name)
             spec = spec.spec if isinstance(spec, NamedSharding) else spec
             if value.shape and spec != P() and value.shape[0] == next(iter(inputs), value).shape[0]:
-                inputs[value] = 0
+                inputs.append(value)
                 if spec and mesh:
                     ranks = max(ranks, _grid.count_devices(_grid.resolve(mesh, spec.get_axes(0))))
         if not inputs:
             raise ValueError("microbatches needs an argument that has a row for each example")
-        return inputs, 1 if next(iter(inputs)).shape[0] % ranks else ranks
+        return inputs, 1 if inputs[0].shape[0] % ranks else ranks
 
     def _make_step_in_parts(
         self, capture: Capture, specs: Mapping[str, Sharding], *, is_distributed: bool
@@ -97,7 +97,7 @@ class Sharder:
         self._split_chunks(step, is_distributed=is_distributed)
         if is_distributed:
             _step.assume_unit_tangent(step, capture.device)
-        count = _microbatches.choose_count(next(iter(inputs)).shape[0] // ranks, self._microbatches)
+        count = _microbatches.choose_count(inputs[0].shape[0] // ranks, self._microbatches)
         _microbatches.split_over_time(step, inputs, count, ranks)
         if is_distributed:
             _step.scale_gradients(step)
