@@ -161,9 +161,12 @@ def main():
     failures = []
     for seed in range(options.seed, options.seed + options.count):
         source = options.keep / f"attention-{seed}.mlir"
-        source.write_text(Writer(random.Random(seed)).write())
+        source.write_text(Writer(rng := random.Random(seed)).write())
         # On the slow machine, balancing a causal ring pays even at these sizes.
         flags = ["--sequence-parallel", "--grad", "--check", "--atol=1e-9"]
+        flags += rng.sample(
+            ["--recompute=full", "--regather", f"--zero={rng.randrange(4)}"], seed % 3
+        )
         command = ["mw-run", str(source), *flags, *[f"--machine={SLOW_MACHINE}"] * (seed % 3 > 0)]
         done = subprocess.run(command, capture_output=True, text=True, timeout=300)
         if done.returncode == 0:

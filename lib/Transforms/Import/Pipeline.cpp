@@ -16,7 +16,7 @@ void mw::buildImportPipeline(OpPassManager &pm,
   pm.addPass(createImport());
   pm.addPass(createLowerExperts());
   if (options.sequenceParallel)
-    return pm.addPass(createSequenceParallel());
+    pm.addPass(createSequenceParallel());
   pm.addPass(createPrepare());
   pm.addPass(createRaiseAttention());
 }

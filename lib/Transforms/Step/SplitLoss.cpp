@@ -113,7 +113,11 @@ static std::optional<Obstacle> trySplit(FunctionOpInterface function,
            getVolume(getTensorType(value).getShape()) >= size;
   };
   if (std::optional<Obstacle> obstacle = split.findObstacle([&](Operation *op) {
-        return llvm::none_of(op->getOperands(), isLikeLogits);
+        bool readsLogits = false;
+        forEachRead(op, [&](OpOperand &use) {
+          readsLogits |= isLikeLogits(use.get());
+        });
+        return !readsLogits;
       }))
     return obstacle;
   auto built = buildTimeLoop(split, /*takesWeights=*/false);

@@ -287,8 +287,7 @@ void LoopBuilder::makeIndicesWhole(const Site &site, linalg::LinalgOp copy) {
 /// Whether the attention `op` sees where along the split loop of `site` it is.
 static bool readsPosition(Operation *op, const Site &site) {
   unsigned loop = site.cut->dim;
-  if (loop == QueryLoop || loop == KeyLoop ||
-      cast<AttentionOpInterface>(op).getExtentsAttr())
+  if (loop == QueryLoop || loop == KeyLoop)
     return true;
   Region &scores = op->getRegion(0);
   size_t argument =
@@ -308,8 +307,17 @@ LogicalResult LoopBuilder::localize(const Site &site) {
   OpPartition partition(site.op, *time, std::move(rule), std::move(axes));
 
   // It has its shapes by now, and records only splits over devices.
-  if (isa<AttentionOpInterface>(copy))
+  if (auto attention = dyn_cast<AttentionOpInterface>(copy)) {
+    if (DenseI64ArrayAttr whole = attention.getExtentsAttr()) {
+      SmallVector<int64_t> extents(whole.asArrayRef());
+      if (extents[site.cut->dim] % split.count != 0)
+        return failure();
+      extents[site.cut->dim] /= split.count;
+      attention.setExtentsAttr(
+          DenseI64ArrayAttr::get(copy->getContext(), extents));
+    }
     return success(!readsPosition(copy, site));
+  }
 
   auto structured = dyn_cast<linalg::LinalgOp>(copy);
   if (structured) {

@@ -137,7 +137,7 @@ BandFinder::Number BandFinder::compute(Operation *op) {
   bool isKnown = llvm::all_of(in, [](Number n) { return n.has_value(); });
   bool isFlag = op->getResult(0).getType().isInteger(1);
   auto masks = [](Number number) { return number && *number <= maskingLogit; };
-  hasOtherMask |= isa<arith::SelectOp>(op);
+  hasOtherMask |= isa<arith::CmpIOp, arith::SelectOp>(op);
   if (isa<arith::ExtFOp, arith::TruncFOp>(op) ||
       (isa<arith::ExtUIOp, arith::UIToFPOp>(op) && in[0] >= 0.0))
     return in[0];
