@@ -1,5 +1,6 @@
 """`meshwright.jax.jit` behaves as `jax.jit` does."""
 
+import dataclasses
 import functools
 import inspect
 
@@ -247,3 +248,41 @@ def test_bad_arguments(args):
         mw.jax.jit(loss, mesh=mw.Mesh(dp=16))(*args)
     with pytest.raises(mw.CompileError, match="ordered effects"):
         mw.jax.jit(lambda x: jax.debug.print("{}", x, ordered=True) or x, mesh=MESH)(args[1])
+
+
+def add_up(mesh):
+    return jax.shard_map(
+        lambda v: jax.lax.psum(v, "dp"), mesh=mesh, in_specs=P(), out_specs=P(), check_vma=False
+    )
+
+
+def test_what_no_plan_describes_is_left_to_xla():
+    x, other = (
+        put(np.ones(8, np.float32), "tp"),
+        jax.make_mesh((4, 2), MESH.axis_names, MESH.axis_types),
+    )
+    with pytest.warns(mw.MeshwrightWarning, match="several meshes"):
+        np.testing.assert_array_equal(meshwright.jax.jit(add_up(other))(x), 4 * x)
+    np.testing.assert_array_equal(meshwright.jax.jit(add_up(MESH))(x), 2 * x)
+    inner = meshwright.jax.jit(lambda v: jax.lax.psum(v, "tp"))
+    with pytest.warns(mw.MeshwrightWarning, match="inside a shard_map"):
+        total = jax.shard_map(inner, mesh=MESH, in_specs=P("tp"), out_specs=P())(x)
+    np.testing.assert_array_equal(total, [4, 4])
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Positive:
+    number: int
+
+    def __post_init__(self):
+        assert self.number > 0
+
+
+def test_references_static_pytrees_and_disable_jit():
+    x = put(np.ones(8, np.float32), "tp")
+    np.testing.assert_array_equal(meshwright.jax.jit(lambda x: jax.new_ref(x)[...])(x), x)
+    scale = meshwright.jax.jit(lambda by, x: x * by.number, static_argnums=0)
+    np.testing.assert_array_equal(scale(Positive(3), x=x), 3 * x)
+    with jax.disable_jit():
+        np.testing.assert_array_equal(meshwright.jax.jit(lambda x: x if x.sum() < 0 else -x)(x), -x)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+from jax._src.core import InternalMutableArrayEffect
 from jax.extend.core import Primitive, jaxpr_as_fun
 from jax.interpreters import ad, batching, mlir
 from jaxlib.mlir import ir
@@ -56,7 +57,8 @@ def _describe(*_: Any, plan: Plan) -> Any:
             aval.update(sharding=jax.NamedSharding(plan.mesh.abstract_mesh, _get_spec(plan, index)))
             for index, aval in enumerate(avals)
         ]
-    return avals, plan.jaxpr.effects
+    # Lowering has made values of the function's own references.
+    return avals, {e for e in plan.jaxpr.effects if not isinstance(e, InternalMutableArrayEffect)}
 
 
 def _warn_unplanned(transformation: str) -> None:

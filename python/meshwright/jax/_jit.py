@@ -7,9 +7,10 @@ from typing import Any
 
 import jax
 
+from ..errors import warn
 from ..report import Report
 from ._calling import call
-from ._planning import Planner
+from ._planning import Planner, UnplannableError
 from ._tracing import get_layout
 
 # Those that say what the function is traced on, and those that only matter to XLA.
@@ -38,7 +39,12 @@ class Jitted:
     def _wrap(self, layouts: Sequence[Any]) -> Any:
         @functools.wraps(self._function, updated=())
         def planned(*args: Any, **kwargs: Any) -> Any:
-            return call(*self._planner.plan(args, kwargs, layouts))
+            try:
+                if not jax.config.jax_disable_jit:
+                    return call(*self._planner.plan(args, kwargs, layouts))
+            except UnplannableError as error:
+                warn(f"XLA partitions this function, and there is no plan, since {error}")
+            return self._function(*args, **kwargs)
 
         return jax.jit(planned, **self._keywords)
 

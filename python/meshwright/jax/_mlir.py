@@ -76,12 +76,14 @@ class ForeignModule:
         self._module.operation.walk(visit)
         return found
 
+    def list_meshes(self) -> set[str]:
+        """JAX also declares meshes without axes, for keys and callbacks. Those are left out."""
+        declared = (op for op in self._module.body.operations if op.operation.name == "sdy.mesh")
+        spelled = (str(op.attributes["mesh"]).removeprefix("#sdy.") for op in declared)
+        return {text for text in spelled if "<[]" not in text}
+
     def has_mesh(self) -> bool:
-        """JAX also declares meshes without axes, for keys and callbacks."""
-        return any(
-            op.operation.name == "sdy.mesh" and "<[]" not in str(op.attributes["mesh"])
-            for op in self._module.body.operations
-        )
+        return bool(self.list_meshes())
 
     def declare_mesh(self, shape: Mapping[str, int]) -> None:
         with self._module.context, ir.Location.unknown():

@@ -1,5 +1,6 @@
 """From a call of a JAX function to the StableHLO of one device."""
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from ..program import Program
 from ..sharding import Mesh, PartitionSpec
 from ..signature import Port
 from ._lowered import Lowered, shard
-from ._mlir import ForeignModule, find_location, is_ordered, refuse
+from ._mlir import ForeignModule, find_location, format_mesh, is_ordered, refuse
 from ._tracing import convert_spec, convert_specs, get_names, pair_donations, pair_trees, run_under
 
 # Options of `meshwright.compile` and of `jax.jit` that have no meaning here, and what to do.
@@ -28,6 +29,10 @@ _REFUSED = {
     "device": "pass a mesh",
     "backend": "pass a mesh",
 }
+
+
+class UnplannableError(ValueError):
+    """JAX can run the call, but no one plan describes it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +135,8 @@ class Planner:
 
         `layouts` has the sharding of each leaf of the arguments, if that is known.
         """
+        if jax.sharding.get_abstract_mesh().manual_axes:
+            raise UnplannableError("it is called inside a shard_map")
         leaves, tree = jax.tree.flatten((args, kwargs))
         mesh = self._find_mesh(leaves, layouts)
         # With explicit axes JAX's types hold every sharding, which would leave nothing to choose.
@@ -181,6 +188,9 @@ class Planner:
         module = ForeignModule.copy(stage.compiler_ir())
         for op in module.find(is_ordered):
             raise refuse("ordered effects are not supported", find_location(op.location))
+        # Ours replaces the module's, which would change what its collectives mean.
+        if len(meshes := module.list_meshes() | ({format_mesh(mesh.shape)} if mesh else set())) > 1:
+            raise UnplannableError(f"it has several meshes, {' and '.join(sorted(meshes))}")
         lowered = Lowered(
             "meshwright.jax.jit",
             module,
@@ -217,7 +227,13 @@ class Planner:
 
 def _find_dynamic(tree: Any, jit_info: Any) -> list[int]:
     """The positions of the leaves that are not part of a static argument."""
-    args, kwargs = tree.unflatten(range(tree.num_leaves))
+    numbers, (positional, named) = itertools.count(), tree.children()
+    # Rebuilding the arguments around numbers would run their constructors.
+    args, values = (
+        [list(itertools.islice(numbers, child.num_leaves)) for child in node.children()]
+        for node in (positional, named)
+    )
+    kwargs = dict(zip(named.node_data()[1], values, strict=True))
     static = {index + len(args) if index < 0 else index for index in jit_info.static_argnums}
     positions: list[int] = jax.tree.leaves(
         (
