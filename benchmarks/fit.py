@@ -98,7 +98,7 @@ def plan(job: Job, how: str) -> tuple[Any, float, int]:
     """Returns the report if the plan fits, and the seconds and the memory that planning took."""
     with torch.device("meta"):
         model, ids = Loss(job.config), torch.zeros(job.batch, job.sequence, dtype=torch.long)
-    options = {"optimizer_state": 2, "master_weights": "f32", "memory_limit": 80e9}
+    options: dict[str, Any] = {"optimizer_state": 2, "master_weights": "f32", "memory_limit": 80e9}
     options |= make_options(job, model, how)
     start = time.perf_counter()
     try:
