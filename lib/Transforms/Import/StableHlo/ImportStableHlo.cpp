@@ -161,12 +161,9 @@ static LogicalResult importStableHlo(ModuleOp module) {
   int64_t numDevices = 8;
   for (MeshOp mesh : module.getOps<MeshOp>())
     numDevices = mesh.getMesh().getNumDevices();
-  for (Operation *op : ops) {
+  for (Operation *op : ops)
     if (hlo::is(op, "reduce"))
       reduceInTwoRounds(op, numDevices);
-    else if (hlo::is(op, "broadcast_in_dim"))
-      mergeBroadcasts(op);
-  }
   Importer importer(module.getContext());
   for (Operation *op : llvm::filter_to_vector(ops, isStructural))
     if (failed(importer.import(op)))

@@ -136,23 +136,6 @@ void mw::reduceInTwoRounds(Operation *op, int64_t numDevices) {
   }
 }
 
-void mw::mergeBroadcasts(Operation *op) {
-  constexpr StringLiteral name = "broadcast_dimensions";
-  Operation *first =
-      op->getNumOperands() == 1 ? op->getOperand(0).getDefiningOp() : nullptr;
-  if (!hlo::is(first, "broadcast_in_dim") || first->getNumOperands() != 1 ||
-      first->hasAttr(MWDialect::shardingAttrName))
-    return;
-  SmallVector<int64_t> dims = getIntegers(first, name);
-  SmallVector<int64_t> onwards = getIntegers(op, name);
-  if (!areDimensions(dims, std::ssize(onwards)))
-    return;
-  for (int64_t &dim : dims)
-    dim = onwards[dim];
-  op->setOperand(0, first->getOperand(0));
-  op->setAttr(name, DenseI64ArrayAttr::get(op->getContext(), dims));
-}
-
 LogicalResult mw::isolateRegions(Operation *op) {
   for (Region &region : op->getRegions()) {
     SetVector<Value> captured;

@@ -21,9 +21,6 @@ LogicalResult flattenStableHlo(ModuleOp module);
 /// each of up to `numDevices` parts. Only the winners then cross devices.
 void reduceInTwoRounds(Operation *op, int64_t numDevices);
 
-/// Lets a broadcast of a broadcast read the source of the first.
-void mergeBroadcasts(Operation *op);
-
 /// Copies into the regions of `op` the constants that they take from above.
 /// Reports an error if they take anything else.
 LogicalResult isolateRegions(Operation *op);
