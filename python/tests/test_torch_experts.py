@@ -169,11 +169,12 @@ def test_ranks_exchange_the_rows_that_the_router_chose(ranks):
         torch.testing.assert_close(loss, expected)
         loss.backward()
         expected.backward()
-        # On a mesh whose ranks are out of order, `full_tensor` joins the blocks by their ranks.
         for name, parameter in reference.named_parameters():
             wanted = parameter.grad.chunk(4)[position] if "experts" in name else parameter.grad
             actual = block.get_parameter(name).grad.to_local()
             torch.testing.assert_close(actual, wanted, rtol=1e-4, atol=1e-4)
+            joined = block.get_parameter(name).grad.full_tensor()
+            torch.testing.assert_close(joined, parameter.grad, rtol=1e-4, atol=1e-4)
 
 
 @on_ranks

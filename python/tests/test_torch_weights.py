@@ -165,8 +165,8 @@ def test_a_weight_that_nothing_initialises_is_refused():
 def test_a_mesh_whose_ranks_are_out_of_order(tmp_path):
     mesh = dist.device_mesh.DeviceMesh("cpu", [[3, 0], [1, 2]], mesh_dim_names=("dp", "tp"))
     reference = make_model("llama")
-    meshwright.torch.save_pretrained(
-        shard(copy.deepcopy(reference), mesh, IDS[:2].repeat(2, 1)), tmp_path
-    )
+    model = shard(copy.deepcopy(reference), mesh, IDS[:2].repeat(2, 1))
+    assert_same_state(model, reference, tolerance=0)
+    meshwright.torch.save_pretrained(model, tmp_path)
     saved = transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
     assert_same_state(saved, reference, tolerance=0)

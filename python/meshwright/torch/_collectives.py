@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ._chunks import Chunks, reorder
-from ._graph import Value, invert, make_dense
+from ._graph import invert, make_dense
 from ._grid import Span, Spans, count_devices, get_block, get_index
 from ._transports import Transport
 
@@ -267,10 +267,3 @@ def join_whole(
         return value.get_padded(shape)
     gather = Collective("all_gather", value, shape, make_group(*dims), joined=dims)
     return launch(transport, [gather])()[0].parts
-
-
-def join_own(transport: Transport, own: torch.Tensor, dims: Sequence[Spans], like: Value) -> Any:
-    """The same for one rank's block of a tensor such as `like`."""
-    padded = tuple(get_block(0, *dim)[1] for dim in zip(dims, like.shape, strict=True))
-    blocks = Blocks([own.detach()], [tuple(own.shape)], padded, own.dtype, like.order)
-    return join_whole(transport, blocks, dims, like.shape)[0]

@@ -6,13 +6,14 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
+from torch.distributed.tensor import DTensor
 
 from . import _state
 from ._agreement import Ranks
@@ -110,9 +111,7 @@ def read(
         )
 
 
-def _gather_by_file(
-    model: Any, join: Callable[[Tensor], Tensor], *, keep: bool
-) -> Iterator[dict[str, Tensor]]:
+def _gather_by_file(model: Any, *, keep: bool) -> Iterator[dict[str, Tensor]]:
     """A file ends between layers, since transformers may join the tensors of one."""
     state = model.state_dict(keep_vars=True)
     tensors: dict[str, Tensor] = {}
@@ -125,7 +124,8 @@ def _gather_by_file(
             yield tensors
             tensors, size = {}, 0
         for name in names:
-            whole = join(state[name])
+            tensor = state[name].detach()
+            whole = tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
             size += whole.nbytes
             if keep:
                 tensors[name] = whole.to("cpu", copy=True)
@@ -176,12 +176,7 @@ class _Writer:
         self._scratch.cleanup()
 
 
-def write(
-    model: torch.nn.Module,
-    folder: str | os.PathLike[str],
-    ranks: Ranks,
-    join: Callable[[Tensor], Tensor],
-) -> None:
+def write(model: torch.nn.Module, folder: str | os.PathLike[str], ranks: Ranks) -> None:
     """All ranks gather, and the first writes."""
     prefix, inner = _find_transformer(model) or ("", None)
     if inner is None or prefix:
@@ -190,6 +185,6 @@ def write(
             "torch.distributed.checkpoint"
         )
     writer = ranks.run_on_all(lambda: _Writer(inner, Path(folder)) if ranks.is_first else None)
-    for tensors in _gather_by_file(inner, join, keep=ranks.is_first):
+    for tensors in _gather_by_file(inner, keep=ranks.is_first):
         ranks.run_on_all(partial(writer.add, tensors) if writer else lambda: None)
     ranks.run_on_all(writer.finish if writer else lambda: None)

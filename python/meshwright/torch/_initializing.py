@@ -6,15 +6,14 @@ do not depend on the mesh.
 """
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.distributed.tensor import DTensor
 
 from . import _private, _state
 from ._graph import find_all, replace_all
-
-Convert: TypeAlias = Callable[[str, Tensor], Tensor]
 
 # The methods by which PyTorch's layers initialise their own weights.
 _RESETS = ("reset_parameters", "_reset_parameters")
@@ -22,10 +21,10 @@ _RESETS = ("reset_parameters", "_reset_parameters")
 
 class _Weights:
     def __init__(
-        self, given: Mapping[str, Tensor], place: Convert, join: Convert, device: Any
+        self, given: Mapping[str, Tensor], place: Callable[[str, Tensor], Tensor], device: Any
     ) -> None:
         self.given, self.placed, self.device = given, dict(given), device
-        self._place, self._join = place, join
+        self._place = place
         self._whole: dict[str, Tensor] = {}
         self._written: set[str] = set()
 
@@ -40,7 +39,7 @@ class _Weights:
         if name not in self._whole:
             self._whole[name] = torch.empty_like(stand_in.base, device=self.device)
             if (old := self.placed.get(name)) is not None:
-                self._whole[name].copy_(self._join(name, old))
+                self._whole[name].copy_(old.full_tensor() if isinstance(old, DTensor) else old)
         if writes:
             self._written.add(name)
         return self._whole[name].as_strided(view.shape, view.stride(), view.storage_offset())
@@ -102,12 +101,11 @@ def _run_initializers(module: torch.nn.Module, *, is_covered: bool = False) -> N
 def initialize(
     model: torch.nn.Module,
     given: Mapping[str, Tensor],
-    place: Convert,
-    join: Convert,
+    place: Callable[[str, Tensor], Tensor],
     device: torch.device,
 ) -> dict[str, Tensor]:
-    """Returns the state as `place` keeps it and `join` undoes. What is `given` stays as it is."""
-    weights, state, stand_ins = _Weights(given, place, join, device), _state.get_state(model), {}
+    """Returns the state as `place` keeps it. What is `given` keeps its values."""
+    weights, state, stand_ins = _Weights(given, place, device), _state.get_state(model), {}
     for name, tensor in state.items():
         base = torch.empty_like(tensor, device="meta")
         stand_in = _StandIn(weights, name, base, base)

@@ -23,6 +23,7 @@ from ._agreement import Ranks
 from ._batches import find_output_specs
 from ._calls import Call
 from ._capture import ATTRIBUTE_PREFIX, Capture, Request, capture
+from ._collectives import Blocks
 from ._graph import Value, draw_seed
 from ._planning import Plan
 from ._progress import Progress
@@ -30,7 +31,7 @@ from ._running import RankProgram, Run, StepFunction
 from ._sharder import Sharder
 from ._step import Step
 from ._storage import Storage, make_storable
-from ._transports import ProcessGroups
+from ._transports import ProcessGroups, order_groups
 from ._watching import Settings, list_settings, refusing_other_generators
 from ._weights import allocate_weights, shard_weights
 
@@ -65,8 +66,9 @@ class ParallelCall:
         options: Mapping[str, Any],
     ) -> None:
         names = device_mesh.mesh_dim_names or [f"axis{n}" for n in range(device_mesh.ndim)]
+        device_mesh = order_groups(device_mesh, names)
         self._mesh = Mesh(dict(zip(names, device_mesh.shape, strict=True)))
-        self._model, self._forward = model, model.forward
+        self._model, self._forward, self._device_mesh = model, model.forward, device_mesh
         self._device = get_device(device_mesh.device_type)
         self._transport = ProcessGroups(device_mesh)
         self.ranks = Ranks(
@@ -164,9 +166,12 @@ class ParallelCall:
 
         @functools.cache
         def fetch(name: str) -> Tensor:
-            whole: Tensor = _collectives.join_own(
-                self._transport, tensors[name], layouts[name], inputs[name]
+            own, value, dims = tensors[name].detach(), inputs[name], layouts[name]
+            padded = tuple(
+                _grid.get_block(0, *dim)[1] for dim in zip(dims, value.shape, strict=True)
             )
+            blocks = Blocks([own], [tuple(own.shape)], padded, value.dtype, value.order)
+            whole: Tensor = _collectives.join_whole(self._transport, blocks, dims, value.shape)[0]
             return whole
 
         former = {id(old): name for ref, name in self._former if (old := ref()) is not None}
@@ -286,10 +291,10 @@ class ParallelCall:
         with torch.enable_grad():
             key, request = self._make_request(call, state := _state.get_state(self._model))
             step, plan = self._compile(request)
-        captured = step.capture
+        (position,), captured = self._transport.positions, step.capture
         for (name, value), spec in zip(captured.state.items(), plan.argument_specs, strict=False):
             if name in captured.parameters:
-                self._storages[name] = Storage(self._transport, self._mesh, spec, value)
+                self._storages[name] = Storage(self._device_mesh, self._mesh, position, spec, value)
                 self._former.append((weakref.ref(state[name]), name))
         del state
         weights = self._model, self._storages, self._device
@@ -303,11 +308,6 @@ class ParallelCall:
         if not any(tensor.is_meta for tensor in captured.constants):
             self._programs[key] = [RankProgram(step, plan, self._transport, self._device)]
         return plan.program.report
-
-    def join(self, tensor: Tensor) -> Tensor:
-        """Returns a parameter or a buffer of the model whole. All ranks call this."""
-        names = (name for name, own in self._model.named_parameters() if own is tensor)
-        return self._storages[name].join(tensor) if (name := next(names, None)) else tensor.detach()
 
     def _get_block(self, name: str, tensor: Tensor) -> Tensor:
         if name not in self._storages:

@@ -100,5 +100,4 @@ def forward_backward(model: torch.nn.Module, /, *args: Any, **kwargs: Any) -> to
 
 def save_pretrained(model: torch.nn.Module, folder: str | os.PathLike[str]) -> None:
     """Saves a parallel model of transformers for `from_pretrained`. Every rank calls this."""
-    parallel = _find_parallel(model)[0]
-    _hugging_face.write(_private.get_uncompiled(model), folder, parallel.ranks, parallel.join)
+    _hugging_face.write(_private.get_uncompiled(model), folder, _find_parallel(model)[0].ranks)

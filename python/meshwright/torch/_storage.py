@@ -6,13 +6,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
 
 from ..sharding import Mesh, PartitionSpec
-from . import _collectives, _grid
+from . import _grid
 from ._graph import Value, make_dense
 from ._private import StridedShard
-from ._transports import ProcessGroups
 
 
 def make_storable(mesh: Mesh, spec: PartitionSpec, shape: Sequence[int]) -> PartitionSpec:
@@ -35,11 +35,10 @@ class Storage:
     """How one parameter is stored, and which block of it this rank has."""
 
     def __init__(
-        self, transport: ProcessGroups, mesh: Mesh, spec: PartitionSpec, like: Value
+        self, device_mesh: DeviceMesh, mesh: Mesh, position: int, spec: PartitionSpec, like: Value
     ) -> None:
-        self.spec, self._transport, self._like = spec, transport, like
-        (position,) = transport.positions
-        dims = self._dims = _grid.resolve_spec(mesh, spec, len(like.shape))
+        self.spec, self._device_mesh, self._like = spec, device_mesh, like
+        dims = _grid.resolve_spec(mesh, spec, len(like.shape))
         blocks = (_grid.get_block(position, *dim) for dim in zip(dims, like.shape, strict=True))
         self._block = tuple(slice(start, start + length) for start, length in blocks)
         self._strides = torch.empty_permuted(like.shape, like.order, device="meta").stride()
@@ -60,7 +59,7 @@ class Storage:
     def wrap(self, block: Tensor) -> DTensor:
         return DTensor.from_local(
             make_dense(block, self._like.order),
-            self._transport.mesh,
+            self._device_mesh,
             self.placements,
             shape=torch.Size(self._like.shape),
             stride=self._strides,
@@ -73,7 +72,3 @@ class Storage:
             block.shape, self._like.order, dtype=self._like.dtype, device=device
         )
         return self.wrap(own.copy_(block))
-
-    def join(self, tensor: DTensor) -> Tensor:
-        """`full_tensor` would join the blocks in the order of the ranks, and not of the mesh."""
-        return _collectives.join_own(self._transport, tensor.to_local(), self._dims, self._like)

@@ -113,11 +113,31 @@ class OneProcess:
         return started
 
 
+def order_groups(mesh: DeviceMesh, names: Sequence[str]) -> DeviceMesh:
+    """Returns the same mesh, with groups that number their ranks as it does.
+
+    PyTorch sorts a group's ranks, and so would join a `DTensor`'s blocks in another order than
+    that in which they lie.
+    """
+    grid = mesh.mesh
+    if all(bool((grid.diff(dim=dim) > 0).all()) for dim in range(grid.dim())):
+        return mesh
+    own, backend = list(mesh.get_coordinate()), dist.get_backend(mesh.get_group(0))
+    lines = (grid[(*own[:dim], slice(None), *own[dim + 1 :])] for dim in range(grid.dim()))
+    groups = [
+        dist.new_group(
+            line.tolist(), backend=backend, use_local_synchronization=True, sort_ranks=False
+        )
+        for line in lines
+    ]
+    return DeviceMesh.from_group(groups, mesh.device_type, grid, mesh_dim_names=tuple(names))
+
+
 class ProcessGroups:
     """Runs this rank's device, over the back end of a `DeviceMesh`."""
 
     def __init__(self, mesh: DeviceMesh) -> None:
-        self.mesh = mesh
+        self._mesh = mesh
         self.ranks: list[int] = mesh.mesh.flatten().tolist()
         self.positions: Sequence[int] = [self.ranks.index(dist.get_rank())]
         self._groups = {
@@ -129,7 +149,7 @@ class ProcessGroups:
         ranks = [self.ranks[member] for member in list_group(self.positions[0], spans)]
         key = frozenset(ranks)
         if key not in self._groups:
-            backend = dist.get_backend(self.mesh.get_group(0))
+            backend = dist.get_backend(self._mesh.get_group(0))
             self._groups[key] = dist.new_group(
                 ranks, backend=backend, use_local_synchronization=True
             )

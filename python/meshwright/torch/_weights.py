@@ -27,9 +27,6 @@ def shard_weights(
             return storages[name].take(whole, device)
         return whole[...].detach().to(device, state[name].dtype)
 
-    def join(name: str, own: Tensor) -> Tensor:
-        return storages[name].join(own) if name in storages else own
-
     placed: dict[str, Tensor] = {}
     if pretrained is not None:
         placed = {name: place(name, t) for name, t in _hugging_face.read(model, pretrained)}
@@ -37,7 +34,7 @@ def shard_weights(
         if name not in placed and not tensor.is_meta:
             placed[name] = place(name, tensor)
     if len(placed) < len(state):
-        placed = run_seeded(seed, (0, 0), device, initialize, model, placed, place, join, device)
+        placed = run_seeded(seed, (0, 0), device, initialize, model, placed, place, device)
     for name in storages:
         placed[name] = torch.nn.Parameter(placed[name], state[name].requires_grad)
     _state.replace_state(model, {id(state[name]): new for name, new in placed.items()})
