@@ -1,6 +1,5 @@
 """The primitive by which one device's StableHLO becomes part of JAX's module."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ from jax.interpreters import ad, batching, mlir
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import func, sdy
 
-from ..errors import MeshwrightWarning
+from ..errors import warn
 from ..signature import Port
 from ._mlir import ForeignModule, format_mesh, quote
 from ._planning import Plan
@@ -62,11 +61,9 @@ def _describe(*_: Any, plan: Plan) -> Any:
 
 
 def _warn_unplanned(transformation: str) -> None:
-    warnings.warn(
+    warn(
         f"XLA partitions what {transformation} makes of this function, and the plan is not used; "
-        f"apply meshwright.jax.jit outside {transformation}",
-        MeshwrightWarning,
-        stacklevel=2,
+        f"apply meshwright.jax.jit outside {transformation}"
     )
 
 

@@ -88,10 +88,6 @@ def has_static_shape(op: OpOverload, args: Any, kwargs: Any) -> bool:
     return op is aten.index.Tensor or kwargs.get("output_size") is not None
 
 
-def alias(x: torch.Tensor) -> torch.Tensor:
-    return x
-
-
 def linear(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     """`...i,io->...o`, as one matrix product."""
     return torch.mm(x.flatten(0, -2), weight).unflatten(0, x.shape[:-1])

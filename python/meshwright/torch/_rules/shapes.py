@@ -68,12 +68,6 @@ def _transpose(rule: OpRule, x: Slot, first: int = 0, second: int = -1) -> None:
     _permute(rule, x, order)
 
 
-@rule_for(_kernels.alias)
-def _alias(rule: OpRule, x: Slot) -> None:
-    rule.add_broadcast(x, rule.result)
-    rule.view = True
-
-
 @rule_for(aten.expand.default)
 def _expand(rule: OpRule, x: Slot, *_: Any, **__: Any) -> None:
     rule.add_broadcast(x, rule.result)
