@@ -1,6 +1,7 @@
 add_subdirectory(Support)
 add_subdirectory(Sharding)
 add_subdirectory(Solver)
+add_subdirectory(Schedules)
 add_subdirectory(TensorIO)
 add_subdirectory(Runtime)
 add_subdirectory(Checkpoint)

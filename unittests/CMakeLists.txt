@@ -14,6 +14,7 @@ endfunction()
 
 add_subdirectory(Checkpoint)
 add_subdirectory(Runtime)
+add_subdirectory(Schedules)
 add_subdirectory(Sharding)
 add_subdirectory(Solver)
 add_subdirectory(TensorIO)

@@ -5,8 +5,9 @@ add_meshwright_library(MeshwrightCAPI USES_MLIR
   Execution.cpp
   Opaque.cpp
   Passes.cpp
+  Schedules.cpp
   ShardedTensor.cpp
-  LINK MeshwrightJit
+  LINK MeshwrightJit MeshwrightSchedules
 )
 
 # For any other: one shared library, with the core of MLIR's C API, which libMLIR

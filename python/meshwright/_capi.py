@@ -61,6 +61,28 @@ class Tolerance(ctypes.Structure):
     )
 
 
+class Action(ctypes.Structure):
+    _fields_ = (
+        ("kind", Int),
+        ("stage", ctypes.c_int32),
+        ("microbatch", ctypes.c_int32),
+        ("peer", ctypes.c_int32),
+        ("joinsNext", c_bool),
+    )
+
+
+class Playback(ctypes.Structure):
+    _fields_ = (("seconds", c_double), ("staggeredSeconds", c_double), ("bubble", c_double))
+
+
+class RankTotals(ctypes.Structure):
+    _fields_ = (("end", c_double), ("busy", c_double), ("peakBytes", c_double))
+
+
+ActionCallback = ctypes.CFUNCTYPE(None, Action, Handle)
+TimedActionCallback = ctypes.CFUNCTYPE(None, Action, c_double, c_double, Handle)
+
+
 class Printed:
     """Collects what a function prints. Pass `*printed.sink` as its callback and user data."""
 
@@ -207,6 +229,23 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "mwOpPassManagerAddShardingPipeline": (Status, Handle, Index, *[POINTER(String)] * 2, *_SINK),
     "mwPassManagerAddObserver": (None, Handle, PassObserver, Handle),
     "mwRegisterPasses": (None,),
+    # meshwright-c/Schedules.h
+    "mwScheduleCreate": (Handle, String, Int64, Int64, Int64, *_SINK),
+    "mwScheduleCreateParse": (Handle, String, *_SINK),
+    "mwScheduleDestroy": (None, Handle),
+    "mwScheduleGetNumMicrobatches": (Index, Handle),
+    "mwScheduleGetNumStages": (Index, Handle),
+    "mwScheduleGetRankOfStage": (Index, Handle, Index),
+    "mwSchedulePlay": (
+        Playback,
+        Handle,
+        POINTER(c_double),
+        POINTER(RankTotals),
+        TimedActionCallback,
+        Handle,
+    ),
+    "mwSchedulePrintCsv": (None, Handle, *_SINK),
+    "mwScheduleWalkActions": (None, Handle, Index, POINTER(c_double), ActionCallback, Handle),
     # meshwright-c/Execution.h
     "mwArrayDestroy": (None, Handle),
     "mwArrayGetDimSize": (Int64, Handle, Index),

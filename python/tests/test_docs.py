@@ -23,6 +23,7 @@ RUNNABLE = [
     "docs/tutorial.md",
     "docs/python.md",
     "docs/embedding.md",
+    "docs/pipelines.md",
 ]
 FENCE = re.compile(r"^```(\S*)\n(.*?)^```\n(?:```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
 

@@ -9,7 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # A folder of lib/ may include itself and those before it. lib/CMakeLists.txt has the same order.
-WITHOUT_LLVM = ["Support", "Sharding", "Solver", "TensorIO", "Runtime", "Checkpoint", "Launcher"]
+WITHOUT_LLVM = [
+    *["Support", "Sharding", "Solver", "Schedules"],
+    *["TensorIO", "Runtime", "Checkpoint", "Launcher"],
+]
 ORDER = [
     *WITHOUT_LLVM,
     *["Dialect", "Builders", "Rules", "Gradients", "Analysis"],

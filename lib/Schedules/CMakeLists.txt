@@ -1,0 +1,8 @@
+add_meshwright_library(MeshwrightSchedules
+  Csv.cpp
+  Generators.cpp
+  Player.cpp
+  Schedule.cpp
+  Transfers.cpp
+  LINK MeshwrightSupport
+)

@@ -1,0 +1,4 @@
+add_meshwright_unittest(MeshwrightSchedulesTests
+  PlayerTest.cpp
+  ScheduleTest.cpp
+  LINK MeshwrightSchedules)
