@@ -15,6 +15,7 @@
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Target/Passes.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
@@ -137,12 +138,7 @@ static std::optional<ElementType> getHostType(Type type) {
   StringRef spelling = name;
   if (type.isSignedInteger())
     spelling.consume_front("s");
-  for (ElementType candidate :
-       llvm::enum_seq_inclusive(ElementType::Bool, ElementType::F64,
-                                llvm::force_iteration_on_noniterable_enum))
-    if (spelling == StringRef(getName(candidate)))
-      return candidate;
-  return std::nullopt;
+  return meshwright::runtime::parseElementType(spelling);
 }
 
 static FailureOr<Port> getPort(std::string name, const GlobalValue &value,
@@ -154,7 +150,8 @@ static FailureOr<Port> getPort(std::string name, const GlobalValue &value,
     return emitError(loc, "'")
            << name << "' has type " << value.type
            << ", but only scalars and ranked tensors of f64, f32, bf16, f16, "
-              "index, i1 and 8- to 64-bit integers can enter or leave a run";
+              "the 8-bit floats of safetensors, index, i1 and 8- to 64-bit "
+              "integers can enter or leave a run";
   return Port{std::move(name), *type,
               tensor ? tensor.getShape().vec() : meshwright::Shape(),
               value.layout, /*isScalar=*/!tensor};
@@ -288,8 +285,13 @@ FailureOr<Executable> mw::compileForCpu(ModuleOp module, bool isLocal) {
 double mw::getTolerance(ModuleOp module) {
   DenseSet<Type> types;
   module.walk([&](Operation *op) {
-    for (Value operand : op->getOperands())
-      types.insert(getElementTypeOrSelf(operand));
+    // Mostly, 8-bit floats are only stored, and would excuse any fault.
+    auto structured = dyn_cast<linalg::LinalgOp>(op);
+    for (OpOperand &operand : op->getOpOperands())
+      if (Type type = getElementTypeOrSelf(operand.get());
+          !type.isFloat(8) || (structured && structured.isDpsInit(&operand) &&
+                               structured.getNumReductionLoops() > 0))
+        types.insert(type);
   });
   double tolerance = 0;
   for (Type type : types)

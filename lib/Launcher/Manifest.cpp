@@ -160,9 +160,8 @@ static AxisList decodeAxes(const json &list) {
 }
 
 static ElementType decodeType(const std::string &name) {
-  for (int index = 0; index <= static_cast<int>(ElementType::F64); ++index)
-    if (getName(static_cast<ElementType>(index)) == name)
-      return static_cast<ElementType>(index);
+  if (std::optional<ElementType> type = parseElementType(name))
+    return *type;
   throw std::invalid_argument("unknown type " + name);
 }
 

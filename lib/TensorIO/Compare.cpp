@@ -23,6 +23,13 @@ double runtime::getDefaultTolerance(ElementType type) {
     return 1e-2;
   case ElementType::BF16:
     return 5e-2;
+  // Two steps between neighbours.
+  case ElementType::F8E4M3FN:
+  case ElementType::F8E4M3FNUZ:
+    return 0.25;
+  case ElementType::F8E5M2:
+  case ElementType::F8E5M2FNUZ:
+    return 0.5;
   default:
     return 0;
   }

@@ -58,11 +58,11 @@ struct Monoid {
     case Combiner::Max:
       return fn(
           [](Wide a, Wide b) { return std::isnan(a) || isBelow(b, a) ? a : b; },
-          T(-INFINITY));
+          T(-getHighest()));
     case Combiner::Min:
       return fn(
           [](Wide a, Wide b) { return std::isnan(a) || isBelow(a, b) ? a : b; },
-          T(INFINITY));
+          T(getHighest()));
     case Combiner::MaxNum:
       return fn([](Wide a, Wide b) { return std::fmax(a, b); }, T(NAN));
     case Combiner::MinNum:
@@ -70,6 +70,12 @@ struct Monoid {
     default:
       assert(false && "combiner does not apply to floats");
     }
+  }
+
+  static float getHighest() {
+    if constexpr (requires { T::getHighest(); })
+      return T::getHighest();
+    return INFINITY;
   }
 
   /// `a < b`, with -0 below +0.
@@ -138,10 +144,14 @@ void runtime::fillNeutral(ElementType type, Combiner combiner, std::byte *data,
 }
 
 void runtime::fillPoison(HostTensor &tensor) {
-  // All ones is a NaN of every float type. The integer is large and positive,
-  // so it shows in a sum or a maximum and is out of range as an index.
+  // All ones is a NaN of every float type with a signed zero. The integer is
+  // large and positive, so it shows in a sum or a maximum and is out of range
+  // as an index.
   ElementType type = tensor.getElementType();
-  int pattern = isFloat(type) ? 0xFF : type == ElementType::Bool ? 1 : 0x6B;
+  bool hasUnsignedZero =
+      type == ElementType::F8E4M3FNUZ || type == ElementType::F8E5M2FNUZ;
+  int nan = hasUnsignedZero ? 0x80 : 0xFF;
+  int pattern = isFloat(type) ? nan : type == ElementType::Bool ? 1 : 0x6B;
   std::ranges::fill(tensor.getBytes(), std::byte(pattern));
 }
 

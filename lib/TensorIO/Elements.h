@@ -8,6 +8,7 @@
 #ifndef MESHWRIGHT_LIB_TENSORIO_ELEMENTS_H
 #define MESHWRIGHT_LIB_TENSORIO_ELEMENTS_H
 
+#include "TensorIO/Float8.h"
 #include "TensorIO/Half.h"
 #include "meshwright/Runtime/HostTensor.h"
 
@@ -45,6 +46,16 @@ auto dispatch(ElementType type, Fn &&fn) {
     return fn(float{});
   case ElementType::F64:
     return fn(double{});
+  case ElementType::F8E4M3FN:
+    return fn(Float8E4M3FN{});
+  case ElementType::F8E4M3FNUZ:
+    return fn(Float8E4M3FNUZ{});
+  case ElementType::F8E5M2:
+    return fn(Float8E5M2{});
+  case ElementType::F8E5M2FNUZ:
+    return fn(Float8E5M2FNUZ{});
+  case ElementType::F8E8M0FNU:
+    return fn(Float8E8M0FNU{});
   }
   __builtin_unreachable();
 }

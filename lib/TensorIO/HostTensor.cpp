@@ -17,11 +17,20 @@
 using namespace meshwright;
 using namespace meshwright::runtime;
 
+static constexpr auto typeNames = std::to_array<std::string_view>(
+    {"i1", "i8", "i16", "i32", "i64", "ui8", "ui16", "ui32", "ui64", "f16",
+     "bf16", "f32", "f64", "f8E4M3FN", "f8E4M3FNUZ", "f8E5M2", "f8E5M2FNUZ",
+     "f8E8M0FNU"});
+
 std::string_view runtime::getName(ElementType type) {
-  static constexpr std::array<std::string_view, 13> names = {
-      "i1",   "i8",   "i16", "i32",  "i64", "ui8", "ui16",
-      "ui32", "ui64", "f16", "bf16", "f32", "f64"};
-  return names[static_cast<size_t>(type)];
+  return typeNames[static_cast<size_t>(type)];
+}
+
+std::optional<ElementType> runtime::parseElementType(std::string_view name) {
+  const auto *found = std::ranges::find(typeNames, name);
+  if (found == typeNames.end())
+    return std::nullopt;
+  return static_cast<ElementType>(found - typeNames.begin());
 }
 
 size_t runtime::getByteWidth(ElementType type) {
@@ -85,12 +94,14 @@ Result<HostTensor> HostTensor::createRandom(ElementType type, Shape shape,
   std::byte *data = tensor->bytes.data();
   dispatch(type, [&]<typename T>(T) {
     for (size_t i = 0, e = tensor->getNumElements(); i < e; ++i) {
-      if constexpr (std::integral<T>)
+      if constexpr (std::integral<T>) {
         storeElement(data, i, static_cast<T>(engine() % integerBound));
-      else
-        storeElement(
-            data, i,
-            static_cast<T>(static_cast<double>(engine() >> 11) * 0x1p-52 - 1));
+      } else {
+        double value = static_cast<double>(engine() >> 11) * 0x1p-52 - 1;
+        if constexpr (std::same_as<T, Float8E8M0FNU>)
+          value = std::fabs(value);
+        storeElement(data, i, static_cast<T>(value));
+      }
     }
   });
   return tensor;
@@ -108,7 +119,7 @@ std::string HostTensor::formatElement(size_t index) const {
   if (std::isnan(getAsDouble(index)))
     return "nan";
   return dispatch(type, [&]<typename T>(T) {
-    // Unary plus turns the 16-bit floats into float.
+    // Unary plus turns the narrow floats into float.
     auto value = +loadElement<T>(bytes.data(), index);
     char text[32];
     return std::string(text, std::to_chars(text, std::end(text), value).ptr);

@@ -61,11 +61,11 @@ static constexpr auto dataTypes = std::to_array<DataTypeInfo>({
     {"BF16", ElementType::BF16},
     {"F32", ElementType::F32},
     {"F64", ElementType::F64},
-    {"F8_E4M3", ElementType::U8, "f8E4M3FN"},
-    {"F8_E4M3FNUZ", ElementType::U8, "f8E4M3FNUZ"},
-    {"F8_E5M2", ElementType::U8, "f8E5M2"},
-    {"F8_E5M2FNUZ", ElementType::U8, "f8E5M2FNUZ"},
-    {"F8_E8M0", ElementType::U8, "f8E8M0FNU"},
+    {"F8_E4M3", ElementType::F8E4M3FN},
+    {"F8_E4M3FNUZ", ElementType::F8E4M3FNUZ},
+    {"F8_E5M2", ElementType::F8E5M2},
+    {"F8_E5M2FNUZ", ElementType::F8E5M2FNUZ},
+    {"F8_E8M0", ElementType::F8E8M0FNU},
     {"C64", ElementType::U64, "complex<f32>"},
 });
 

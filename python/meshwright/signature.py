@@ -13,6 +13,10 @@ _DTYPES: dict[str, Any] = {
     "i1": np.bool_,
     "index": np.int64,
     "bf16": ml_dtypes.bfloat16,
+    **{
+        f"f8{name}": getattr(ml_dtypes, f"float8_{name.lower()}")
+        for name in ("E4M3FN", "E4M3FNUZ", "E5M2", "E5M2FNUZ", "E8M0FNU")
+    },
     **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
     **{
         f"{prefix}{bits}": f"{kind}{bits}"

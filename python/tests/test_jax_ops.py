@@ -267,6 +267,11 @@ def test_float8_rounds_as_jax_does(name):
     np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
 
 
+def test_float8_enters_and_leaves():
+    x = np.linspace(-4, 4, 32).reshape(8, 4).astype(jnp.float8_e4m3fn)
+    compare(lambda x: (x.T, x.astype(jnp.float8_e5m2)), (x, P("x", "y")), tolerance=0)
+
+
 def test_float8_scales_round_as_jax_does():
     exact = np.arange(256, dtype=np.uint8).view(jnp.float8_e8m0fnu).astype(np.float32)
     ties = exact * np.float32(1.5)

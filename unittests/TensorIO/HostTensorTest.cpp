@@ -7,6 +7,7 @@
 
 #include "Support.h"
 #include "TensorIO/Compare.h"
+#include "TensorIO/Float8.h"
 #include "TensorIO/Half.h"
 
 using namespace meshwright;
@@ -44,6 +45,38 @@ TEST(HostTensorTest, HalfPrecisionRoundsToNearestEven) {
   checkRounding<BFloat16>(0x7F80);
   EXPECT_THAT(getValues(makeTensor<uint16_t>(F16, {3}, {1, 0xC000, 0x7BFF})),
               ElementsAre(0x1p-24, -2, 65504));
+}
+
+template <typename Narrow>
+static void checkFloat8Rounding(float largest) {
+  auto encode = [](float value) {
+    return std::bit_cast<uint8_t>(Narrow(value));
+  };
+  auto decode = [](int bits) -> float {
+    return std::bit_cast<Narrow>(static_cast<uint8_t>(bits));
+  };
+  for (int bits = 0; bits < encode(largest); ++bits) {
+    float tie = (decode(bits) + decode(bits + 1)) / 2;
+    ASSERT_EQ(encode(decode(bits)), bits);
+    ASSERT_EQ(encode(-decode(bits + 1)), (bits + 1) | 0x80);
+    ASSERT_EQ(encode(tie), bits + bits % 2);
+    ASSERT_EQ(encode(std::nextafter(tie, 0.0f)), bits);
+    ASSERT_EQ(encode(std::nextafter(tie, INFINITY)), bits + 1);
+  }
+  EXPECT_EQ(decode(encode(largest)), largest);
+  EXPECT_FALSE(std::isfinite(decode(encode(2 * largest))));
+  EXPECT_TRUE(std::isnan(decode(encode(NAN))));
+  EXPECT_EQ(decode(encode(-0.0f)), 0);
+}
+
+TEST(HostTensorTest, Float8RoundsToNearestEven) {
+  checkFloat8Rounding<Float8E4M3FN>(448);
+  checkFloat8Rounding<Float8E4M3FNUZ>(240);
+  checkFloat8Rounding<Float8E5M2>(57344);
+  checkFloat8Rounding<Float8E5M2FNUZ>(57344);
+  EXPECT_EQ(+Float8E8M0FNU(1.4f), 1);
+  EXPECT_EQ(+Float8E8M0FNU(1.5f), 2);
+  EXPECT_TRUE(std::isnan(+Float8E8M0FNU(0.0f)));
 }
 
 TEST(HostTensorTest, RefusesImpossibleShapes) {

@@ -11,6 +11,7 @@
 #include "meshwright/Sharding/Layout.h"
 
 #include <cstddef>
+#include <optional>
 
 namespace meshwright::runtime {
 
@@ -28,11 +29,17 @@ enum class ElementType : uint8_t {
   F16,
   BF16,
   F32,
-  F64
+  F64,
+  F8E4M3FN,
+  F8E4M3FNUZ,
+  F8E5M2,
+  F8E5M2FNUZ,
+  F8E8M0FNU
 };
 
 /// As MLIR spells the type: `i1`, `i32`, `ui8`, `bf16`.
 std::string_view getName(ElementType type);
+std::optional<ElementType> parseElementType(std::string_view name);
 size_t getByteWidth(ElementType type);
 bool isFloat(ElementType type);
 

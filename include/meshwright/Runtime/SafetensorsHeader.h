@@ -15,8 +15,8 @@
 
 namespace meshwright::runtime {
 
-/// An element type of a tensor file. Some, such as 8-bit floats, can be stored
-/// and copied but not computed with.
+/// An element type of a tensor file. Some, such as complex numbers, can be
+/// stored and copied but not computed with.
 class DataType {
 public:
   DataType(ElementType type) : index(static_cast<uint8_t>(type)) {}
