@@ -37,11 +37,15 @@ static Status readCount(const json &value, const std::string &what,
 /// Null if there are none. The seed is text, since many JSON tools round a
 /// number of 64 bits.
 static json formatUnsavedInputs(const UnsavedInputs *inputs) {
-  if (!inputs || (inputs->given.empty() && inputs->random.empty()))
+  if (!inputs || (inputs->given.empty() && inputs->random.empty() &&
+                  inputs->nextBatch == 0))
     return nullptr;
-  return {{"given", inputs->given},
-          {"random", inputs->random},
-          {"seed", std::to_string(inputs->seed)}};
+  json entry = {{"given", inputs->given},
+                {"random", inputs->random},
+                {"seed", std::to_string(inputs->seed)}};
+  if (inputs->nextBatch != 0)
+    entry["next_batch"] = inputs->nextBatch;
+  return entry;
 }
 
 /// The name of an input that is not saved need not be UTF-8.
@@ -91,7 +95,10 @@ static Status readUnsavedInputs(const json &entry, UnsavedInputs &inputs) {
     return error;
   }
   std::from_chars(seed.data(), seed.data() + seed.size(), inputs.seed);
-  return seed == std::to_string(inputs.seed) ? ok() : error;
+  if (seed != std::to_string(inputs.seed))
+    return error;
+  return readCount(lookUp(entry, {"next_batch"}), "next_batch", 0,
+                   inputs.nextBatch);
 }
 
 static Result<std::vector<ShardName>>

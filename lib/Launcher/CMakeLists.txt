@@ -4,6 +4,7 @@ add_meshwright_library(MeshwrightLauncher
   Checkpoints.cpp
   Contraction.cpp
   CpuSupport.cpp
+  Dataset.cpp
   DeviceRun.cpp
   Inputs.cpp
   Manifest.cpp

@@ -60,11 +60,12 @@ static Status checkNoStateIsLeft(const Program &program,
 /// `port` is an argument that `stored` lacks, and may be a frozen weight.
 static Status checkMayBeRandom(const Port &port, const Checkpoint &stored) {
   auto refuse = [&](const std::string &reason) {
-    return errorAt(port.site,
-                   "'" + port.name + "' is not in " + stored.path +
-                       ": the run that saved it " + reason +
-                       "; pass --inputs again, or --random-inputs for random "
-                       "values");
+    return errorAt(
+        port.site,
+        "'" + port.name + "' is not in " + stored.path +
+            ": the run that saved it " + reason + "; pass " +
+            (stored.unsavedInputs.nextBatch > 0 ? "--data or " : "") +
+            "--inputs again, or --random-inputs for random values");
   };
   if (std::ranges::count(stored.unsavedInputs.given, port.name) > 0)
     return refuse("took that from a file");
@@ -80,7 +81,8 @@ static Status checkMayBeRandom(const Port &port, const Checkpoint &stored) {
 
 Result<LoadedCheckpoint> LoadedCheckpoint::open(const Program &program,
                                                 const RunOptions &options,
-                                                const TensorFile *given) {
+                                                const TensorFile *given,
+                                                const Dataset *data) {
   const std::string &path = options.loadPath;
   Result<Checkpoint> stored = Checkpoint::open(path);
   if (!stored)
@@ -102,8 +104,12 @@ Result<LoadedCheckpoint> LoadedCheckpoint::open(const Program &program,
     if (!tensor && isNeeded)
       return errorAt(port.site, path + " has no tensor '" + port.name + "'");
     // A batch that the checkpoint happens to have must not hide a new one.
-    if (!isNeeded && given && given->getEntries().contains(port.name))
+    bool isInData = data && data->getArguments().contains(index);
+    if (isInData ||
+        (!isNeeded && given && given->getEntries().contains(port.name)))
       tensor = nullptr;
+    if (!tensor && !isState && !isInData)
+      loaded.others.push_back(port);
     if (Status status = tensor ? checkType(port, *tensor) : ok(); !status)
       return status.getError();
     loaded.isLoaded.push_back(tensor != nullptr);
@@ -116,20 +122,10 @@ Result<LoadedCheckpoint> LoadedCheckpoint::open(const Program &program,
   loaded.stored = std::move(*stored);
   if (given || options.randomInputs)
     return loaded;
-  for (const Port &port : loaded.getOtherArguments(program))
+  for (const Port &port : loaded.others)
     if (Status status = checkMayBeRandom(port, loaded.stored); !status)
       return status.getError();
   return loaded;
-}
-
-std::vector<Port>
-LoadedCheckpoint::getOtherArguments(const Program &program) const {
-  const std::vector<Port> &arguments = program.main.signature.arguments;
-  std::vector<Port> others;
-  for (size_t index = 0; index < arguments.size(); ++index)
-    if (!isLoaded[index])
-      others.push_back(arguments[index]);
-  return others;
 }
 
 void LoadedCheckpoint::warnOfUnmatched(const Program &program,
@@ -151,7 +147,7 @@ void LoadedCheckpoint::warnOfUnmatched(const Program &program,
   if (!options.inputsPath.empty() || options.randomInputs)
     return;
   std::string unknown;
-  for (const Port &port : getOtherArguments(program))
+  for (const Port &port : others)
     if (std::ranges::count(stored.unsavedInputs.random, port.name) == 0)
       unknown += (unknown.empty() ? "'" : ", '") + port.name + "'";
   if (!unknown.empty())
@@ -200,6 +196,7 @@ static Status checkNothingIsLost(const Checkpoint &origin,
 Result<SavedCheckpoint> SavedCheckpoint::create(const Program &program,
                                                 const std::string &path,
                                                 const LoadedCheckpoint *origin,
+                                                const Dataset *data,
                                                 std::optional<uint64_t> seed) {
   if (program.parameters.empty())
     return Error{"there is nothing to --save: no argument is an mw.param"};
@@ -216,10 +213,13 @@ Result<SavedCheckpoint> SavedCheckpoint::create(const Program &program,
   for (size_t index : saved.inputs)
     if (const Port &port = ports[index]; !names.insert(port.name).second)
       return errorAt(port.site, "the name '" + port.name + "' is taken");
+  auto isInData = [&](size_t index) {
+    return data && data->getArguments().contains(index);
+  };
   // Without its frozen weights, the next run would take random ones.
   for (size_t index = 0; origin && index < numArguments; ++index)
     if (const Port &port = ports[index];
-        origin->get().find(port.name) &&
+        origin->get().find(port.name) && !isInData(index) &&
         std::ranges::count(port.shape, dynamicExtent) == 0 &&
         names.insert(port.name).second)
       saved.inputs.push_back(index);
@@ -228,8 +228,9 @@ Result<SavedCheckpoint> SavedCheckpoint::create(const Program &program,
   saved.unsaved.seed = seed.value_or(0);
   for (size_t index = 0; index < numArguments; ++index)
     if (const std::string &name = ports[index].name; !names.contains(name))
-      (seed && !(origin && origin->has(index)) ? saved.unsaved.random
-                                               : saved.unsaved.given)
+      (seed && !isInData(index) && !(origin && origin->has(index))
+           ? saved.unsaved.random
+           : saved.unsaved.given)
           .push_back(name);
 
   for (size_t index : saved.inputs) {
@@ -279,8 +280,10 @@ Status SavedCheckpoint::saveTiles(int64_t device,
   return ok();
 }
 
-Status SavedCheckpoint::commit(int64_t stepsTaken,
+Status SavedCheckpoint::commit(int64_t step, int64_t nextBatch,
                                const LoadedCheckpoint *origin) {
+  int64_t stepsTaken = step - (origin ? origin->get().step : 0);
+  unsaved.nextBatch = nextBatch;
   return writer->commit({specs, getParallelism(mesh, specs), stepsTaken,
                          origin ? &origin->get() : nullptr,
                          /*version=*/std::nullopt, &unsaved});

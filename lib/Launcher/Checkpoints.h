@@ -8,7 +8,7 @@
 #ifndef MESHWRIGHT_LIB_LAUNCHER_CHECKPOINTS_H
 #define MESHWRIGHT_LIB_LAUNCHER_CHECKPOINTS_H
 
-#include "Launcher/Program.h"
+#include "Launcher/Dataset.h"
 #include "Launcher/RunOptions.h"
 #include "TensorIO/TensorFile.h"
 #include "meshwright/Checkpoint/Writer.h"
@@ -21,12 +21,13 @@ namespace meshwright::execution {
 class LoadedCheckpoint {
 public:
   /// Fails unless it has every parameter, and all of the state or none. It
-  /// also supplies the other arguments that it has and `given` does not. Unless
-  /// `options` allow it, no state is left behind, and no value of the run that
-  /// saved it becomes a random one.
+  /// also supplies the other arguments that it has, and `given` and `data` do
+  /// not. Unless `options` allow it, no state is left behind, and no value of
+  /// the run that saved it becomes a random one.
   static Result<LoadedCheckpoint> open(const Program &program,
                                        const RunOptions &options,
-                                       const runtime::TensorFile *given);
+                                       const runtime::TensorFile *given,
+                                       const Dataset *data);
 
   const checkpoint::Checkpoint &get() const { return stored; }
   bool has(size_t input) const { return isLoaded[input]; }
@@ -39,11 +40,10 @@ public:
                                        int64_t device) const;
 
 private:
-  /// The arguments of `main` that the checkpoint does not supply.
-  std::vector<Port> getOtherArguments(const Program &program) const;
-
   checkpoint::Checkpoint stored;
   std::vector<bool> isLoaded;
+  /// The arguments of `main` that neither it nor the data supplies.
+  std::vector<Port> others;
 };
 
 /// The checkpoint of `--save`. Every process of a run has one, and that of
@@ -52,10 +52,12 @@ class SavedCheckpoint {
 public:
   /// Finds what would keep the run from saving before it has done its work.
   /// Arguments that `origin` has are saved even if they are no parameters. The
-  /// others are random if there is a `seed`, and else come from a file.
+  /// others that `data` lacks are random if there is a `seed`, and else come
+  /// from a file.
   static Result<SavedCheckpoint> create(const Program &program,
                                         const std::string &path,
                                         const LoadedCheckpoint *origin,
+                                        const Dataset *data,
                                         std::optional<uint64_t> seed);
   Status begin(bool overwrite);
 
@@ -66,7 +68,8 @@ public:
   Status saveTiles(int64_t device, const TileGetter &getTile) const;
 
   /// All devices must have saved their tiles.
-  Status commit(int64_t stepsTaken, const LoadedCheckpoint *origin);
+  Status commit(int64_t step, int64_t nextBatch,
+                const LoadedCheckpoint *origin);
 
   /// Removes what has been written, for a process that fails and ends without
   /// running destructors. Other threads may be in `saveTiles`.

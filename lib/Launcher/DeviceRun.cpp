@@ -30,6 +30,9 @@ std::string execution::describeSharedOptions(const RunOptions &options) {
     text += " --inputs";
   else if (options.seed || options.loadPath.empty())
     text += " --seed=" + std::to_string(options.seed.value_or(0));
+  text += options.dataPath.empty() ? "" : " --data";
+  if (options.firstBatch)
+    text += " --first-batch=" + std::to_string(*options.firstBatch);
   text += options.check ? " --check" : needsResults(options) ? " --output" : "";
   text += options.loadPath.empty() ? "" : " --load";
   text += options.weightsOnly ? " --weights-only" : "";
@@ -72,7 +75,9 @@ public:
   Status collectMeasurements();
 
 private:
+  Status setInput(size_t index, const Port &port, Result<HostTensor> tile);
   Status loadInputs();
+  Status loadBatch(int64_t step);
   Status runStep(int64_t step);
   /// On device 0, appends the tensor that the devices' tiles form to `wholes`.
   Status join(const Port &port, const HostTensor &tile, const std::string &name,
@@ -88,19 +93,39 @@ private:
 };
 } // namespace
 
+Status Worker::setInput(size_t index, const Port &port,
+                        Result<HostTensor> tile) {
+  if (!tile)
+    return Error{port.name + ": " + tile.getError().message};
+  if (run.nudge)
+    run.nudge->apply(*tile);
+  return stepper.setInput(index, std::move(*tile));
+}
+
 Status Worker::loadInputs() {
   std::vector<Port> ports = run.program.getInputs();
-  for (size_t i = 0; i < ports.size(); ++i) {
-    Result<HostTensor> tile =
-        run.inputs.readTile(i, ports[i], run.program.getMesh(), device.getId());
-    if (!tile)
-      return Error{ports[i].name + ": " + tile.getError().message};
-    if (run.nudge)
-      run.nudge->apply(*tile);
-    if (Status status = stepper.setInput(i, std::move(*tile)); !status)
-      return status;
-  }
-  return ok();
+  Status status = ok();
+  for (size_t i = 0; i < ports.size() && status; ++i)
+    if (!run.inputs.isInData(i))
+      status = setInput(i, ports[i],
+                        run.inputs.readTile(i, ports[i], run.program.getMesh(),
+                                            device.getId()));
+  return status;
+}
+
+Status Worker::loadBatch(int64_t step) {
+  Result<Batch> batch = run.inputs.openBatch(step);
+  if (!batch)
+    return batch.getError();
+  // The unsharded program has layouts of its own.
+  const std::vector<Port> &ports = run.program.main.signature.arguments;
+  Status status = ok();
+  for (size_t i = 0; i < ports.size() && status; ++i)
+    if (run.inputs.isInData(i))
+      status = setInput(
+          i, ports[i],
+          batch->readTile(ports[i], run.program.getMesh(), device.getId()));
+  return status;
 }
 
 Status Worker::join(const Port &port, const HostTensor &tile,
@@ -173,6 +198,8 @@ Status Worker::runSteps() {
   for (int64_t step = 0; step < count && status; ++step) {
     if (step == 0 || !trains)
       status = loadInputs();
+    if (status && run.inputs.getData())
+      status = loadBatch(step);
     if (status)
       status = runStep(step);
   }

@@ -9,29 +9,41 @@
 #include "Runtime/Activities.h"
 
 #include <algorithm>
+#include <charconv>
 
 using namespace meshwright;
 using namespace meshwright::execution;
 using namespace meshwright::runtime;
 
-static std::string listNames(const TensorFile &file) {
-  constexpr size_t maxListed = 8;
-  std::string text;
-  size_t count = 0;
-  for (const auto &[name, entry] : file.getEntries()) {
-    if (count == maxListed)
-      return text + " and " + std::to_string(file.getEntries().size() - count) +
-             " more";
-    text += (count++ == 0 ? "'" : ", '") + name + "'";
+static const std::string stepsKey = "meshwright.steps";
+static const std::string nextBatchKey = "meshwright.next_batch";
+
+Result<Progress> Progress::read(const TensorFile &file) {
+  Progress progress;
+  for (auto [key, count] : {std::pair(stepsKey, &progress.steps),
+                            std::pair(nextBatchKey, &progress.nextBatch)}) {
+    auto found = file.getMetadata().find(key);
+    if (found == file.getMetadata().end())
+      continue;
+    const std::string &text = found->second;
+    std::from_chars(text.data(), text.data() + text.size(), *count);
+    if (*count < 0 || text != std::to_string(*count))
+      return Error{file.getPath() + ": the metadata's '" + key +
+                   "' must be a whole number, 0 or more"};
   }
-  return count == 0 ? "none" : text;
+  return progress;
+}
+
+std::map<std::string, std::string> Progress::toMetadata() const {
+  return {{stepsKey, std::to_string(steps)},
+          {nextBatchKey, std::to_string(nextBatch)}};
 }
 
 static Status checkInput(const Port &port, const TensorFile &file) {
   auto found = file.getEntries().find(port.name);
   if (found == file.getEntries().end())
     return Error{file.getPath() + " has no tensor '" + port.name +
-                 "'; it has " + listNames(file)};
+                 "'; it has " + file.listNames()};
   const TensorFile::Entry &entry = found->second;
   if (entry.type == port.type && port.allows(entry.shape))
     return ok();
@@ -41,50 +53,113 @@ static Status checkInput(const Port &port, const TensorFile &file) {
                formatTensorType(port.type, port.shape)};
 }
 
-Result<Inputs> Inputs::open(const Program &program, const RunOptions &options) {
-  Inputs inputs;
-  size_t numArguments = program.main.signature.arguments.size();
-  inputs.ports = program.getInputs();
-  inputs.numGiven = numArguments;
-  inputs.seed = options.seed.value_or(0);
-  std::optional<TensorFile> &file = inputs.file;
+Status Inputs::openSources(const Program &program, const RunOptions &options) {
   if (!options.inputsPath.empty()) {
     Result<TensorFile> opened = TensorFile::open(options.inputsPath);
     if (!opened)
       return opened.getError();
     file = std::move(*opened);
   }
+  if (!options.dataPath.empty()) {
+    Result<Dataset> opened = Dataset::open(options.dataPath, program);
+    if (!opened)
+      return opened.getError();
+    data = std::move(*opened);
+  }
   if (!options.loadPath.empty()) {
-    Result<LoadedCheckpoint> loaded =
-        LoadedCheckpoint::open(program, options, file ? &*file : nullptr);
+    Result<LoadedCheckpoint> loaded = LoadedCheckpoint::open(
+        program, options, file ? &*file : nullptr, getData());
     if (!loaded)
       return loaded.getError();
-    inputs.seed = options.seed.value_or(loaded->get().unsavedInputs.seed);
-    inputs.checkpoint = std::move(*loaded);
+    seed = options.seed.value_or(loaded->get().unsavedInputs.seed);
+    checkpoint = std::move(*loaded);
   }
-  if (!file)
-    return inputs;
+  return ok();
+}
 
+Status Inputs::findStart(const RunOptions &options) {
+  // The progress belongs to the parameters.
+  if (checkpoint) {
+    start = {checkpoint->get().step, checkpoint->get().unsavedInputs.nextBatch};
+  } else if (file) {
+    Result<Progress> stored = Progress::read(*file);
+    if (!stored)
+      return stored.getError();
+    start = *stored;
+  }
+  start.nextBatch = options.firstBatch.value_or(start.nextBatch);
+  if (std::max(start.steps, start.nextBatch) > INT64_MAX - options.steps)
+    return Error{"the number of steps overflows"};
+  if (!data || options.cycle ||
+      start.nextBatch + options.steps <= data->getNumBatches())
+    return ok();
+  std::string message =
+      options.dataPath + " holds " + std::to_string(data->getNumBatches()) +
+      " batch(es), too few for " + std::to_string(options.steps) + " step(s)";
+  if (start.nextBatch == 0)
+    return Error{message + "; --cycle starts it again when it runs out"};
+  return Error{message + " after the first " + std::to_string(start.nextBatch) +
+               "; --cycle starts it again when it runs out, and "
+               "--first-batch=0 starts new data"};
+}
+
+/// Random labels beside real text would train on nothing, with no sign of it.
+Status Inputs::checkNoneIsForgotten(const Program &program) const {
+  for (size_t i = 0; i < program.main.signature.arguments.size(); ++i)
+    if (!isInData(i) && !isLoaded(i) &&
+        std::ranges::count(program.parameters, i) == 0)
+      return errorAt(ports[i].site,
+                     "'" + ports[i].name +
+                         "' is not in the data; pass --inputs if all steps "
+                         "have the same, or --random-inputs for random values");
+  return ok();
+}
+
+Status Inputs::checkFile(const Program &program) {
+  size_t numArguments = program.main.signature.arguments.size();
   // A file that has some of the state must have all, so that a misspelt name
   // does not reset a part.
   if (std::ranges::any_of(program.getState(), [&](const Port &port) {
         return file->getEntries().contains(port.name);
       }))
-    inputs.numGiven = inputs.ports.size();
-  for (size_t i = 0; i < inputs.numGiven; ++i)
+    numGiven = ports.size();
+  for (size_t i = 0; i < numGiven; ++i)
     if (Status status =
-            inputs.isLoaded(i) ? ok() : checkInput(inputs.ports[i], *file);
+            isLoaded(i) || isInData(i) ? ok() : checkInput(ports[i], *file);
         !status)
-      return errorAt(inputs.ports[i].site,
+      return errorAt(ports[i].site,
                      (i < numArguments ? "argument " + std::to_string(i)
                                        : "optimizer state") +
-                         ": " + status.getError().message);
+                         ": " + status.getError().message +
+                         (!data && start.nextBatch > 0
+                              ? "; the run that saved it had --data"
+                              : ""));
+  return ok();
+}
+
+Result<Inputs> Inputs::open(const Program &program, const RunOptions &options) {
+  Inputs inputs;
+  inputs.ports = program.getInputs();
+  inputs.numGiven = program.main.signature.arguments.size();
+  inputs.seed = options.seed.value_or(0);
+  Status status = inputs.openSources(program, options);
+  if (status)
+    status = inputs.findStart(options);
+  if (status && inputs.file)
+    status = inputs.checkFile(program);
+  else if (status && inputs.data && !options.randomInputs)
+    status = inputs.checkNoneIsForgotten(program);
+  if (!status)
+    return status.getError();
   return inputs;
 }
 
 std::string Inputs::getStepName(int64_t index) const {
-  return "step " +
-         std::to_string((checkpoint ? checkpoint->get().step : 0) + index + 1);
+  return "step " + std::to_string(start.steps + index + 1);
+}
+
+Result<Batch> Inputs::openBatch(int64_t index) const {
+  return data->openBatch((start.nextBatch + index) % data->getNumBatches());
 }
 
 Result<HostTensor> execution::createRandomInput(const Port &argument,
@@ -108,7 +183,7 @@ Result<HostTensor> Inputs::createRandom(size_t index) const {
 Status Inputs::keepRandomValues() {
   while (!file && randomValues.size() < numGiven) {
     size_t index = randomValues.size();
-    Result<HostTensor> tensor = isLoaded(index)
+    Result<HostTensor> tensor = isLoaded(index) || isInData(index)
                                     ? HostTensor::create(ports[index].type, {0})
                                     : createRandom(index);
     if (!tensor)

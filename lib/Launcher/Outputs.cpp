@@ -8,6 +8,7 @@
 #include "Launcher/Outputs.h"
 #include "Checkpoint/OtherFiles.h"
 #include "Checkpoint/StagedOutput.h"
+#include "Launcher/Dataset.h"
 #include "Support/OutputFile.h"
 #include "meshwright/Checkpoint/Writer.h"
 
@@ -64,6 +65,10 @@ Status execution::checkOutputs(const RunOptions &options,
         return Error{path + ": " + flag +
                      " names a part of the checkpoint that " +
                      (isSaved ? "--save writes" : "--load reads")};
+      if (!options.dataPath.empty() &&
+          (Dataset::includes(options.dataPath, path) ||
+           Dataset::includes(options.dataPath, *file)))
+        return Error{path + ": " + flag + " names a part of --data"};
       if (auto [first, isNew] = owners.emplace(*file, flag); !isNew)
         return Error{path + ": " + first->second + " and " + flag +
                      " name the same file"};

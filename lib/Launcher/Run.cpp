@@ -77,7 +77,7 @@ static Status addTrainingTensors(const Program &program, const Inputs &inputs,
                                  NamedTensors &tensors) {
   std::vector<Port> ports = program.getInputs();
   for (size_t i = 0; i < ports.size(); ++i) {
-    if (tensors.contains(ports[i].name))
+    if (tensors.contains(ports[i].name) || inputs.isInData(i))
       continue;
     Result<HostTensor> input = inputs.readWhole(i);
     if (!input)
@@ -95,6 +95,11 @@ static Status addTrainingTensors(const Program &program, const Inputs &inputs,
   return ok();
 }
 
+static Progress getFinalProgress(const Program &program, const Inputs &inputs,
+                                 const RunOptions &options) {
+  return inputs.getProgress(program.update ? options.steps : 0);
+}
+
 static Status writeFiles(const Program &program, const Inputs &inputs,
                          const RunOptions &options, Outcome outcome) {
   Status status = ok();
@@ -109,9 +114,14 @@ static Status writeFiles(const Program &program, const Inputs &inputs,
   std::vector<Port> ports = program.getResults();
   for (size_t i = 0; i < ports.size(); ++i)
     tensors.emplace(ports[i].name, std::move(outcome.results[i]));
-  if (program.trains)
-    status = addTrainingTensors(program, inputs, outcome.losses, tensors);
-  return status ? writeSafetensors(options.outputPath, tensors) : status;
+  if (!program.trains)
+    return writeSafetensors(options.outputPath, tensors);
+  if (status = addTrainingTensors(program, inputs, outcome.losses, tensors);
+      !status)
+    return status;
+  return writeSafetensors(
+      options.outputPath, tensors,
+      getFinalProgress(program, inputs, options).toMetadata());
 }
 
 static Status conclude(const Bundle &bundle, RunFiles &files,
@@ -130,9 +140,10 @@ static Status conclude(const Bundle &bundle, RunFiles &files,
   // failure must not cost the training.
   Status written =
       writeFiles(bundle.program, inputs, options, std::move(outcome));
+  auto [steps, nextBatch] = getFinalProgress(bundle.program, inputs, options);
   if (files.saved)
-    if (Status status = files.saved->commit(
-            bundle.program.update ? options.steps : 0, inputs.getCheckpoint());
+    if (Status status =
+            files.saved->commit(steps, nextBatch, inputs.getCheckpoint());
         !status)
       return status;
   return written;
@@ -147,8 +158,13 @@ static Status checkNoFlagIsIdle(const RunOptions &options, Target target) {
       (options.relativeTolerance || options.absoluteTolerance > 0 ||
        options.allowNonFinite))
     return Error{"--rtol, --atol and --allow-nonfinite need --check"};
-  if (options.loadPath.empty() && (options.weightsOnly || options.randomInputs))
-    return Error{"--weights-only and --random-inputs need --load"};
+  if (options.loadPath.empty() &&
+      (options.weightsOnly ||
+       (options.randomInputs && options.dataPath.empty())))
+    return Error{"--weights-only and --random-inputs need --load; the latter "
+                 "also goes with --data"};
+  if (options.dataPath.empty() && (options.firstBatch || options.cycle))
+    return Error{"--first-batch and --cycle need --data"};
   if (options.savePath.empty() && options.overwrite)
     return Error{
         "--overwrite needs --save; other outputs are replaced without it"};
@@ -185,6 +201,9 @@ Result<Role> execution::findRole(Target target, const RunOptions &options) {
 static Status completeOptions(const Bundle &bundle, RunOptions &options) {
   if (options.steps > 0 && !bundle.program.trains)
     return Error{"the program cannot train; emit it with --steps"};
+  if (!options.dataPath.empty() && !bundle.program.trains)
+    return Error{
+        "--data needs a program that trains, by --steps; others take --inputs"};
   if (options.repeat > 1 && bundle.program.trains)
     return Error{"training cannot --repeat; use --steps with --time"};
   if (options.check && !bundle.reference && !bundle.wasPartitioned)
@@ -207,11 +226,13 @@ static Result<RunFiles> openFiles(const Program &program,
   RunFiles files{std::move(*inputs), std::nullopt};
   if (hasFirstDevice && files.inputs.getCheckpoint())
     files.inputs.getCheckpoint()->warnOfUnmatched(program, options);
+  if (hasFirstDevice && files.inputs.getData())
+    files.inputs.getData()->warnOfUnused();
   if (options.savePath.empty())
     return files;
   Result<SavedCheckpoint> saved = SavedCheckpoint::create(
       program, options.savePath, files.inputs.getCheckpoint(),
-      files.inputs.getSeed());
+      files.inputs.getData(), files.inputs.getSeed());
   if (!saved)
     return saved.getError();
   if (hasFirstDevice)

@@ -54,6 +54,12 @@ static Status parseSeed(std::string_view value, RunOptions &options) {
   return options.seed ? ok() : Error{"must be a whole number, 0 or more"};
 }
 
+static Status parseFirstBatch(std::string_view value, RunOptions &options) {
+  options.firstBatch = parseNumber<int64_t>(value).value_or(-1);
+  return options.firstBatch >= 0 ? ok()
+                                 : Error{"must be a whole number, 0 or more"};
+}
+
 static Status parseRepeat(std::string_view value, RunOptions &options) {
   options.time = true;
   return parseCount<&RunOptions::repeat>(value, options);
@@ -83,6 +89,14 @@ std::span<const RunFlag> execution::getRunFlags() {
        "Safetensors file of arguments; without it, they are random",
        parsePath<&RunOptions::inputsPath>},
       {"seed", "number", "Seed of the random arguments", parseSeed},
+      {"data", "path",
+       "Safetensors file, or a folder of them, with a batch for each step",
+       parsePath<&RunOptions::dataPath>},
+      {"first-batch", "index",
+       "Where in --data to start, from 0; by default, where training stopped",
+       parseFirstBatch},
+      {"cycle", "", "Start --data again when it runs out",
+       parseSwitch<&RunOptions::cycle>},
       {"output", "file", "Safetensors file for the results",
        parsePath<&RunOptions::outputPath>},
       {"load", "directory",
@@ -95,7 +109,8 @@ std::span<const RunFlag> execution::getRunFlags() {
       {"weights-only", "", "Let --load leave the optimizer's state behind",
        parseSwitch<&RunOptions::weightsOnly>},
       {"random-inputs", "",
-       "Let arguments be random that were given to the run which is resumed",
+       "Let arguments be random that --data lacks, or that were given to the "
+       "run which is resumed",
        parseSwitch<&RunOptions::randomInputs>},
       {"print", "", "Print the results", parseSwitch<&RunOptions::print>},
       {"traffic", "file", "JSON file for the bytes sent and the calls made",

@@ -19,12 +19,20 @@ struct RunOptions {
   /// By default, that of the run that saved the checkpoint, or else 0.
   std::optional<uint64_t> seed;
 
+  /// The batches of training; empty if all steps have the same arguments.
+  std::string dataPath;
+  /// By default, the one after the last of the run that this one goes on from.
+  std::optional<int64_t> firstBatch;
+  /// Starts the data again when it runs out.
+  bool cycle = false;
+
   /// Checkpoints; each is empty if there is none.
   std::string loadPath, savePath;
   bool overwrite = false;
   /// Takes no optimizer state from the checkpoint.
   bool weightsOnly = false;
-  /// Lets inputs be random that the run which saved it took from a file.
+  /// Lets inputs be random that the run which saved it took from a file, or
+  /// that the data lacks.
   bool randomInputs = false;
 
   /// If positive, trains for that many steps.

@@ -28,6 +28,15 @@ Status Stepper::setInput(size_t index, HostTensor tile) {
     Shape shape = tile.getShape();
     appendWords(shape, device.adopt(std::move(tile)), words);
   } else {
+    if (tile.getShape() != getShape(port, words.data())) {
+      void *&buffer = resized[index];
+      device.deallocate(std::exchange(buffer, nullptr));
+      buffer = device.allocate(tile.getBytes().size());
+      if (Status status = device.getStatus(); !status)
+        return status;
+      words.clear();
+      appendWords(tile.getShape(), buffer, words);
+    }
     device.copy(getElements(words.data()), tile.getBytes().data(),
                 tile.getBytes().size());
   }

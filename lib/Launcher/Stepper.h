@@ -11,6 +11,8 @@
 #include "Launcher/Program.h"
 #include "Runtime/Device.h"
 
+#include <map>
+
 namespace meshwright::execution {
 
 /// Runs a program on one device of any back end. It deals only in that device's
@@ -20,8 +22,8 @@ class Stepper {
 public:
   Stepper(const Program &program, runtime::Device &device);
 
-  /// Sets entry `index` of `Program::getInputs`. Its shape stays that of the
-  /// first tile. A program that does not train may overwrite its inputs.
+  /// Sets entry `index` of `Program::getInputs`. A program that does not train
+  /// may overwrite its inputs.
   Status setInput(size_t index, runtime::HostTensor tile);
 
   /// Runs `main`, and then any update.
@@ -48,6 +50,8 @@ private:
   runtime::Device &device;
   std::vector<Port> inputPorts;
   std::vector<Words> inputs, mainResults;
+  /// The buffers of inputs whose shapes have changed, by index.
+  std::map<size_t, void *> resized;
   std::optional<runtime::HostTensor> loss;
 };
 

@@ -13,8 +13,10 @@ using namespace meshwright;
 using namespace meshwright::runtime;
 
 Status runtime::writeSafetensors(const std::string &path,
-                                 const NamedTensors &tensors) {
+                                 const NamedTensors &tensors,
+                                 std::map<std::string, std::string> metadata) {
   SafetensorsHeader header;
+  header.metadata = std::move(metadata);
   for (const auto &[name, tensor] : tensors)
     header.entries.push_back(
         {name, tensor.getElementType(), tensor.getShape()});

@@ -17,7 +17,8 @@ namespace meshwright::runtime {
 using NamedTensors = std::map<std::string, HostTensor, std::less<>>;
 
 /// Writes a safetensors file in the manner of `writeFile`.
-Status writeSafetensors(const std::string &path, const NamedTensors &tensors);
+Status writeSafetensors(const std::string &path, const NamedTensors &tensors,
+                        std::map<std::string, std::string> metadata = {});
 
 } // namespace meshwright::runtime
 

@@ -20,6 +20,7 @@ Status TensorFile::load(FILE *file) {
   Result<SafetensorsHeader> header = SafetensorsHeader::read(file);
   if (!header)
     return header.getError();
+  metadata = std::move(header->metadata);
   for (const Entry &entry : header->entries) {
     entries.emplace(entry.name, entry);
     if (isRegular())
@@ -53,6 +54,18 @@ Result<TensorFile> TensorFile::open(const std::string &path) {
   if (Status status = file.load(opened); !status)
     return Error{path + ": " + status.getError().message};
   return file;
+}
+
+std::string TensorFile::listNames() const {
+  constexpr size_t maxListed = 8;
+  std::string text;
+  size_t count = 0;
+  for (const auto &[name, entry] : entries) {
+    if (count == maxListed)
+      return text + " and " + std::to_string(entries.size() - count) + " more";
+    text += (count++ == 0 ? "'" : ", '") + name + "'";
+  }
+  return count == 0 ? "none" : text;
 }
 
 Status TensorFile::read(const Entry &entry, uint64_t offset,

@@ -25,6 +25,11 @@ public:
   const std::string &getPath() const { return path; }
 
   const std::map<std::string, Entry> &getEntries() const { return entries; }
+  const std::map<std::string, std::string> &getMetadata() const {
+    return metadata;
+  }
+  /// The names of its first few tensors, for a message.
+  std::string listNames() const;
 
   /// Reads the bytes of `entry` from `offset` on. It is thread-safe.
   Status read(const Entry &entry, uint64_t offset,
@@ -36,6 +41,7 @@ private:
 
   std::string path;
   std::map<std::string, Entry> entries;
+  std::map<std::string, std::string> metadata;
   std::shared_ptr<FILE> stream;
   /// A pipe's data, by name.
   std::map<std::string, HostTensor> contents;

@@ -87,6 +87,8 @@ struct UnsavedInputs {
   /// Those that were made from `seed`.
   std::vector<std::string> random;
   uint64_t seed = 0;
+  /// How far training has come in its data, if each step had its own.
+  int64_t nextBatch = 0;
 };
 
 /// The headers of a checkpoint's files, checked against each other. Errors name
