@@ -1,5 +1,6 @@
 add_meshwright_library(MeshwrightBuilders USES_MLIR
   Accumulators.cpp
+  Buffers.cpp
   ForeignAttrs.cpp
   Lookups.cpp
   Padding.cpp

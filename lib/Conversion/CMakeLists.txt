@@ -8,6 +8,7 @@ add_meshwright_library(MeshwrightConversion USES_MLIR
   LowerToLinalg.cpp
   LowerToNccl.cpp
   Pipelines.cpp
+  PrepareDestinations.cpp
   StripShardings.cpp
   LINK MeshwrightTransforms
 )

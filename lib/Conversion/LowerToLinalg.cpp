@@ -336,8 +336,4 @@ void LowerToLinalgPass::runOnOperation() {
   for (linalg::LinalgOp op : structured)
     copyPartlyWrittenInits(
         rewriter, widenAccumulators(rewriter, widenLongSums(rewriter, op)));
-
-  // From here on, nothing merges what a barrier has kept apart.
-  getOperation()->walk(
-      [&](BarrierOp op) { rewriter.replaceOp(op, op.getInputs()); });
 }

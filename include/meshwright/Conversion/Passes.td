@@ -65,14 +65,31 @@ def LowerToLinalg : Pass<"mw-lower-to-linalg"> {
   let description = [{
     Elementwise ops and casts on tensors, softmax, pack and unpack, gather,
     scatter and concatenation become structured ops, slices and loops. Sums and
-    products in floats narrower than f32 then accumulate in f32, and
-    `mw.barrier` is removed.
+    products in floats narrower than f32 then accumulate in f32.
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
     "::mlir::bufferization::BufferizationDialect",
     "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
     "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"];
+}
+
+def PrepareDestinations : Pass<"mw-prepare-destinations"> {
+  let summary = "Gives each op its own start value, right before it";
+  let description = [{
+    A constant that repeats one element becomes a fill, or it would take its
+    whole size in the compiled program. An empty or filled tensor is then made
+    anew for each op that overwrites it. Shared, it would be copied, and the
+    analysis of bufferization would compare all pairs of its users. For the same
+    reason a long chain of updates is cut, at no cost in the program.
+
+    `mw.barrier` is removed, so nothing may merge ops after this pass.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::bufferization::BufferizationDialect",
+    "::mlir::complex::ComplexDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::tensor::TensorDialect"];
 }
 
 def FreeBuffers : Pass<"mw-free-buffers", "::mlir::func::FuncOp"> {
