@@ -103,7 +103,9 @@ std::optional<unsigned> mw::getConsecutiveDim(ArrayRef<AxisList> dims,
   if (llvm::count_if(dims, hasAxes) != 1)
     return std::nullopt;
   unsigned dim = llvm::find_if(dims, hasAxes) - dims.begin();
-  if (!llvm::all_of(shape.take_front(dim),
+  // Packing checks that a dynamic extent divides, and is then only a view.
+  if (ShapedType::isDynamic(shape[dim]) ||
+      !llvm::all_of(shape.take_front(dim),
                     [](int64_t extent) { return extent == 1; }))
     return std::nullopt;
   return dim;

@@ -16,7 +16,7 @@ using namespace meshwright::runtime;
 
 static Status checkType(ElementType type, ShapeSpan shape, const Port &port) {
   if (type == port.type && port.allows(shape))
-    return ok();
+    return port.checkDivides(shape);
   return Error{"the value is a " + formatTensorType(type, shape) +
                ", but the program takes a " +
                formatTensorType(port.type, port.shape)};
@@ -92,11 +92,8 @@ static Result<ShardedTensor> takeResult(const Signature &signature,
     if (tensor.shards.back().getShape() != tensor.shards.front().getShape())
       return Error{"devices return different shapes"};
   }
-  // A dynamic dimension is never split.
-  Shape &shape = tensor.port.shape;
-  for (size_t dim = 0; dim < shape.size(); ++dim)
-    if (shape[dim] == dynamicExtent)
-      shape[dim] = tensor.shards.front().getShape()[dim];
+  tensor.port.shape =
+      tensor.port.getWholeShape(tensor.shards.front().getShape());
   return tensor;
 }
 

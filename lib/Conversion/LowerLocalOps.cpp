@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/DynamicBlocks.h"
 #include "Builders/Padding.h"
 #include "Builders/Scalars.h"
 #include "Builders/Tensors.h"
@@ -13,6 +14,7 @@
 #include "meshwright/Dialect/OpaqueOps.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -43,6 +45,15 @@ static Value lower(LocalSliceOp op) {
   for (auto [dim, axes] : llvm::enumerate(mesh.resolve(op.getAxes()))) {
     if (axes.empty())
       continue;
+    if (type.isDynamicDim(dim)) {
+      Value block = buildEvenBlockExtent(
+          builder, loc,
+          getValueOrCreateConstantIndexOp(builder, loc, sizes[dim]),
+          getGroupSize(axes));
+      offsets[dim] = buildDynamicBlockOffset(builder, loc, mesh, axes, block);
+      sizes[dim] = block;
+      continue;
+    }
     int64_t whole = op.getInput().getType().getDimSize(dim);
     int64_t block = type.getDimSize(dim);
     Value offset = buildBlockOffset(builder, loc, mesh, axes, block);

@@ -24,6 +24,7 @@ add_meshwright_library(MeshwrightDialect USES_MLIR
   ScatterOps.cpp
   ShardingInterfaces.cpp
   ShardingRule.cpp
+  SizeHints.cpp
   StepSettings.cpp
   Ties.cpp
   Verification.cpp

@@ -161,9 +161,11 @@ static LogicalResult verifyResize(Operation *op, MeshOp mesh,
     }
     if (!concat.empty() && !split.empty())
       return op->emitOpError("both concatenates and splits dimension ") << dim;
-    if (ShapedType::isDynamic(from) || ShapedType::isDynamic(to))
+    if (ShapedType::isDynamic(from) != ShapedType::isDynamic(to))
       return op->emitOpError("has axes on dimension ")
-             << dim << ", which is dynamic";
+             << dim << ", which is dynamic on one side only";
+    if (ShapedType::isDynamic(from))
+      continue;
     auto [block, whole] =
         split.empty() ? std::pair(from, to) : std::pair(to, from);
     int64_t count = getGroupSize(concat) * getGroupSize(split);

@@ -8,6 +8,7 @@
 #include "Dialect/Chunks.h"
 #include "Dialect/Imported.h"
 #include "Dialect/SearchSummary.h"
+#include "Dialect/SizeHints.h"
 #include "Dialect/StepSettings.h"
 #include "Dialect/Ties.h"
 #include "Dialect/Verification.h"
@@ -187,6 +188,11 @@ LogicalResult MWDialect::verifyOperationAttribute(Operation *op,
     return op->emitOpError()
            << attr.getName() << " must be a function's unit or string";
   }
+  if (attr.getName() == coversAttrName) {
+    if (isa<DenseI64ArrayAttr>(attr.getValue()))
+      return success();
+    return op->emitOpError() << attr.getName() << " must be an array of i64";
+  }
   if (attr.getName() == machineAttrName) {
     if (isa<ModuleOp>(op) && isa<StringAttr>(attr.getValue()))
       return success();
@@ -265,6 +271,8 @@ LogicalResult MWDialect::verifyRegionArgAttribute(Operation *op, unsigned,
   if (attr.getName() == chunksAttrName)
     return verifyChunks(function, function.getArgAttrsAttr(),
                         function.getArgumentTypes(), index, emitError);
+  if (attr.getName() == sizeHintAttrName)
+    return verifySizeHint(function, index, emitError);
   if (attr.getName() == paramAttrName || attr.getName() == frozenAttrName) {
     if (!isa<UnitAttr>(attr.getValue()))
       return emitError() << "'" << attr.getName().getValue()

@@ -48,7 +48,7 @@ void OpPartition::setRange(unsigned factor, DeviceRange range) {
 }
 
 bool OpPartition::isPadded(unsigned factor) const {
-  return isSplit(factor) &&
+  return isSplit(factor) && ShapedType::isStatic(rule.factors[factor].size) &&
          rule.factors[factor].size % getNumBlocks(factor) != 0;
 }
 

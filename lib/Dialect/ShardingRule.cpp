@@ -132,7 +132,9 @@ FactorAxes ShardingRule::project(ArrayRef<DimRule> dims,
       const Factor &factor = factors[index];
       if (factor.kind == FactorKind::Unsplittable)
         break;
-      if (dim.factors.size() == 1 && !factor.evenOnly) {
+      // A dynamic factor is taken to divide, which the run checks.
+      if (ShapedType::isDynamic(factor.size) ||
+          (dim.factors.size() == 1 && !factor.evenOnly)) {
         axes[index] = std::move(rest);
         break;
       }
@@ -168,7 +170,7 @@ void ShardingRule::legalize(FactorAxes &axes) const {
       if (majorRemains || factor.kind == FactorKind::Unsplittable)
         axes[index].clear();
       else if ((dim.factors.size() > 1 || factor.evenOnly) &&
-               factor.size % devices != 0)
+               ShapedType::isStatic(factor.size) && factor.size % devices != 0)
         axes[index] = takeDividingPrefix(axes[index], factor.size);
       changed |= axes[index].size() != before;
       majorRemains |= getGroupSize(axes[index]) != factor.size;

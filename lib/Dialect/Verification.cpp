@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Verification.h"
+#include "Dialect/SizeHints.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -112,6 +113,17 @@ LogicalResult mw::verifyCombiner(Combiner combiner, Type elementType,
                      << " by '" << StringRef(getName(combiner)) << "'";
 }
 
+/// The function that has the hints may be one that calls that of `user`.
+static bool maySplitDynamicDims(Operation *user, MeshOp mesh) {
+  return hasSizeHints(user) ||
+         llvm::any_of(mesh->getBlock()->getOps<FunctionOpInterface>(),
+                      [](Operation *function) {
+                        return hasSizeHints(function) ||
+                               function->hasAttr(
+                                   MWDialect::partitionedAttrName);
+                      });
+}
+
 LogicalResult mw::verifySharding(Operation *user, ShardingAttr sharding,
                                  ArrayRef<int64_t> shape,
                                  EmitErrorFn emitError) {
@@ -126,10 +138,12 @@ LogicalResult mw::verifySharding(Operation *user, ShardingAttr sharding,
 
   SmallVector<AxisRefAttr> axes;
   for (auto [index, dim, extent] : llvm::enumerate(sharding.getDims(), shape)) {
-    if (ShapedType::isDynamic(extent) && !dim.getAxes().empty())
+    if (ShapedType::isDynamic(extent) && !dim.getAxes().empty() &&
+        !maySplitDynamicDims(user, *mesh))
       return emitError() << "splits dimension " << index
-                         << ", which is dynamic; only static dimensions can be "
-                            "split";
+                         << ", which is dynamic; its extent must follow from "
+                            "the '"
+                         << sizeHintAttrName << "' of the arguments";
     llvm::append_range(axes, dim.getAxes());
   }
   llvm::append_range(axes, sharding.getReplicated());

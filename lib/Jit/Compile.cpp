@@ -7,6 +7,7 @@
 
 #include "Jit/Compile.h"
 #include "Dialect/Chunks.h"
+#include "Dialect/SizeHints.h"
 #include "Jit/SharedLibrary.h"
 #include "Launcher/CpuSupport.h"
 #include "Launcher/Manifest.h"
@@ -171,6 +172,7 @@ FailureOr<Signature> mw::getSignature(func::FuncOp main) {
     if (failed(port))
       return failure();
     port->chunks = getArgumentChunks(main, index);
+    port->sizeHint = getSizeHint(main, index).vec();
     signature.arguments.push_back(*port);
   }
   for (unsigned index = 0; index < main.getNumResults(); ++index) {

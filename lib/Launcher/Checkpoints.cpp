@@ -29,7 +29,7 @@ static TensorSpec getSpec(const Port &port, ObjectType object) {
 
 static Status checkType(const Port &port, const StoredTensor &tensor) {
   if (tensor.type == port.type && port.allows(tensor.shape))
-    return ok();
+    return port.checkDivides(tensor.shape);
   return errorAt(port.site, "tensor '" + port.name + "' in " +
                                 tensor.shards.front().path + " is a " +
                                 tensor.type.formatTensorType(tensor.shape) +

@@ -150,6 +150,9 @@ Result<int64_t> Dataset::countBatches(const TensorFile &file) const {
                          ", but the program takes a " +
                          formatTensorType(port.type, port.shape) +
                          ", or several along a leading dimension of steps");
+    if (Status status = port.checkDivides(getBatchShape(entry, port)); !status)
+      return errorAt(port.site,
+                     file.getPath() + ": " + status.getError().message);
     int64_t own = hasSteps(entry, port) ? entry.shape.front() : 1;
     if (count && *count != own)
       return errorAt(port.site, subject + " holds " + std::to_string(own) +

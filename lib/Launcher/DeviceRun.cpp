@@ -146,13 +146,8 @@ Status Worker::join(const Port &port, const HostTensor &tile,
       return Error{name + ": " + shard.getError().message};
     shards.push_back(std::move(*shard));
   }
-  // A dynamic dimension is never split.
-  Shape shape = port.shape;
-  for (size_t dim = 0; dim < shape.size(); ++dim)
-    if (shape[dim] == dynamicExtent)
-      shape[dim] = tile.getShape()[dim];
   Result<HostTensor> whole = joinShards(
-      shards, shape, port.layout, mesh,
+      shards, port.getWholeShape(tile.getShape()), port.layout, mesh,
       options.check ? ReplicaCheck::RequireEqual : ReplicaCheck::Skip,
       port.chunks);
   if (!whole)

@@ -46,7 +46,7 @@ static Status checkInput(const Port &port, const TensorFile &file) {
                  "'; it has " + file.listNames()};
   const TensorFile::Entry &entry = found->second;
   if (entry.type == port.type && port.allows(entry.shape))
-    return ok();
+    return port.checkDivides(entry.shape);
   return Error{"'" + port.name + "' in " + file.getPath() + " is a " +
                entry.type.formatTensorType(entry.shape) +
                ", but the program takes a " +
@@ -165,7 +165,12 @@ Result<Batch> Inputs::openBatch(int64_t index) const {
 Result<HostTensor> execution::createRandomInput(const Port &argument,
                                                 size_t index, uint64_t seed) {
   Shape shape = argument.shape;
-  std::ranges::replace(shape, dynamicExtent, defaultDynamicExtent);
+  for (size_t dim = 0, next = 0; dim < shape.size(); ++dim)
+    if (shape[dim] == dynamicExtent)
+      shape[dim] =
+          argument.sizeHint.empty()
+              ? defaultDynamicExtent * getGroupSize(argument.layout.dims[dim])
+              : argument.sizeHint[next++];
   // A large odd factor keeps the arguments of neighbouring seeds apart.
   return HostTensor::createRandom(argument.type, std::move(shape),
                                   seed * 0x9E3779B97F4A7C15 + index);

@@ -15,7 +15,7 @@
 
 namespace meshwright::execution {
 
-/// The extent of dynamic dimensions in random inputs.
+/// A shard's extent along a dynamic dimension of a random input with no hint.
 constexpr int64_t defaultDynamicExtent = 3;
 
 /// Returns a random tensor for `argument`, the `index`th of its program.

@@ -96,6 +96,7 @@ static json encode(const std::vector<Port> &ports) {
          {"unreduced", encode(port.layout.unreduced)},
          {"combiner", getName(port.layout.combiner)},
          {"chunks", {{"dim", port.chunks.dim}, {"sizes", port.chunks.sizes}}},
+         {"size_hint", port.sizeHint},
          {"scalar", port.isScalar},
          {"site", port.site}});
   }
@@ -175,7 +176,8 @@ static std::vector<Port> decodePorts(const json &list) {
               entry.at("scalar"),
               entry.at("site"),
               {entry.at("chunks").at("dim"),
-               entry.at("chunks").at("sizes").get<Shape>()}};
+               entry.at("chunks").at("sizes").get<Shape>()},
+              entry.value("size_hint", Shape())};
     for (const json &extent : entry.at("shape"))
       port.shape.push_back(extent.is_null() ? dynamicExtent
                                             : extent.get<int64_t>());

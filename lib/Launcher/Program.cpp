@@ -9,12 +9,32 @@
 
 #include <algorithm>
 
+using namespace meshwright;
 using namespace meshwright::execution;
 
 bool Port::allows(ShapeSpan actual) const {
   return std::ranges::equal(shape, actual, [](int64_t own, int64_t other) {
     return own == dynamicExtent || own == other;
   });
+}
+
+Status Port::checkDivides(ShapeSpan actual) const {
+  for (size_t dim = 0; dim < shape.size(); ++dim)
+    if (int64_t count = getGroupSize(layout.dims[dim]);
+        shape[dim] == dynamicExtent && actual[dim] % count != 0)
+      return Error{"dimension " + std::to_string(dim) + " of '" + name +
+                   "' is dynamic and split among " + std::to_string(count) +
+                   " devices, so its extent must be a multiple of that, not " +
+                   std::to_string(actual[dim])};
+  return ok();
+}
+
+Shape Port::getWholeShape(ShapeSpan tile) const {
+  Shape whole = shape;
+  for (size_t dim = 0; dim < whole.size(); ++dim)
+    if (whole[dim] == dynamicExtent)
+      whole[dim] = tile[dim] * getGroupSize(layout.dims[dim]);
+  return whole;
 }
 
 std::span<const Port> Program::getState() const {

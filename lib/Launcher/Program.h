@@ -26,9 +26,15 @@ struct Port {
   /// Where the source declares it, for messages.
   std::string site = {};
   Chunks chunks = {};
+  /// A typical extent for each dynamic dimension, or nothing.
+  Shape sizeHint = {};
 
   /// Whether a value may have the shape `actual`.
   bool allows(ShapeSpan actual) const;
+  /// Fails unless each dynamic dimension of such a value can be split evenly.
+  Status checkDivides(ShapeSpan actual) const;
+  /// The shape of the value of which each device has a `tile`.
+  Shape getWholeShape(ShapeSpan tile) const;
 };
 
 /// All that must be known of a compiled function to run it.

@@ -7,6 +7,7 @@
 
 #include "Analysis/GatherLimit.h"
 #include "Analysis/PlannedProgram.h"
+#include "Builders/Specialize.h"
 #include "Report/Report.h"
 #include "Support/OutputFile.h"
 #include "meshwright/Dialect/Annotations.h"
@@ -64,7 +65,9 @@ struct ReportPass : mw::impl::ReportPassBase<ReportPass> {
   void runOnOperation() override {
     markAllAnalysesPreserved();
     auto planned = getCachedAnalysis<PlannedProgram>();
-    if (failed(run(planned ? *planned->get().module : getOperation())))
+    ModuleOp module = planned ? *planned->get().module : getOperation();
+    OwningOpRef<ModuleOp> hinted = copyAtHintedSizes(module);
+    if (failed(run(hinted ? *hinted : module)))
       signalPassFailure();
   }
 

@@ -9,6 +9,7 @@
 #include "Builders/StructuredOps.h"
 #include "Builders/Tensors.h"
 #include "Dialect/Combiners.h"
+#include "Dialect/SizeHints.h"
 #include "Rules/Linearity.h"
 #include "Rules/Models.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -83,16 +84,26 @@ bool LinearExpr::add(AffineExpr expr, int64_t scale) {
 }
 
 void RuleBuilder::addLoopFactors() {
-  // A loop counts as dynamic if any operand has it so, as that operand cannot
-  // be split.
+  // A loop counts as dynamic if any operand has it so. Unless all do, it stays
+  // whole, since only a static dimension can be padded.
   SmallVector<int64_t> extents(maps.front().getNumDims(), 0);
-  for (auto [operand, map] : llvm::zip_equal(op->getOpOperands(), maps))
+  llvm::SmallBitVector hasStatic(extents.size());
+  for (auto [operand, map] : llvm::zip_equal(op->getOpOperands(), maps)) {
     for (auto [expr, extent] :
-         llvm::zip(map.getResults(), op.getShape(&operand)))
-      if (auto loop = dyn_cast<AffineDimExpr>(expr))
-        if (ShapedType::isStatic(extents[loop.getPosition()]))
-          extents[loop.getPosition()] = extent;
+         llvm::zip(map.getResults(), op.getShape(&operand))) {
+      auto loop = dyn_cast<AffineDimExpr>(expr);
+      if (!loop)
+        continue;
+      if (ShapedType::isStatic(extent))
+        hasStatic.set(loop.getPosition());
+      if (ShapedType::isStatic(extents[loop.getPosition()]))
+        extents[loop.getPosition()] = extent;
+    }
+  }
   rule.addFactors(extents);
+  for (auto [loop, factor] : llvm::enumerate(rule.factors))
+    if (!hasStatic[loop])
+      allowDynamicSplit(op, factor);
 }
 
 /// A dimension indexed by something like `2 * row + tap` is a window over the
@@ -220,12 +231,13 @@ void RuleBuilder::addCapturedValues() {
       return;
     // A dimension that is read at a loop's own index behaves like an input's.
     llvm::SmallBitVector seen(rule.factors.size());
-    for (auto [dim, index, extent] :
-         llvm::zip_equal(dims, extract.getIndices(), type.getShape())) {
+    for (auto [position, dim, index, extent] :
+         llvm::enumerate(dims, extract.getIndices(), type.getShape())) {
       auto loop = index.getDefiningOp<linalg::IndexOp>();
       if (!loop || loop->getParentOfType<linalg::LinalgOp>() != op ||
           seen.test(loop.getDim()) ||
-          rule.factors[loop.getDim()].size != extent)
+          rule.factors[loop.getDim()].size != extent ||
+          (ShapedType::isDynamic(extent) && !coversDim(extract, position)))
         continue;
       seen.set(loop.getDim());
       dim = DimRule(loop.getDim());

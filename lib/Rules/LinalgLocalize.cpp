@@ -12,6 +12,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/DynamicBlocks.h"
+#include "Builders/SliceBounds.h"
 #include "Builders/StructuredOps.h"
 #include "Builders/Tensors.h"
 #include "Dialect/Combiners.h"
@@ -50,6 +52,8 @@ private:
   void maskResults(Value keep);
 
   Value getOffset(unsigned factor);
+  Value buildLoopExtent(unsigned loop);
+  void checkDynamicReads();
   Value buildLoopsAreValid(ArrayRef<unsigned> loops);
   Value buildBoth(Value first, Value second);
 
@@ -69,11 +73,39 @@ private:
 
 } // namespace
 
+Value Localizer::buildLoopExtent(unsigned loop) {
+  Value operand;
+  unsigned dim = 0;
+  // A dynamic loop has its extent from such a dimension.
+  (void)op.mapIterationSpaceDimToOperandDim(loop, operand, dim);
+  return tensor::DimOp::create(rewriter, loc, operand, dim);
+}
+
+/// A captured tensor is split with a loop that was as long at the hinted sizes.
+void Localizer::checkDynamicReads() {
+  for (const OperandRule &operand : rule.operands) {
+    if (operand.use->getOwner() == op)
+      continue;
+    for (auto [index, dim] : llvm::enumerate(operand.dims))
+      if (partition.isSplit(dim) &&
+          ShapedType::isDynamic(rule.factors[dim.factors.front()].size))
+        assertExtentIs(rewriter, loc,
+                       tensor::getMixedSize(rewriter, loc, operand.use->get(),
+                                            static_cast<int64_t>(index)),
+                       buildLoopExtent(dim.factors.front()));
+  }
+}
+
 Value Localizer::getOffset(unsigned factor) {
   if (!offsets[factor]) {
     OpBuilder::InsertionGuard insertion(rewriter);
     rewriter.setInsertionPoint(op);
-    offsets[factor] = buildBlockOffset(rewriter, loc, partition, factor);
+    offsets[factor] =
+        ShapedType::isStatic(rule.factors[factor].size)
+            ? buildBlockOffset(rewriter, loc, partition, factor)
+            : buildDynamicBlockOffset(rewriter, loc, partition.getMesh(),
+                                      partition.getAxes(factor),
+                                      buildLoopExtent(factor));
   }
   return offsets[factor];
 }
@@ -308,6 +340,7 @@ void Localizer::rewriteBody(ArrayRef<unsigned> paddedLoops,
 
 void Localizer::run() {
   findLocalReads();
+  checkDynamicReads();
   SmallVector<unsigned> paddedLoops, maskedLoops;
   for (unsigned loop = 0; loop < numLoops; ++loop) {
     if (!partition.isPadded(loop))

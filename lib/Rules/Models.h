@@ -94,6 +94,10 @@ struct YieldModel : ControlFlowModel<YieldModel<Op>, Op> {
   }
 };
 
+/// Makes `factor` parallel if it is dynamic and `op` lies in a function with
+/// size hints. The op must then localize it without knowing its size.
+void allowDynamicSplit(Operation *op, Factor &factor);
+
 /// Whether `op` divides integers, and so may trap on what padding holds. A
 /// power does if its exponent is negative.
 bool isIntegerDivision(Operation *op);
@@ -104,6 +108,9 @@ std::optional<Combiner> getLookupCombiner(Type elementType);
 
 /// What the other devices contribute then.
 Value buildLookupMiss(OpBuilder &builder, Location loc, Type elementType);
+
+/// The layout of the op's first result.
+Layout getResultLayout(const OpPartition &partition);
 
 /// Where this device's part of `range` starts, along the axes of `factor`.
 Value buildRangeStart(OpBuilder &builder, Location loc,

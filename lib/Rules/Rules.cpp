@@ -6,7 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Rules/Rules.h"
+#include "Builders/DynamicBlocks.h"
 #include "Builders/Tensors.h"
+#include "Dialect/SizeHints.h"
 #include "Rules/Linearity.h"
 #include "Rules/Models.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -15,6 +17,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -36,6 +39,23 @@ void mw::registerShardingRules(DialectRegistry &registry) {
 // Shared models
 //===----------------------------------------------------------------------===//
 
+void mw::allowDynamicSplit(Operation *op, Factor &factor) {
+  if (ShapedType::isDynamic(factor.size) && hasSizeHints(op))
+    factor.kind = FactorKind::Parallel;
+}
+
+/// Whether each operand is known to have the result's extents. Under implicit
+/// broadcasts, a dynamic one may turn out to be one.
+static bool hasResultShape(Operation *op, ArrayRef<int64_t> shape) {
+  return (op->hasTrait<OpTrait::Elementwise>() ||
+          llvm::count_if(op->getOperandTypes(), llvm::IsaPred<TensorType>) <=
+              1) &&
+         llvm::all_of(op->getOperandTypes(), [&](Type type) {
+           auto tensor = dyn_cast<RankedTensorType>(type);
+           return !tensor || tensor.getShape() == shape;
+         });
+}
+
 FailureOr<ShardingRule> ElementwiseModel::getShardingRule(Operation *op) const {
   auto type = op->getNumResults() == 0
                   ? nullptr
@@ -55,6 +75,9 @@ FailureOr<ShardingRule> ElementwiseModel::getShardingRule(Operation *op) const {
       }))
     return failure();
   ShardingRule rule = ShardingRule::getElementwise(op);
+  if (!type.hasStaticShape() && hasResultShape(op, type.getShape()))
+    for (Factor &factor : rule.factors)
+      allowDynamicSplit(op, factor);
   addLinearFactorIfAny(rule, op);
   return rule;
 }
@@ -62,6 +85,12 @@ FailureOr<ShardingRule> ElementwiseModel::getShardingRule(Operation *op) const {
 void ElementwiseModel::localize(Operation *op, RewriterBase &rewriter,
                                 const OpPartition &partition) const {
   partition.retypeResults(rewriter, op);
+  llvm::TypeSwitch<Operation *>(op).Case<tensor::EmptyOp, tensor::SplatOp>(
+      [&](auto maker) {
+        divideDynamicSizes(rewriter, maker.getDynamicSizesMutable(),
+                           maker.getType().getShape(),
+                           getResultLayout(partition));
+      });
   if (!isa<tensor::EmptyOp>(op))
     setValidExtents(op, partition, partition.getRule().factors.size());
   if (!isIntegerDivision(op))
@@ -131,6 +160,14 @@ Value mw::buildLookupMiss(OpBuilder &builder, Location loc, Type elementType) {
     return arith::ConstantOp::create(builder, loc,
                                      builder.getFloatAttr(elementType, -0.0));
   return buildZero(builder, loc, elementType);
+}
+
+Layout mw::getResultLayout(const OpPartition &partition) {
+  const ShardingRule &rule = partition.getRule();
+  FactorAxes axes;
+  for (unsigned factor = 0; factor < rule.factors.size(); ++factor)
+    llvm::append_range(axes.emplace_back(), partition.getAxes(factor));
+  return rule.getLayout(rule.results.front(), axes);
 }
 
 Value mw::buildBlockOffset(OpBuilder &builder, Location loc,

@@ -6,7 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "Builders/DynamicBlocks.h"
 #include "Builders/Tensors.h"
+#include "Dialect/SizeHints.h"
 #include "Rules/Linearity.h"
 #include "Rules/Models.h"
 
@@ -14,14 +16,13 @@ using namespace mlir;
 using namespace mlir::mw;
 
 /// The rule of a reshape, as the dimensions of its expanded and collapsed side.
-static std::pair<DimRules, DimRules>
-mapReassociation(ShardingRule &rule, ArrayRef<int64_t> expandedShape,
-                 ArrayRef<int64_t> collapsedShape,
-                 ArrayRef<ReassociationIndices> groups) {
+static std::pair<DimRules, DimRules> mapReassociation(
+    Operation *op, ShardingRule &rule, ArrayRef<int64_t> expandedShape,
+    ArrayRef<int64_t> collapsedShape, ArrayRef<ReassociationIndices> groups) {
   DimRules expanded(expandedShape.size()), collapsed(collapsedShape.size());
   for (auto [group, collapsedDim, extent] :
        llvm::zip_equal(groups, collapsed, collapsedShape)) {
-    if (ShapedType::isDynamic(extent))
+    if (ShapedType::isDynamic(extent) && !hasSizeHints(op))
       continue;
     // Dimensions of size one get no factor, which lets the only other one of a
     // group be split unevenly.
@@ -29,6 +30,7 @@ mapReassociation(ShardingRule &rule, ArrayRef<int64_t> expandedShape,
       if (expandedShape[dim] == 1 && !(extent == 1 && dim == group.back()))
         continue;
       unsigned factor = rule.addFactor(expandedShape[dim]);
+      allowDynamicSplit(op, rule.factors[factor]);
       expanded[dim] = DimRule(factor);
       collapsedDim.factors.push_back(factor);
     }
@@ -43,8 +45,8 @@ struct ExpandModel : RuleModel<ExpandModel, tensor::ExpandShapeOp> {
     auto expand = cast<tensor::ExpandShapeOp>(op);
     ShardingRule rule;
     auto [result, source] = mapReassociation(
-        rule, expand.getResultType().getShape(), expand.getSrcType().getShape(),
-        expand.getReassociationIndices());
+        op, rule, expand.getResultType().getShape(),
+        expand.getSrcType().getShape(), expand.getReassociationIndices());
     rule.operands.push_back({&expand.getSrcMutable(), source});
     rule.results.push_back({result});
     addLinearFactorToMove(rule);
@@ -55,10 +57,13 @@ struct ExpandModel : RuleModel<ExpandModel, tensor::ExpandShapeOp> {
                 const OpPartition &partition) const {
     auto expand = cast<tensor::ExpandShapeOp>(op);
     partition.retypeResults(rewriter, op);
+    divideDynamicSizes(rewriter, expand.getOutputShapeMutable(),
+                       expand.getStaticOutputShape(),
+                       getResultLayout(partition));
     SmallVector<int64_t> shape(expand.getStaticOutputShape());
     for (auto [dim, dimRule] :
          llvm::enumerate(partition.getRule().results[0].dims))
-      if (partition.isSplit(dimRule))
+      if (partition.isSplit(dimRule) && ShapedType::isStatic(shape[dim]))
         shape[dim] = expand.getResultType().getDimSize(dim);
     rewriter.modifyOpInPlace(op, [&] { expand.setStaticOutputShape(shape); });
   }
@@ -69,7 +74,7 @@ struct CollapseModel : RuleModel<CollapseModel, tensor::CollapseShapeOp> {
     auto collapse = cast<tensor::CollapseShapeOp>(op);
     ShardingRule rule;
     auto [source, result] =
-        mapReassociation(rule, collapse.getSrcType().getShape(),
+        mapReassociation(op, rule, collapse.getSrcType().getShape(),
                          collapse.getResultType().getShape(),
                          collapse.getReassociationIndices());
     rule.operands.push_back({&collapse.getSrcMutable(), source});
@@ -91,15 +96,25 @@ struct DimModel : RuleModel<DimModel, tensor::DimOp> {
     rule.operands[0].dims =
         rule.addFactors(getTensorType(query.getSource()).getShape());
     rule.operands[0].role = OperandRole::Ignored;
+    for (Factor &factor : rule.factors)
+      allowDynamicSplit(op, factor);
+    // The plan has not seen this op, so it must not complete a pending sum.
+    if (hasSizeHints(op))
+      addLinearFactorToMove(rule);
     return rule;
   }
 
   void localize(Operation *op, RewriterBase &rewriter,
                 const OpPartition &partition) const {
     unsigned dim = *cast<tensor::DimOp>(op).getConstantIndex();
-    if (partition.isSplit(dim))
-      rewriter.replaceOp(op, buildIndex(rewriter, op->getLoc(),
-                                        partition.getRule().factors[dim].size));
+    if (!partition.isSplit(dim))
+      return;
+    int64_t size = partition.getRule().factors[dim].size;
+    rewriter.replaceOp(op, ShapedType::isStatic(size)
+                               ? buildIndex(rewriter, op->getLoc(), size)
+                               : buildWholeExtent(rewriter, op->getLoc(),
+                                                  op->getOperand(0), dim,
+                                                  partition.getNumBlocks(dim)));
   }
 };
 

@@ -13,8 +13,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/DynamicBlocks.h"
 #include "Builders/SliceBounds.h"
 #include "Builders/Tensors.h"
+#include "Dialect/SizeHints.h"
 #include "Rules/Linearity.h"
 #include "Rules/Models.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -41,6 +43,25 @@ static bool takesWindow(OffsetSizeAndStrideOpInterface slice, unsigned dim,
                         int64_t extent) {
   return ShapedType::isStatic(extent) && !slice.isDynamicOffset(dim) &&
          slice.getStaticSizes()[dim] > 1 && slice.getStaticStrides()[dim] > 0;
+}
+
+/// Whether the slice is expected to take all of a dynamic dimension.
+static bool coversDynamic(OffsetSizeAndStrideOpInterface slice, unsigned dim,
+                          int64_t extent) {
+  return ShapedType::isDynamic(extent) && slice.isDynamicSize(dim) &&
+         coversDim(slice, dim);
+}
+
+/// Checks that the slice does take all of `dim`, of which `shard` has one of
+/// `count` blocks. Returns the block's extent.
+static Value buildCoveredBlock(OpBuilder &builder,
+                               OffsetSizeAndStrideOpInterface slice,
+                               Value shard, unsigned dim, int64_t count) {
+  Location loc = slice.getLoc();
+  Value whole = buildWholeExtent(builder, loc, shard, dim, count);
+  assertExtentIs(builder, loc, whole, slice.getMixedSizes()[dim]);
+  assertSliceFits(builder, slice, dim, whole);
+  return buildEvenBlockExtent(builder, loc, whole, count);
 }
 
 /// The local value may know other extents statically than the op's type does.
@@ -74,6 +95,9 @@ struct ExtractSliceModel
       int64_t size = slice.getStaticSizes()[dim];
       if (takesAll(slice, dim, extent) && !dropped[dim]) {
         sourceDim = resultDim = DimRule(rule.addFactor(size));
+      } else if (coversDynamic(slice, dim, extent)) {
+        sourceDim = resultDim = DimRule(rule.addFactor(size));
+        allowDynamicSplit(op, rule.factors.back());
       } else if (takesWindow(slice, dim, extent)) {
         sourceDim = resultDim = DimRule(rule.addFactor(size));
         sourceDim.window = {slice.getStaticStrides()[dim],
@@ -105,6 +129,11 @@ struct ExtractSliceModel
       if (!partition.isSplit(dim))
         continue;
       unsigned factor = dim.factors.front();
+      if (ShapedType::isDynamic(rule.factors[factor].size)) {
+        size = buildCoveredBlock(rewriter, slice, slice.getSource(), index,
+                                 partition.getNumBlocks(factor));
+        continue;
+      }
       if (slice.isDynamicOffset(index))
         assertSliceFits(rewriter, slice, index,
                         rewriter.getIndexAttr(rule.factors[factor].size));
@@ -130,6 +159,8 @@ struct ExtractSliceModel
     Value result =
         tensor::ExtractSliceOp::create(rewriter, loc, type, slice.getSource(),
                                        offsets, sizes, slice.getMixedStrides());
+    if (Attribute covered = op->getDiscardableAttr(coversAttrName))
+      result.getDefiningOp()->setDiscardableAttr(coversAttrName, covered);
     if (owned)
       result = buildMap(rewriter, loc, elementType, result,
                         [&](OpBuilder &body, ValueRange in) {
@@ -158,12 +189,23 @@ struct InsertSliceModel : RuleModel<InsertSliceModel, tensor::InsertSliceOp> {
     llvm::SmallBitVector dropped = insert.getDroppedDims();
     ShardingRule rule;
     DimRules dest = rule.addFactors(shape), source;
+    bool hasDynamicSplit =
+        llvm::any_of(llvm::seq(shape.size()), [&](unsigned dim) {
+          return coversDynamic(insert, dim, shape[dim]);
+        });
     for (auto [dim, extent] : llvm::enumerate(shape)) {
+      bool isCovered = coversDynamic(insert, dim, extent);
+      // Picking the elements that fall in a shard needs static blocks.
+      if (isCovered)
+        allowDynamicSplit(op, rule.factors[dim]);
+      else if (hasDynamicSplit &&
+               (dropped[dim] || !takesAll(insert, dim, extent)))
+        rule.factors[dim].kind = FactorKind::Unsplittable;
       if (dropped[dim])
         continue;
       // Otherwise every device gets all of the dimension, and picks from it.
       DimRule &sourceDim = source.emplace_back();
-      if (takesAll(insert, dim, extent))
+      if (isCovered || takesAll(insert, dim, extent))
         sourceDim = dest[dim];
       else if (takesWindow(insert, dim, extent))
         sourceDim = DimRule(dim, Window{1, -insert.getStaticOffsets()[dim], 1,
@@ -199,14 +241,22 @@ struct InsertSliceModel : RuleModel<InsertSliceModel, tensor::InsertSliceOp> {
              ArrayRef(partition.getRule().factors).take_front(sizes.size()))) {
       if (!partition.isSplit(dim))
         continue;
+      if (ShapedType::isDynamic(factor.size)) {
+        sizes[dim] = buildCoveredBlock(rewriter, insert, insert.getDest(), dim,
+                                       partition.getNumBlocks(dim));
+        continue;
+      }
       assertSliceFits(rewriter, insert, dim,
                       rewriter.getIndexAttr(factor.size));
       offsets[dim] = rewriter.getIndexAttr(0);
       sizes[dim] = rewriter.getIndexAttr(partition.getBlockExtent(dim));
     }
-    rewriter.replaceOpWithNewOp<tensor::InsertSliceOp>(
+    Attribute covered = op->getDiscardableAttr(coversAttrName);
+    auto local = rewriter.replaceOpWithNewOp<tensor::InsertSliceOp>(
         op, insert.getSource(), insert.getDest(), offsets, sizes,
         insert.getMixedStrides());
+    if (covered)
+      local->setDiscardableAttr(coversAttrName, covered);
   }
 
 private:
@@ -233,7 +283,10 @@ struct PadModel : RuleModel<PadModel, tensor::PadOp> {
     for (auto [dim, factor, low, high, extent] :
          llvm::zip_equal(source, rule.factors, pad.getStaticLow(),
                          pad.getStaticHigh(), pad.getSourceType().getShape())) {
-      if (ShapedType::isDynamicShape({low, high, extent}))
+      if (ShapedType::isDynamic(extent) && ShapedType::isDynamic(factor.size) &&
+          low == 0 && high == 0)
+        allowDynamicSplit(op, factor);
+      else if (ShapedType::isDynamicShape({low, high, extent}))
         factor.kind = FactorKind::Unsplittable;
       else if (low != 0 || high != 0)
         dim.window = Window{1, -low};
@@ -308,6 +361,12 @@ struct ConcatModel : RuleModel<ConcatModel, tensor::ConcatOp> {
       rule.operands.back().dims[concat.getDim()].window = Window{1, -start};
       start += std::max<int64_t>(shape[concat.getDim()], 0);
     }
+    for (auto [dim, factor] : llvm::enumerate(rule.factors))
+      if (dim != concat.getDim() &&
+          llvm::all_of(op->getOperands(), [&, dim = dim](Value input) {
+            return getTensorType(input).isDynamicDim(dim);
+          }))
+        allowDynamicSplit(op, factor);
     rule.results.push_back({result});
     rule.makesAnyRange = true;
     addLinearFactorToMove(rule);

@@ -27,6 +27,7 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
+#include <numeric>
 #include <queue>
 
 using namespace meshwright;
@@ -322,7 +323,21 @@ ReshardPlan meshwright::planReshard(ShapeSpan shape, const Layout &source,
     (isKept ? goal.unreduced : newlyPending).push_back(axis);
   }
 
-  ReshardPlan plan = joinSteps(shape, PathSearch(shape, start, goal).run());
+  // A dynamic extent is known only to divide at both ends, so the least such
+  // stands for it.
+  Shape extents(shape.begin(), shape.end());
+  double scale = 1;
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    if (shape[dim] != dynamicExtent)
+      continue;
+    extents[dim] =
+        std::lcm(getGroupSize(start.dims[dim]), getGroupSize(goal.dims[dim]));
+    scale *= static_cast<double>(extents[dim]);
+  }
+
+  ReshardPlan plan = joinSteps(extents, PathSearch(extents, start, goal).run());
+  for (ReshardStep &step : plan)
+    step.elementsSent /= scale;
   if (!newlyPending.empty())
     plan.push_back(
         {CollectiveKind::MakePending, goal, end, newlyPending, {}, {}, {}});

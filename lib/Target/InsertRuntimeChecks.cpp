@@ -43,6 +43,7 @@ private:
   void checkDivision(bool isSigned);
   void checkAllocation(memref::AllocOp alloc);
   void checkReshape(memref::ReshapeOp reshape);
+  void checkExpansion(memref::ExpandShapeOp expand);
   void checkByUpstream(StringRef subject);
 
   Value compare(Predicate predicate, Value lhs, const APInt &rhs) {
@@ -142,6 +143,46 @@ void Checker::checkReshape(memref::ReshapeOp reshape) {
           "a reshape changes the number of elements");
 }
 
+/// Also replaces the op by the view that has been checked. Upstream's check and
+/// lowering both ignore its sizes, and allow one dynamic extent in a group.
+void Checker::checkExpansion(memref::ExpandShapeOp expand) {
+  MemRefType type = expand.getResultType();
+  auto source =
+      memref::ExtractStridedMetadataOp::create(builder, loc, expand.getSrc());
+  SmallVector<OpFoldResult> sizes = expand.getMixedOutputShape();
+  SmallVector<OpFoldResult> strides(sizes.size());
+  auto [knownStrides, knownOffset] = type.getStridesAndOffset();
+  auto prefer = [&](int64_t known, Value computed) -> OpFoldResult {
+    if (ShapedType::isStatic(known))
+      return builder.getIndexAttr(known);
+    return computed;
+  };
+  for (auto [group, extent, stride] :
+       llvm::zip_equal(expand.getReassociationIndices(), source.getSizes(),
+                       source.getStrides())) {
+    Value count = buildIndex(builder, loc, 1);
+    for (int64_t dim : llvm::reverse(group)) {
+      Value size = getValueOrCreateConstantIndexOp(builder, loc, sizes[dim]);
+      sizes[dim] = prefer(type.getDimSize(dim), size);
+      strides[dim] =
+          prefer(knownStrides[dim],
+                 builder.createOrFold<arith::MulIOp>(loc, stride, count));
+      require(compare(Predicate::sge, size,
+                      APInt::getZero(IndexType::kInternalStorageBitWidth)),
+              "a tensor's extent is negative or too large");
+      count = builder.createOrFold<arith::MulIOp>(loc, count, size);
+    }
+    require(arith::CmpIOp::create(builder, loc, Predicate::eq, count, extent),
+            "shapes do not match: an expansion changes the number of elements");
+  }
+  expand.replaceAllUsesWith(memref::ReinterpretCastOp::create(
+                                builder, loc, type, source.getBaseBuffer(),
+                                prefer(knownOffset, source.getOffset()), sizes,
+                                strides)
+                                .getResult());
+  expand.erase();
+}
+
 void Checker::checkByUpstream(StringRef subject) {
   if (auto verifiable = dyn_cast<RuntimeVerifiableOpInterface>(op))
     verifiable.generateRuntimeVerification(
@@ -168,8 +209,11 @@ void Checker::check() {
         if (slice->getNumOperands() > 1 || !isStatic(op))
           checkByUpstream("slice out of range");
       })
-      .Case<memref::CastOp, memref::CopyOp, memref::ExpandShapeOp,
-            linalg::LinalgOp>([&](auto) {
+      .Case([&](memref::ExpandShapeOp expand) {
+        if (!isStatic(op))
+          checkExpansion(expand);
+      })
+      .Case<memref::CastOp, memref::CopyOp, linalg::LinalgOp>([&](auto) {
         if (!isStatic(op))
           checkByUpstream("shapes do not match");
       })

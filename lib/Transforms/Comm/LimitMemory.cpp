@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/PeakMemory.h"
+#include "Builders/Specialize.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Transforms/Comm.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -20,7 +21,9 @@ struct LimitMemoryPass : impl::LimitMemoryBase<LimitMemoryPass> {
 
   void runOnOperation() override {
     markAllAnalysesPreserved();
-    for (auto function : getOperation().getOps<FunctionOpInterface>()) {
+    OwningOpRef<ModuleOp> hinted = copyAtHintedSizes(getOperation());
+    ModuleOp module = hinted ? *hinted : getOperation();
+    for (auto function : module.getOps<FunctionOpInterface>()) {
       if (function.isExternal() || !getPartitionMesh(function))
         continue;
       MemoryUse use = estimateMemory(function);

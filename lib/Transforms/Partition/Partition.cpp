@@ -11,6 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Transforms/Partition.h"
+#include "Builders/DynamicBlocks.h"
 #include "Transforms/Common/Causes.h"
 #include "Transforms/Common/FactorAxes.h"
 #include "Transforms/Common/Functions.h"
@@ -72,6 +73,7 @@ private:
   };
 
   void planWindows(SplitOp &split);
+  void divideScratchSizes(Operation *op);
 
   FunctionOpInterface function;
   MeshOp mesh;
@@ -148,6 +150,19 @@ void Partitioner::planWindows(SplitOp &split) {
     }
     if (maker)
       localTypes.emplace_back(value, maker->getLocalType(0));
+  }
+}
+
+void Partitioner::divideScratchSizes(Operation *op) {
+  auto structured = dyn_cast<linalg::LinalgOp>(op);
+  if (!structured)
+    return;
+  for (auto [init, result] :
+       llvm::zip_equal(structured.getDpsInits(), op->getResults())) {
+    auto empty = init.getDefiningOp<tensor::EmptyOp>();
+    if (empty && !empty.getDynamicSizes().empty() && isScratch(init))
+      divideDynamicSizes(rewriter, empty.getDynamicSizesMutable(),
+                         empty.getType().getShape(), getLayout(result, mesh));
   }
 }
 
@@ -287,6 +302,7 @@ LogicalResult Partitioner::run() {
   }
   for (auto &[op, partition, fetches] : splitOps) {
     rewriter.setInsertionPoint(op);
+    divideScratchSizes(op);
     for (const auto &[use, globalExtent, read] : fetches) {
       Value shard = use->get();
       use->set(fetchWindow(rewriter, getCauseLoc(CauseKind::Window, *use), mesh,

@@ -1,5 +1,6 @@
 add_meshwright_library(MeshwrightPlan USES_MLIR
   ExplainRules.cpp
+  HintedSizes.cpp
   Pipeline.cpp
   StateSplit.cpp
   AutoShard/AutoShard.cpp

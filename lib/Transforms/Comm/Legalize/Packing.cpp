@@ -6,8 +6,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Comm/Legalize/Packing.h"
+#include "Builders/DynamicBlocks.h"
 #include "Builders/Scalars.h"
 #include "Builders/Tensors.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -95,7 +97,7 @@ SmallVector<int64_t> mw::getJoinedShape(ArrayRef<int64_t> block,
                                         ArrayRef<AxisList> dims) {
   SmallVector<int64_t> shape(block);
   for (auto [extent, axes] : llvm::zip_equal(shape, dims))
-    if (!axes.empty())
+    if (!axes.empty() && ShapedType::isStatic(extent))
       extent *= getGroupSize(axes);
   return shape;
 }
@@ -133,18 +135,31 @@ Value mw::packBlocks(OpBuilder &builder, Location loc, Value tensor,
                      ArrayRef<AxisList> dims) {
   // Each dimension that has axes becomes [devices, block].
   SmallVector<int64_t> shape, groupSizes, deviceDims, blockDims;
-  for (auto [extent, axes] :
-       llvm::zip_equal(getTensorType(tensor).getShape(), dims)) {
+  SmallVector<OpFoldResult> sizes;
+  for (auto [extent, size, axes] :
+       llvm::zip_equal(getTensorType(tensor).getShape(),
+                       tensor::getMixedSizes(builder, loc, tensor), dims)) {
     int64_t count = getGroupSize(axes);
     if (!axes.empty()) {
       deviceDims.push_back(std::ssize(shape));
       shape.push_back(count);
+      sizes.push_back(builder.getIndexAttr(count));
     }
     blockDims.push_back(std::ssize(shape));
     shape.push_back(meshwright::getBlockExtent(extent, count));
+    if (ShapedType::isStatic(extent))
+      sizes.push_back(builder.getIndexAttr(shape.back()));
+    else
+      sizes.push_back(buildEvenBlockExtent(
+          builder, loc, getValueOrCreateConstantIndexOp(builder, loc, size),
+          count));
     groupSizes.push_back(axes.empty() ? 1 : 2);
   }
-  Value blocks = expand(builder, loc, tensor, shape, getGroups(groupSizes));
+  Value blocks = tensor;
+  if (!deviceDims.empty())
+    blocks = tensor::ExpandShapeOp::create(
+        builder, loc, getTensorType(tensor).clone(shape), tensor,
+        getGroups(groupSizes), sizes);
   blocks =
       transpose(builder, loc, blocks,
                 llvm::to_vector(llvm::concat<int64_t>(deviceDims, blockDims)));

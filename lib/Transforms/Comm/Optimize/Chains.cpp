@@ -239,6 +239,8 @@ static LogicalResult scatterSlicedAllReduce(AllReduceOp op,
     });
     if (end == parts.begin())
       continue;
+    if (slice.getType().isDynamicDim(dim))
+      return failure();
     early[dim] = mergeSubAxes({parts.begin(), begin});
     scattered[dim] = mergeSubAxes({begin, end});
     axes = mergeSubAxes({end, parts.end()});

@@ -40,9 +40,12 @@ static void expand(Split source, ArrayRef<int64_t> extents, Splits &dims) {
     return dims.append(extents.size(), source);
   // Blocks are consecutive, so the axes split the major dimensions. They stop
   // at the first of which a device holds several elements, or before it.
-  size_t last = llvm::find_if(extents.drop_back(),
-                              [](int64_t extent) { return extent > 1; }) -
-                extents.begin();
+  size_t last =
+      llvm::find_if(extents.drop_back(),
+                    [](int64_t extent) {
+                      return extent > 1 || ShapedType::isDynamic(extent);
+                    }) -
+      extents.begin();
   dims.append(last + 1, last == 0 ? source : Split::getUnknown());
   dims.append(extents.size() - last - 1, Split::along(0));
 }

@@ -9,6 +9,7 @@
 #include "Dialect/StepSettings.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Plan/AutoShard/Search.h"
+#include "Transforms/Plan/HintedSizes.h"
 #include "meshwright/Dialect/Provenance.h"
 #include "meshwright/Transforms/Plan.h"
 #include "mlir/Pass/PassManager.h"
@@ -48,7 +49,8 @@ struct AutoShardPass : mw::impl::AutoShardBase<AutoShardPass> {
   }
 
   void runOnOperation() override {
-    if (failed(run(getOperation())))
+    if (failed(planAtHintedSizes(getOperation(),
+                                 [&] { return run(getOperation()); })))
       signalPassFailure();
   }
 

@@ -28,6 +28,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Common/Functions.h"
+#include "Transforms/Plan/HintedSizes.h"
 #include "Transforms/Plan/Propagate/Hints.h"
 #include "Transforms/Plan/Propagate/Origins.h"
 #include "Transforms/Plan/Propagate/Refine.h"
@@ -231,7 +232,9 @@ struct PropagatePass : mw::impl::PropagateBase<PropagatePass> {
       Propagator(function, mesh, *loaded).run(grad);
       return success();
     };
-    if (failed(forEachFunctionToShard(getOperation(), propagate)))
+    if (failed(planAtHintedSizes(getOperation(), [&] {
+          return forEachFunctionToShard(getOperation(), propagate);
+        })))
       signalPassFailure();
   }
 };
