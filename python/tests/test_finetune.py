@@ -2,11 +2,14 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 
 import pytest
 from programs import ROOT
+
+from meshwright._tools import run_tool
 
 pytest.importorskip("torch", reason="needs PyTorch and a download; run scripts/test frameworks")
 
@@ -62,6 +65,24 @@ def test_the_example_follows_one_device_across_a_change_of_mesh(tmp_path):
     )
     ids = torch.arange(16)[None]
     torch.testing.assert_close(saved(ids).logits, reference(ids).logits, rtol=0, atol=2e-2)
+
+
+def test_the_layer_of_the_check_for_gpus_is_that_of_pytorch(tmp_path):
+    """On the CPU. With one wrong gradient, the comparison must fail."""
+    check = runpy.run_path(str(ROOT / "scripts/check_gpu.py"))
+    programs = check["list_programs"](2, check["SMALL"])
+    [source] = [source for case, source, _ in programs if case.kind == "layer"]
+    (tmp_path / "layer.mlir").write_text(source)
+    peer = runpy.run_path(str(ROOT / "scripts/support/gpu_check/layer.py"))
+    output = tmp_path / "output.safetensors"
+    run_tool("mw-run", tmp_path / "layer.mlir", "--grad", "--emit", tmp_path)
+    peer["prepare"](tmp_path / "manifest.json", tmp_path, "cpu", 2)
+    run_tool("mw-launch", tmp_path, "--inputs", tmp_path / "inputs.safetensors", "--output", output)
+    assert peer["compare"](tmp_path)
+    results = peer["load_file"](output)
+    peer["save_file"](results | {"result4": results["result4"] * 1.1}, tmp_path / "wrong")
+    (tmp_path / "wrong").replace(output)
+    assert not peer["compare"](tmp_path)
 
 
 def test_the_check_for_gpus_passes_on_gloo():
