@@ -26,7 +26,9 @@ constexpr StringLiteral sizeHintAttrName = "mw.size_hint";
 /// On a slice, an insertion or a `tensor.extract` at a loop's index: the
 /// dynamic dimensions of which it covers all at the hinted sizes. Planning sets
 /// it. Where such a dimension is split, partitioning adds a check that this
-/// holds at run time too.
+/// holds at run time too. On an op that broadcasts implicitly, it lists those
+/// that no dynamic operand is broadcast along; an extent of one would not
+/// divide.
 constexpr StringLiteral coversAttrName = "mw.covers";
 
 /// Empty if the argument has no hint.

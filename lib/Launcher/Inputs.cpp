@@ -20,8 +20,9 @@ static const std::string nextBatchKey = "meshwright.next_batch";
 
 Result<Progress> Progress::read(const TensorFile &file) {
   Progress progress;
-  for (auto [key, count] : {std::pair(stepsKey, &progress.steps),
-                            std::pair(nextBatchKey, &progress.nextBatch)}) {
+  for (const auto &[key, count] :
+       {std::pair(stepsKey, &progress.steps),
+        std::pair(nextBatchKey, &progress.nextBatch)}) {
     auto found = file.getMetadata().find(key);
     if (found == file.getMetadata().end())
       continue;

@@ -75,8 +75,9 @@ FailureOr<ShardingRule> ElementwiseModel::getShardingRule(Operation *op) const {
       }))
     return failure();
   ShardingRule rule = ShardingRule::getElementwise(op);
-  if (!type.hasStaticShape() && hasResultShape(op, type.getShape()))
-    for (Factor &factor : rule.factors)
+  for (auto [dim, factor] : llvm::enumerate(rule.factors))
+    if (ShapedType::isDynamic(factor.size) &&
+        (hasResultShape(op, type.getShape()) || coversDim(op, dim)))
       allowDynamicSplit(op, factor);
   addLinearFactorIfAny(rule, op);
   return rule;

@@ -4,6 +4,7 @@ import json
 import re
 import resource
 
+import numpy as np
 import pytest
 from programs import BLOCK, LOSS, ROOT, identity, matmul
 
@@ -168,6 +169,19 @@ def test_a_remark_is_a_warning():
 def test_bad_requests_are_refused(code, options, error, message):
     with pytest.raises(error, match=message):
         mw.compile(code, Mesh(x=2), **options)
+
+
+def test_a_hinted_dimension_is_split_at_any_even_size():
+    code = """func.func @main(%x: tensor<?xf32> {mw.size_hint = array<i64: 8>}) -> tensor<?xf32> {
+      %y = arith.addf %x, %x : tensor<?xf32>
+      return %y : tensor<?xf32>
+    }"""
+    double = mw.compile(code, Mesh(x=2), in_shardings=P("x"))
+    for size in (0, 2, 14):
+        x = np.arange(size, dtype=np.float32)
+        np.testing.assert_array_equal(np.asarray(double(x)), 2 * x, strict=True)
+    with pytest.raises(mw.MeshwrightError, match="multiple of that, not 3"):
+        double(np.ones(3, np.float32))
 
 
 def test_the_report(program, tmp_path):

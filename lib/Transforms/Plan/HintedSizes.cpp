@@ -14,6 +14,7 @@
 #include "meshwright/Dialect/AttentionOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Traits.h"
 #include "mlir/IR/Verifier.h"
 
 using namespace mlir;
@@ -45,17 +46,48 @@ static bool covers(Operation *op, unsigned dim, int64_t extent) {
                          .getStaticLoopRanges()[loop.getDim()] == extent;
 }
 
+/// Whether each operand of an op that broadcasts implicitly has `dim` of the
+/// result with a static extent of one, or a dynamic one that is not broadcast.
+static bool isUnbroadcast(Operation *dynamic, Operation *fixed, unsigned dim) {
+  RankedTensorType result = getTensorType(fixed->getResult(0));
+  int64_t fromEnd = result.getRank() - dim;
+  auto getExtent = [&](Value operand) {
+    auto type = dyn_cast<RankedTensorType>(operand.getType());
+    return type && type.getRank() >= fromEnd
+               ? type.getDimSize(type.getRank() - fromEnd)
+               : 1;
+  };
+  return llvm::all_of_zip(dynamic->getOperands(), fixed->getOperands(),
+                          [&](Value own, Value hinted) {
+                            return getExtent(own) == 1 ||
+                                   (ShapedType::isDynamic(getExtent(own)) &&
+                                    getExtent(hinted) ==
+                                        result.getDimSize(dim));
+                          });
+}
+
+/// The tensor whose dimensions `mw.covers` would list on `op`, or null.
+static Value getCoverable(Operation *op) {
+  if (isa<tensor::ExtractOp, tensor::ExtractSliceOp>(op))
+    return op->getOperand(0);
+  if (isa<tensor::InsertSliceOp>(op) ||
+      op->hasTrait<OpTrait::ResultsBroadcastableShape>())
+    return op->getResult(0);
+  return nullptr;
+}
+
 static void markCoveredDims(Operation *dynamic, Operation *fixed) {
-  if (!isa<tensor::ExtractOp, tensor::ExtractSliceOp, tensor::InsertSliceOp>(
-          dynamic))
+  Value whole = getCoverable(dynamic);
+  if (!whole || !isTensor(whole))
     return;
-  unsigned whole = isa<tensor::InsertSliceOp>(dynamic) ? 1 : 0;
+  bool broadcasts = dynamic->hasTrait<OpTrait::ResultsBroadcastableShape>();
   SmallVector<int64_t> dims;
   for (auto [dim, own, hinted] :
-       llvm::enumerate(getTensorType(dynamic->getOperand(whole)).getShape(),
-                       getTensorType(fixed->getOperand(whole)).getShape()))
+       llvm::enumerate(getTensorType(whole).getShape(),
+                       getTensorType(getCoverable(fixed)).getShape()))
     if (ShapedType::isDynamic(own) && ShapedType::isStatic(hinted) &&
-        covers(fixed, dim, hinted))
+        (broadcasts ? isUnbroadcast(dynamic, fixed, dim)
+                    : covers(fixed, dim, hinted)))
       dims.push_back(static_cast<int64_t>(dim));
   if (!dims.empty())
     dynamic->setDiscardableAttr(
