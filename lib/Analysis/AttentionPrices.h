@@ -22,19 +22,28 @@ public:
     double forward = 0, backward = 0;
   };
 
+  struct Price {
+    /// Those in which a ring sends while it computes, and the others.
+    double hiddenSeconds = 0, seconds = 0;
+
+    double getTotal() const { return hiddenSeconds + seconds; }
+  };
+
   /// The op is whole and would be split by `axes`, or it has been.
   AttentionPrices(AttentionOpInterface op, const FactorAxes &axes,
                   Passes passes, const meshwright::CostModel &costs,
                   const meshwright::Machine &machine);
 
   /// Without the gathering of keys that is no ring's, which is a reshard.
-  double getSeconds(bool isRing);
+  Price getPrice(bool isRing);
 
-  bool paysToBalance() { return getRingSeconds(true) < getRingSeconds(false); }
+  bool paysToBalance() {
+    return getRingPrice(true).getTotal() < getRingPrice(false).getTotal();
+  }
 
 private:
-  double getComputeSeconds(bool isStriped);
-  double getRingSeconds(bool wantsBalance);
+  double getComputeSeconds(bool isStriped, int64_t numSteps);
+  Price getRingPrice(bool wantsBalance);
   double getSendSeconds(meshwright::CollectiveKind kind, AffineMap map,
                         Value like) const;
 

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/PeakMemory.h"
+#include "Analysis/KernelTimes.h"
 #include "Analysis/OpCosts.h"
 #include "Analysis/TrainingStep.h"
 #include "Dialect/StepSettings.h"
@@ -28,19 +29,22 @@ static OpOperand *getInit(OpResult result) {
 
 namespace {
 
+using Visitor = function_ref<void(Operation *, const BytesByKind &)>;
+
 /// The buffers that one block defines. Those from outside are counted there.
 class BlockMemory {
 public:
   /// The block may overwrite its arguments, unless it is a function's.
-  explicit BlockMemory(Block &block);
+  BlockMemory(Block &block, function_ref<MemoryKind(Value)> classify);
 
-  /// Returns the most that the block's own buffers take at once.
-  double findPeak(function_ref<void(Operation *, double)> visit = nullptr);
+  /// Returns the most that is live at once, beside `live` from outside.
+  BytesByKind findPeak(BytesByKind live, Visitor visit);
 
 private:
   struct Buffer {
     /// Zero if the block's parent has paid for it.
     double bytes = 0;
+    MemoryKind kind = MemoryKind::Activations;
     bool isWritable = true;
     Operation *lastUser = nullptr;
   };
@@ -49,6 +53,8 @@ private:
   bool takeOverInit(OpResult result);
 
   Block &block;
+  function_ref<MemoryKind(Value)> classify;
+  Kernels kernels;
   /// For each view, the value that owns the memory.
   DenseMap<Value, Value> roots;
   DenseMap<Value, Buffer> buffers;
@@ -56,19 +62,27 @@ private:
 
 } // namespace
 
-BlockMemory::BlockMemory(Block &block) : block(block) {
+BlockMemory::BlockMemory(Block &block, function_ref<MemoryKind(Value)> classify)
+    : block(block), classify(classify), kernels(block) {
   for (BlockArgument argument : block.getArguments())
     buffers[argument].isWritable =
         !isa<FunctionOpInterface>(block.getParentOp());
   for (Operation &op : block) {
+    Operation *reader = kernels.getLastReader(&op);
     op.walk([&](Operation *user) {
-      for (Value operand : user->getOperands())
-        if (isa<TensorType>(operand.getType()))
-          if (auto it = buffers.find(getRoot(operand)); it != buffers.end())
-            it->second.lastUser = &op;
+      for (Value operand : user->getOperands()) {
+        auto it = isa<TensorType>(operand.getType())
+                      ? buffers.find(getRoot(operand))
+                      : buffers.end();
+        if (it == buffers.end())
+          continue;
+        if (Operation *&last = it->second.lastUser;
+            !last || last->isBeforeInBlock(reader))
+          last = reader;
+      }
     });
     // An empty tensor takes memory only from the op that fills it.
-    if (isa<tensor::EmptyOp>(op))
+    if (isa<tensor::EmptyOp>(op) || !kernels.isStored(&op))
       continue;
     for (OpResult result : op.getResults()) {
       if (Value viewed = getViewed(result))
@@ -86,69 +100,86 @@ bool BlockMemory::takeOverInit(OpResult result) {
   Value root = getRoot(init->get());
   auto it = buffers.find(root);
   if (it == buffers.end() || !it->second.isWritable ||
-      it->second.lastUser != result.getOwner() ||
+      it->second.lastUser != kernels.getLastReader(result.getOwner()) ||
       getTensorBytes(root.getType()) != getTensorBytes(result.getType()))
     return false;
   // Two results may name one init, and only the first can have it.
   it->second.isWritable = false;
   buffers.at(result).bytes = std::exchange(it->second.bytes, 0);
+  buffers.at(result).kind = it->second.kind;
   return true;
 }
 
-double BlockMemory::findPeak(function_ref<void(Operation *, double)> visit) {
+BytesByKind BlockMemory::findPeak(BytesByKind live, Visitor visit) {
   DenseMap<Operation *, SmallVector<Buffer *, 2>> dying;
   for (Buffer &buffer : llvm::make_second_range(buffers))
     if (buffer.lastUser)
       dying[buffer.lastUser].push_back(&buffer);
+  auto raise = [](BytesByKind &most, const BytesByKind &other) {
+    if (other.getTotal() > most.getTotal())
+      most = other;
+  };
 
-  double live = 0, peak = 0;
+  BytesByKind peak = live;
   for (Operation &op : block) {
-    double made = 0;
+    BytesByKind before = live;
     for (OpResult result : op.getResults()) {
       if (!buffers.contains(result) || takeOverInit(result))
         continue;
-      buffers.at(result).bytes = getTensorBytes(result.getType());
-      made += buffers.at(result).bytes;
+      Buffer &buffer = buffers.at(result);
+      buffer.bytes = getTensorBytes(result.getType());
+      if (classify)
+        buffer.kind = classify(result);
+      live[buffer.kind] += buffer.bytes;
     }
 
-    double inside = 0;
-    if (!isa<DestinationStyleOpInterface>(op) || isa<LoopLikeOpInterface>(op))
+    // A loop carries its results throughout; a branch makes them inside.
+    BytesByKind during = live;
+    bool isLoop = isa<LoopLikeOpInterface>(op);
+    if (isLoop || !isa<DestinationStyleOpInterface>(op))
       for (Region &region : op.getRegions())
         for (Block &nested : region)
-          inside = std::max(inside, BlockMemory(nested).findPeak());
-    // A loop carries its results throughout; a branch makes them inside.
-    double during =
-        live + getWork(&op).scratchBytes +
-        (isa<LoopLikeOpInterface>(op) ? made + inside : std::max(made, inside));
-    peak = std::max(peak, during);
-    if (visit)
-      visit(&op, during);
+          raise(during, BlockMemory(nested, classify)
+                            .findPeak(isLoop ? live : before, visit));
+    during[MemoryKind::Buffers] += kernels.getScratchBytes(&op);
+    raise(peak, during);
+    visit(&op, during);
 
-    live += made;
     for (Buffer *buffer : dying.lookup(&op))
-      live -= buffer->bytes;
+      live[buffer->kind] -= buffer->bytes;
   }
   return peak;
 }
 
-MemoryUse mw::estimateMemory(FunctionOpInterface function) {
+MemoryUse mw::estimateMemory(FunctionOpInterface function,
+                             function_ref<MemoryKind(Value)> classify) {
   MemoryUse use;
-  StepSettings settings = StepSettings::get(function);
+  BytesByKind held;
+  StepSettings settings = StepSettings::get(function), unsummed = settings;
+  unsummed.callerAccumulates = false;
   for (auto [index, type] : llvm::enumerate(function.getArgumentTypes())) {
-    use.argumentBytes += getTensorBytes(type);
-    if (!function.getArgAttr(index, MWDialect::paramAttrName))
+    double bytes = getTensorBytes(type);
+    use.argumentBytes += bytes;
+    if (!function.getArgAttr(index, MWDialect::paramAttrName)) {
+      held[MemoryKind::Activations] += bytes;
       continue;
-    use.parameterBytes += getTensorBytes(type);
-    if (isTrained(function, index))
-      use.stateBytes += settings.getStateBytes(type);
+    }
+    use.parameterBytes += bytes;
+    held[MemoryKind::Weights] += bytes;
+    if (!isTrained(function, index))
+      continue;
+    use.stateBytes += settings.getStateBytes(type);
+    held[MemoryKind::Optimizer] += unsummed.getStateBytes(type);
   }
-  for (Block &block : function.getFunctionBody()) {
-    BlockMemory(block).findPeak([&](Operation *op, double bytes) {
-      bytes += use.argumentBytes + use.stateBytes;
-      use.bytesDuring[op] = bytes;
-      if (!use.peakOp || bytes > use.peakBytes)
-        std::tie(use.peakOp, use.peakBytes) = std::pair(op, bytes);
-    });
-  }
+  held[MemoryKind::Gradients] = use.stateBytes - held[MemoryKind::Optimizer];
+
+  auto visit = [&](Operation *op, const BytesByKind &during) {
+    double bytes = use.bytesDuring[op] = during.getTotal();
+    if (op->getParentOp() == function && (!use.peakOp || bytes > use.peakBytes))
+      std::tie(use.peakOp, use.peakBytes, use.atPeak) =
+          std::tuple(op, bytes, during);
+  };
+  for (Block &block : function.getFunctionBody())
+    BlockMemory(block, classify).findPeak(held, visit);
   return use;
 }

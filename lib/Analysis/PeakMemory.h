@@ -12,6 +12,24 @@
 
 namespace mlir::mw {
 
+enum class MemoryKind : uint8_t {
+  Weights,
+  Gradients,
+  Optimizer,
+  Activations,
+  /// Of collectives, and the scratch memory of ops.
+  Buffers,
+};
+
+struct BytesByKind {
+  std::array<double, 5> bytes = {};
+
+  double &operator[](MemoryKind kind) {
+    return bytes[llvm::to_underlying(kind)];
+  }
+  double getTotal() const { return llvm::sum_of(bytes, 0.0); }
+};
+
 struct MemoryUse {
   /// The caller owns the arguments, so they are live throughout.
   double argumentBytes = 0;
@@ -23,7 +41,8 @@ struct MemoryUse {
   double peakBytes = 0;
   /// The first op of the function's body during which the peak is reached.
   Operation *peakOp = nullptr;
-  /// What is live during each op of the function's body.
+  BytesByKind atPeak;
+  /// The most that is live during each op, those in loops and branches too.
   DenseMap<Operation *, double> bytesDuring;
 
   /// The peak beside further state of `factor` times the parameters.
@@ -33,9 +52,11 @@ struct MemoryUse {
 };
 
 /// Follows the tensors of `function` in program order. A tensor lives from the
-/// op that writes it to the last use of it or of a view of it. A result takes
-/// the place of its init if nothing reads that afterwards.
-MemoryUse estimateMemory(FunctionOpInterface function);
+/// kernel that writes it to the last use of it or of a view of it. A result
+/// takes the place of its init if nothing reads that afterwards. Without
+/// `classify`, all tensors count as activations.
+MemoryUse estimateMemory(FunctionOpInterface function,
+                         function_ref<MemoryKind(Value)> classify = nullptr);
 
 } // namespace mlir::mw
 

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/StepCost.h"
+#include "Analysis/KernelTimes.h"
 #include "Analysis/TrainingStep.h"
 #include "Analysis/Trips.h"
 #include "Dialect/StepSettings.h"
@@ -26,19 +27,24 @@ class ActivityCollector {
 public:
   ActivityCollector(MeshOp mesh, const meshwright::Machine &machine,
                     StepCost &step)
-      : mesh(mesh), flopsPerSecond(machine.flops),
-        costs(mesh.getMesh(), machine), step(step) {}
+      : mesh(mesh), costs(mesh.getMesh(), machine), kernels(machine),
+        step(step) {}
 
   void visit(Region &region, double count);
 
 private:
   void visit(Operation *op, double count);
+  void addKernel(Operation *op, double count,
+                 const meshwright::KernelWork &work) {
+    step.activities.push_back({op, count, work, std::nullopt,
+                               costs.getMachine().estimateSeconds(work)});
+  }
   void visitLoop(LoopLikeOpInterface loop, double count);
   void visitBranches(RegionBranchOpInterface op, double count);
 
   MeshOp mesh;
-  double flopsPerSecond;
   meshwright::CostModel costs;
+  KernelTimes kernels;
   StepCost &step;
 };
 
@@ -56,9 +62,22 @@ void ActivityCollector::visitLoop(LoopLikeOpInterface loop, double count) {
   size_t before = step.activities.size();
   for (Region &region : loop->getRegions())
     visit(region, count * getTripCount(loop));
-  if (!loop.getStaticTripCount() && step.activities.size() > before)
+  auto inside = llvm::drop_begin(step.activities, before);
+  if (inside.empty())
+    return;
+  if (!loop.getStaticTripCount())
     step.assumptions.push_back(
         {loop, "the trip count is unknown, so the body counts once"});
+
+  // A loop that neither multiplies nor sends, such as a scatter, is one kernel.
+  double bytes = 0;
+  for (const Activity &activity : inside) {
+    if (activity.traffic || activity.work.flops > 0)
+      return;
+    bytes += activity.count * activity.work.bytes;
+  }
+  step.activities.resize(before);
+  addKernel(loop, count, {.bytes = count > 0 ? bytes / count : 0});
 }
 
 void ActivityCollector::visitBranches(RegionBranchOpInterface op,
@@ -94,19 +113,20 @@ void ActivityCollector::visit(Operation *op, double count) {
     double seconds =
         costs.estimateSeconds(traffic->kind, traffic->axes, traffic->bytesSent);
     return step.activities.push_back(
-        {op, count, /*flops=*/0, std::move(traffic), seconds});
+        {op, count, /*work=*/{}, std::move(traffic), seconds});
   }
-  if (double flops = getWork(op).flops; flops > 0)
-    return step.activities.push_back(
-        {op, count, flops, std::nullopt, flops / flopsPerSecond});
+  if (std::optional<meshwright::KernelWork> work = kernels.getWork(op))
+    return addKernel(op, count, *work);
   if (isa<CallOpInterface>(op))
     return step.assumptions.push_back({op, "the callee is not counted"});
   if (auto loop = dyn_cast<LoopLikeOpInterface>(op))
     return visitLoop(loop, count);
   if (auto branches = dyn_cast<RegionBranchOpInterface>(op))
     return visitBranches(branches, count);
-  for (Region &region : op->getRegions())
-    visit(region, count);
+  // The body of a map that has become a part of its users is scalar code.
+  if (!getMovement(op).fuses)
+    for (Region &region : op->getRegions())
+      visit(region, count);
 }
 
 /// The most that one device sends in the permutes among `activities`. That can
@@ -170,13 +190,6 @@ static Operation *findDynamicShape(FunctionOpInterface function) {
   return first;
 }
 
-double mw::getStreamingSeconds(double bytes,
-                               const meshwright::Machine &machine) {
-  // A machine file has no memory bandwidth, so this is an H100's ratio.
-  constexpr double flopsPerByte = 300;
-  return bytes * flopsPerByte / machine.flops;
-}
-
 StepCost mw::estimateStep(FunctionOpInterface function,
                           const meshwright::Machine &machine) {
   MeshOp mesh = getPartitionMesh(function);
@@ -190,12 +203,12 @@ StepCost mw::estimateStep(FunctionOpInterface function,
   for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
     if (isTrained(function, index))
       step.updateSeconds +=
-          getStreamingSeconds(settings.getUpdateBytes(type), machine);
+          settings.getUpdateBytes(type) / machine.memoryBandwidth;
 
   step.bytesSent = getBusiestPermuteBytes(step.activities, mesh);
   for (const Activity &activity : step.activities) {
     if (!activity.traffic) {
-      step.matmulFlops += activity.count * activity.flops;
+      step.matmulFlops += activity.count * activity.work.flops;
       step.computeSeconds += activity.count * activity.seconds;
       continue;
     }

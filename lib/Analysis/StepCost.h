@@ -13,12 +13,12 @@
 
 namespace mlir::mw {
 
-/// An op that takes time: a contraction, or a collective.
+/// An op that takes time: a collective, or a part of a kernel.
 struct Activity {
   Operation *op;
   /// How often it runs in a step. The other figures are for one run.
   double count = 1;
-  double flops = 0;
+  meshwright::KernelWork work = {};
   std::optional<Traffic> traffic = std::nullopt;
   double seconds = 0;
 };
@@ -48,9 +48,6 @@ struct StepCost {
     return computeSeconds + commSeconds + updateSeconds;
   }
 };
-
-/// The time to read or write `bytes` of a device's own memory.
-double getStreamingSeconds(double bytes, const meshwright::Machine &machine);
 
 /// Prices one call of the partitioned `function`.
 StepCost estimateStep(FunctionOpInterface function,

@@ -336,8 +336,16 @@ static double countPairs(AttentionOpInterface op) {
 
 static OpWork getAttentionWork(AttentionOpInterface op) {
   OpWork work = getStreamingWork(op);
-  work.flops =
-      countPairs(op) * op.getFlopsPerPair(op.getLoopExtents(), op.isBackward());
+  SmallVector<int64_t> extents = op.getLoopExtents();
+  double pairs = countPairs(op);
+  work.flops = pairs * op.getFlopsPerPair(extents, op.isBackward());
+  work.keysPerQuery =
+      pairs / std::max(static_cast<double>(extents[QueryLoop]), 1.0);
+  work.headSize = 1;
+  for (auto [loop, extent] : llvm::enumerate(extents))
+    if (op.getOutputMap().isFunctionOfDim(loop) &&
+        !op.getRowMap().isFunctionOfDim(loop))
+      work.headSize *= static_cast<double>(extent);
   work.flopType = getElementTypeOrSelf(op->getOperand(0));
   return work;
 }

@@ -124,6 +124,12 @@ void OpaqueOp::localize(RewriterBase &rewriter, const OpPartition &partition) {
 
 OpWork OpaqueOp::getWork() {
   OpWork work = getView() ? OpWork() : getStreamingWork(*this);
+  // A lookup reads its indices, and of its table only what it writes.
+  if (getRuleAttr() &&
+      llvm::any_of(getRuleAttr().getFactors(), [](const Factor &factor) {
+        return factor.kind == FactorKind::Indexed;
+      }))
+    work.bytesRead = std::min(work.bytesRead, 2 * work.bytesWritten);
   if (!getFlopsAttr() && !getScratchAttr())
     return work;
 

@@ -88,6 +88,8 @@ static void forEachSetting(auto &settings, auto visit) {
   visit("master_weights", settings.masterType);
   visit("gradient_type", settings.gradientType);
   visit("accumulate", settings.callerAccumulates);
+  visit("eager", settings.isEager);
+  visit("model_flops", settings.modelFlops);
   visit("split_state", settings.splitsState);
   visit("gather_once", settings.gathersOnce);
   visit("reduce_once", settings.reducesOnce);

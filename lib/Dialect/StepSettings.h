@@ -39,6 +39,11 @@ struct StepSettings {
   FloatType gradientType = nullptr;
   /// The caller holds the sum of earlier calls' gradients.
   bool callerAccumulates = false;
+  /// The engine issues and runs each op by itself, as PyTorch does, and gives
+  /// each group of devices its own stream.
+  bool isEager = false;
+  /// What a training step multiplies on all devices, if it repeats nothing.
+  double modelFlops = 0;
 
   /// Whether parameters, and so their state, are split along the data's axes.
   std::optional<bool> splitsState = std::nullopt;

@@ -18,6 +18,7 @@ file(CONFIGURE OUTPUT PageFiles.inc CONTENT "@page_files@" @ONLY)
 
 add_meshwright_library(MeshwrightReport USES_MLIR
   Json.cpp
+  MemoryKinds.cpp
   Page.cpp
   Report.cpp
   ReportPass.cpp

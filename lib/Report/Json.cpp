@@ -72,6 +72,16 @@ void JsonWriter::writeTotals() {
   number("compute_s", report.step.computeSeconds);
   number("communication_s", report.step.commSeconds);
   number("update_s", report.step.updateSeconds);
+  number("simulated_step_s", report.simulation.seconds);
+  number("exposed_communication_s", report.simulation.exposedSeconds);
+  number("mfu", report.mfu);
+  if (report.tokens > 0 && report.simulation.seconds > 0)
+    number("tokens_per_s", report.tokens / report.simulation.seconds);
+  json.attributeObject("peak_bytes_by_kind", [&] {
+    for (auto [name, bytes] :
+         llvm::zip_equal(memoryKindNames, report.memory.atPeak.bytes))
+      number(name, bytes);
+  });
   number("argument_bytes", report.memory.argumentBytes);
   number("state_bytes", report.memory.stateBytes);
   StepSettings settings = StepSettings::get(report.function);

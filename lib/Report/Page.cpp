@@ -14,6 +14,7 @@
 
 #include "Report/Json.h"
 #include "Report/Report.h"
+#include "meshwright/Dialect/OpaqueOps.h"
 
 #include <set>
 
@@ -52,19 +53,27 @@ static json::Object describeNotation(const Report &report) {
 }
 
 static json::Array describeTimeline(const Report &report) {
+  DenseMap<Operation *, int64_t> collectives;
+  for (const Activity &activity : report.step.activities)
+    if (activity.traffic)
+      collectives.try_emplace(activity.op, collectives.size());
+
   json::Array spans;
-  int64_t numCollectives = 0;
-  for (const Span &span : layOutTimeline(report)) {
-    const Activity &activity = *span.activity;
-    json::Object entry{{"start", toNumber(span.start)},
-                       {"end", toNumber(span.end)},
-                       {"liveBytes", toNumber(span.liveBytes)}};
-    if (activity.traffic) {
-      entry["collective"] = numCollectives++;
+  for (const auto &[event, flops, liveBytes] : layOutTimeline(report)) {
+    json::Object entry{{"start", toNumber(event.start)},
+                       {"end", toNumber(event.end)},
+                       {"liveBytes", toNumber(liveBytes)}};
+    if (event.op)
+      entry["location"] = toUTF8(describePlace(event.op->getLoc()));
+    if (event.kind == Event::Collective) {
+      entry["collective"] = collectives.at(event.op);
+    } else if (flops > 0) {
+      entry["name"] = toUTF8(getDisplayName(event.op));
+      entry["flops"] = toNumber(flops);
     } else {
-      entry["name"] = toUTF8(activity.op->getName().getStringRef());
-      entry["location"] = toUTF8(describePlace(activity.op->getLoc()));
-      entry["flops"] = toNumber(activity.count * activity.flops);
+      entry["name"] = event.kind == Event::Update    ? "the optimizer's update"
+                      : event.kind == Event::Repeats ? "the loop's other trips"
+                                                     : "other kernels";
     }
     spans.push_back(std::move(entry));
   }

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Report/Report.h"
+#include "Dialect/StepSettings.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -93,14 +94,35 @@ static std::vector<Parameter> collectParameters(FunctionOpInterface function) {
   return parameters;
 }
 
+/// Token ids are the first matrix of integers that is no parameter.
+static double countTokens(FunctionOpInterface function) {
+  for (unsigned index : llvm::seq(function.getNumArguments())) {
+    auto type =
+        dyn_cast<RankedTensorType>(getGlobalArgument(function, index).type);
+    if (type && type.getRank() == 2 && type.getElementType().isInteger() &&
+        type.getElementTypeBitWidth() > CHAR_BIT &&
+        !function.getArgAttr(index, MWDialect::paramAttrName))
+      return getVolume(type.getShape());
+  }
+  return 0;
+}
+
 Report::Report(FunctionOpInterface function, std::string machineName,
                meshwright::Machine machine)
     : function(function), functionName(function.getName()),
       mesh(getPartitionMesh(function).getMesh()),
       machineName(std::move(machineName)), machine(std::move(machine)),
       step(estimateStep(function, this->machine)),
-      memory(estimateMemory(function)), parameters(collectParameters(function)),
+      simulation(simulateStep(function, this->machine, step)),
+      memory(estimateMemory(function, classifyTensors(function))),
+      tokens(countTokens(function)), parameters(collectParameters(function)),
       search(SearchSummary::read(function->getAttr(SearchSummary::attrName))) {
+  double useful = StepSettings::get(function).modelFlops /
+                  static_cast<double>(mesh.getNumDevices());
+  if (simulation.seconds > 0)
+    mfu = (useful > 0 ? useful : step.matmulFlops) / this->machine.flops /
+          simulation.seconds;
+
   MeshOp meshOp = getPartitionMesh(function);
   for (const Activity &activity : step.activities)
     if (activity.traffic)

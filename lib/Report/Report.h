@@ -10,7 +10,7 @@
 
 #include "Analysis/Explanations.h"
 #include "Analysis/PeakMemory.h"
-#include "Analysis/StepCost.h"
+#include "Analysis/Simulator.h"
 #include "Dialect/SearchSummary.h"
 #include "meshwright/Dialect/Annotations.h"
 
@@ -59,7 +59,12 @@ struct Report {
   std::string machineName;
   meshwright::Machine machine;
   StepCost step;
+  Simulation simulation;
   MemoryUse memory;
+  /// The share of the devices' peak that goes into the model's own products.
+  double mfu = 0;
+  /// In a step of all devices, if the data has token ids.
+  double tokens = 0;
   /// One for each activity of `step` that has traffic.
   std::vector<Collective> collectives;
   std::vector<ShardedValue> values;
@@ -72,15 +77,21 @@ void printTable(const Report &report, raw_ostream &os);
 void printJson(const Report &report, raw_ostream &os);
 void printPage(const Report &report, raw_ostream &os);
 
+/// Says what each tensor of `function` holds.
+std::function<MemoryKind(Value)> classifyTensors(FunctionOpInterface function);
+
+/// Their names in the report, in the order of `MemoryKind`.
+constexpr std::array<StringLiteral, 5> memoryKindNames = {
+    "weights", "gradients", "optimizer", "activations", "buffers"};
+
+/// An event, or a run of kernels that multiply nothing.
 struct Span {
-  const Activity *activity;
-  /// All the runs of an activity in a loop make one span.
-  double start, end;
-  /// The most that is live from the previous span to the end of this one.
-  double liveBytes;
+  Event event;
+  double flops = 0;
+  /// The most that is live meanwhile.
+  double liveBytes = 0;
 };
 
-/// One span for each activity of the report's step, in the same order.
 std::vector<Span> layOutTimeline(const Report &report);
 
 } // namespace mlir::mw::report

@@ -58,12 +58,30 @@ static void printTotals(const Report &report, raw_ostream &os) {
       formatAmount(report.memory.argumentBytes, "B"),
       formatIfAny(" and state {0}", report.memory.stateBytes, "B"),
       describePlace(report.memory.peakOp->getLoc()));
+  SmallVector<std::string> kinds;
+  for (auto [name, bytes] :
+       llvm::zip_equal(memoryKindNames, report.memory.atPeak.bytes))
+    if (bytes > 0)
+      kinds.push_back(formatAmount(bytes, "B") + " " + name.str());
+  if (kinds.size() > 1)
+    os << "                " << llvm::join(kinds, ", ") << "\n";
   os << llvm::formatv(
       "  time          {0} without overlap: {1} computing, {2} sending{3}\n",
       formatAmount(step.getSeconds(), "s"),
       formatAmount(step.computeSeconds, "s"),
       formatAmount(step.commSeconds, "s"),
       formatIfAny(", {0} updating", step.updateSeconds, "s"));
+  const Simulation &played = report.simulation;
+  os << llvm::formatv(
+      "  simulated     {0}, of which {1} exposed communication; MFU "
+      "{2:p1}{3}\n",
+      formatAmount(played.seconds, "s"),
+      formatAmount(played.exposedSeconds, "s"), report.mfu,
+      report.tokens > 0 && played.seconds > 0
+          ? llvm::formatv(", {0:n0} tokens/s",
+                          static_cast<int64_t>(report.tokens / played.seconds))
+                .str()
+          : "");
   StepSettings settings = StepSettings::get(report.function);
   if (settings.numFull + settings.numSelective > 0)
     os << llvm::formatv(

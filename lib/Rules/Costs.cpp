@@ -92,6 +92,20 @@ struct MoveCost
   }
 };
 
+/// For ops that write their first operand into their second, in place.
+struct InsertCost : CostOpInterface::FallbackModel<InsertCost> {
+  OpWork getWork(Operation *op) const {
+    Type type = op->getOperand(0).getType();
+    double bytes =
+        isa<TensorType>(type) ? getTensorBytes(type) : getElementBytes(type);
+    return {.bytesRead = bytes, .bytesWritten = bytes};
+  }
+  Movement getMovement(Operation *) const {
+    return {Reads::Many, Values::Unchanged, /*fuses=*/true};
+  }
+  Value getViewed(Operation *, OpResult) const { return nullptr; }
+};
+
 } // namespace
 
 template <typename Model, typename... Ops>
@@ -122,8 +136,8 @@ void mw::registerCosts(DialectRegistry &registry) {
     attach<MoveCost<false, Reads::AtMostOnce, Values::Computed>, PadOp>(
         context);
     attach<MoveCost<false>, ConcatOp, EmptyOp, FromElementsOp, GatherOp,
-           GenerateOp, InsertOp, InsertSliceOp, tensor::ScatterOp, SplatOp>(
-        context);
+           GenerateOp, tensor::ScatterOp, SplatOp>(context);
+    attach<InsertCost, InsertOp, InsertSliceOp>(context);
   });
   registry.addExtension(+[](MLIRContext *context, MWDialect *) {
     attach<MoveCost<true>, CommActionOp, StopGradientOp>(context);

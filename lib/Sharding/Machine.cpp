@@ -26,7 +26,7 @@ struct Preset {
 class ObjectReader {
 public:
   ObjectReader(const Json &object, std::string path, std::string &fault,
-               std::initializer_list<std::string_view> keys)
+               const std::vector<std::string_view> &keys)
       : object(object), path(std::move(path)), fault(fault) {
     if (!object.is_object()) {
       fail("", "must be an object");
@@ -61,11 +61,26 @@ public:
     return 0;
   }
 
+  /// Leaves `field` as it is if the key is absent.
+  void read(const std::string &key, double &field, bool mayBeZero = false) {
+    if (!get(key).is_null())
+      field = getNumber(key, mayBeZero);
+  }
+
+  /// For an object within this one, which may be absent.
+  ObjectReader enter(const std::string &key,
+                     const std::vector<std::string_view> &keys) const {
+    static const Json empty = Json::object();
+    return {get(key).is_null() ? empty : get(key), path + key + ".", fault,
+            keys};
+  }
+
   void fail(const std::string &key, const std::string &problem) {
     if (fault.empty())
-      fault =
-          (path.empty() && key.empty() ? "the file" : "'" + path + key + "'") +
-          " " + problem;
+      fault = (!key.empty()   ? "'" + path + key + "'"
+               : path.empty() ? "the file"
+                              : "'" + path.substr(0, path.size() - 1) + "'") +
+              " " + problem;
   }
 
 private:
@@ -84,13 +99,28 @@ static void readLinks(const Json &list, Machine &machine, std::string &fault) {
   for (const Json &entry : list) {
     ObjectReader reader(
         entry, "links[" + std::to_string(machine.links.size()) + "].", fault,
-        {"name", "devices", "bytes_per_s", "latency_s", "hop_latency_s"});
+        {"name", "devices", "bytes_per_s", "latency_s", "hop_latency_s",
+         "bulk_hop_latency_s", "copy_bytes_per_s", "switch_bytes_per_s",
+         "send_bytes_per_s", "wide_send_latency_s", "efficiency"});
     Link link;
     if (reader.get("name").is_string())
       link.name = reader.get("name");
     link.bandwidth = reader.getNumber("bytes_per_s");
     link.latency = reader.getNumber("latency_s", /*mayBeZero=*/true);
     link.hopLatency = reader.getNumber("hop_latency_s", /*mayBeZero=*/true);
+    link.bulkHopLatency = link.hopLatency;
+    link.sendBandwidth = link.bandwidth;
+    reader.read("bulk_hop_latency_s", link.bulkHopLatency, /*mayBeZero=*/true);
+    reader.read("copy_bytes_per_s", link.copyBandwidth);
+    reader.read("switch_bytes_per_s", link.switchBandwidth);
+    reader.read("send_bytes_per_s", link.sendBandwidth);
+    reader.read("wide_send_latency_s", link.wideSendLatency,
+                /*mayBeZero=*/true);
+    ObjectReader efficiency = reader.enter(
+        "efficiency", {"all_reduce", "reduce_scatter", "all_to_all"});
+    efficiency.read("all_reduce", link.allReduceEfficiency);
+    efficiency.read("reduce_scatter", link.reduceScatterEfficiency);
+    efficiency.read("all_to_all", link.allToAllEfficiency);
 
     double devices = reader.findNumber("devices");
     int64_t inner = machine.links.empty() ? 0 : machine.links.back().devices;
@@ -109,6 +139,43 @@ static void readLinks(const Json &list, Machine &machine, std::string &fault) {
   }
 }
 
+/// What a file leaves out costs nothing. Version 1 has none of these.
+static void readKernels(ObjectReader &reader, Machine &machine) {
+  static const std::vector<std::string_view> precisions = {"f64", "f32", "f16",
+                                                           "bf16", "f8"};
+  machine.productFlops.fill(machine.flops);
+  ObjectReader products = reader.enter("product_flops", precisions);
+  for (size_t index = 0; index < precisions.size(); ++index)
+    products.read(std::string(precisions[index]), machine.productFlops[index]);
+
+  ObjectReader attention =
+      reader.enter("attention", {"share", "half_length", "half_head_size"});
+  attention.read("share", machine.attentionShare);
+  attention.read("half_length", machine.attentionHalfLength,
+                 /*mayBeZero=*/true);
+  attention.read("half_head_size", machine.attentionHalfHeadSize,
+                 /*mayBeZero=*/true);
+
+  reader.read("memory_bytes_per_s", machine.memoryBandwidth);
+  reader.read("kernel_s", machine.kernelLatency, /*mayBeZero=*/true);
+  reader.read("dispatch_s", machine.dispatchLatency, /*mayBeZero=*/true);
+  reader.read("overlap_cost", machine.overlapCost, /*mayBeZero=*/true);
+  if (machine.overlapCost > 1)
+    reader.fail("overlap_cost", "must be from 0 to 1");
+}
+
+double Machine::estimateSeconds(const KernelWork &work) const {
+  double seconds =
+      work.flops / productFlops[static_cast<size_t>(work.precision)];
+  if (work.headSize > 0 && work.keysPerQuery > 0)
+    seconds *= (1 + attentionHalfLength / work.keysPerQuery) *
+               (1 + attentionHalfHeadSize / work.headSize) / attentionShare;
+  // A roofline with a round corner: where arithmetic and memory take about as
+  // long, neither hides all of the other.
+  return (work.launches ? kernelLatency : 0) +
+         std::hypot(seconds, work.bytes / memoryBandwidth);
+}
+
 Result<Machine> Machine::parse(std::string_view json) {
   Result<Json> parsed = parseEditedJson(json);
   if (!parsed)
@@ -116,12 +183,21 @@ Result<Machine> Machine::parse(std::string_view json) {
   const Json &root = *parsed;
   std::string fault;
   ObjectReader reader(root, "", fault,
-                      {"version", "about", "flops", "memory_bytes", "links"});
-  if (root.is_object() && reader.findNumber("version") != 1)
-    return Error{"'version' must be 1, the only one that this release reads"};
+                      {"version", "about", "sources", "flops", "memory_bytes",
+                       "links", "product_flops", "attention",
+                       "memory_bytes_per_s", "kernel_s", "dispatch_s",
+                       "overlap_cost", "hierarchical"});
+  if (double version = reader.findNumber("version");
+      root.is_object() && version != 1 && version != 2)
+    return Error{"'version' must be 1 or 2, the ones that this release reads"};
   Machine machine;
   machine.flops = reader.getNumber("flops");
   machine.memory = reader.getNumber("memory_bytes");
+  readKernels(reader, machine);
+  if (const Json &flag = reader.get("hierarchical"); flag.is_boolean())
+    machine.isHierarchical = flag;
+  else if (!flag.is_null())
+    reader.fail("hierarchical", "must be true or false");
   if (const Json &links = reader.get("links");
       links.is_array() && !links.empty())
     readLinks(links, machine, fault);

@@ -46,22 +46,30 @@ static void buildLaterPhases(OpPassManager &pm,
   buildCommPipeline(pm, options);
 }
 
-/// A trial's collectives must take the forms that the real program's will.
-static LaterPhases getLaterPhases(bool legalize = true) {
-  auto build = [legalize](OpPassManager &pm, const PipelineOptions &given) {
+/// A trial's collectives must take the forms and the places that those of the
+/// program will, which is compiled with `real`.
+static LaterPhases getLaterPhases(const PipelineOptions &real) {
+  auto build = [legalize = bool{real.legalize}, schedule = bool{real.schedule},
+                bucketBytes = uint64_t{real.bucketBytes},
+                overlapBytes = uint64_t{real.overlapBytes}](
+                   OpPassManager &pm, const PipelineOptions &given) {
     PipelineOptions options;
     options.copyOptionValuesFrom(given);
     options.legalize = legalize;
+    options.schedule = schedule;
+    options.bucketBytes = bucketBytes;
+    options.overlapBytes = overlapBytes;
     buildLaterPhases(pm, options);
   };
-  return {build, [](StringRef function) {
-            return createGrad({.functionName = function.str(),
-                               .differentiateImported = true});
-          }};
+  auto createGradient = [](StringRef function) {
+    return createGrad(
+        {.functionName = function.str(), .differentiateImported = true});
+  };
+  return {build, createGradient, real.schedule};
 }
 
 std::unique_ptr<Pass> mw::createAutoShard(AutoShardOptions options) {
-  return createAutoShard(std::move(options), getLaterPhases());
+  return createAutoShard(std::move(options), getLaterPhases(PipelineOptions()));
 }
 
 void mw::buildShardingPipeline(OpPassManager &pm,
@@ -70,8 +78,10 @@ void mw::buildShardingPipeline(OpPassManager &pm,
     return pm.addPass(std::make_unique<RefuseOptionsPass>(*fault));
   buildImportPipeline(pm, options);
   buildStepPipeline(pm, options);
-  buildPlanPipeline(pm, options, getLaterPhases(options.legalize));
+  buildPlanPipeline(pm, options, getLaterPhases(options));
   buildLaterPhases(pm, options);
+  if (options.memoryLimit != noMemoryLimit)
+    pm.addPass(createLimitMemory({options.memoryLimit}));
 }
 
 void mw::registerShardingPasses() {

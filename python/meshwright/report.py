@@ -47,6 +47,14 @@ class Report:
         return float(self.data["estimated_step_s"])
 
     @property
+    def simulated_step_s(self) -> float:
+        return float(self.data["simulated_step_s"])
+
+    @property
+    def mfu(self) -> float:
+        return float(self.data["mfu"])
+
+    @property
     def collectives(self) -> list[dict[str, Any]]:
         return list(self.data["collectives"])
 

@@ -3,6 +3,7 @@
 import copy
 import runpy
 import warnings
+from pathlib import Path
 
 import pytest
 
@@ -176,6 +177,25 @@ def test_fused_tied_and_frozen_weights_and_a_split_vocabulary():
     model.transformer.wpe.requires_grad_(True)
     reference.transformer.wpe.requires_grad_(True)
     step_both(model, reference, make_text(), mesh)
+
+
+@pytest.mark.parametrize("fused_spec", [P("dp"), P(None, "dp")])
+@on_ranks
+def test_collectives_in_two_levels(fused_spec):
+    dropouts = dict.fromkeys(["attn_pdrop", "embd_pdrop", "resid_pdrop"], 0)
+    config = transformers.GPT2Config(
+        vocab_size=VOCABULARY, n_positions=64, n_embd=16, n_layer=1, n_head=4, **dropouts
+    )
+    model, mesh, text = transformers.GPT2LMHeadModel(config), make_mesh(dp=4), make_text(8, 64)
+    options = {
+        "shardings": {"*.c_attn.weight": fused_spec},
+        "chunks": {"*.c_attn.*": (-1, 3)},
+        "machine": Path(__file__).parents[2] / "test/Transforms/Comm/Inputs/pairs.json",
+    }
+    model, reference = make_twins(model, text, mesh, auto=False, zero=3, **options)
+    step_both(model, reference, text, mesh)
+    collectives = meshwright.torch.report(model).collectives
+    assert {each["devices"] for each in collectives if each.get("shape") == [16, 48]} == {2}
 
 
 @on_ranks

@@ -40,17 +40,25 @@
 // CHECK: ins(%{{.*}}, %[[W]] : {{.*}} outs
 // CHECK: mw.reduce_scatter sum {{.*}} -> tensor<2x8xf32>
 
-// Scheduling neither groups the gathers nor starts them early.
+// Scheduling fetches one weight ahead, and no more.
 // RUN: mw-opt %s --mw-pipeline="grad regather" --cse \
 // RUN:   | FileCheck %s --check-prefix=SCHEDULED --implicit-check-not=mw.all_gather
-// SCHEDULED: mw.all_gather %arg1
+// SCHEDULED: mw.start %arg1, %arg2 :
+// SCHEDULED-COUNT-2: mw.all_gather
 // SCHEDULED: linalg.matmul
-// SCHEDULED-NEXT: mw.all_gather %arg2
+// SCHEDULED: mw.start %arg3 :
+// SCHEDULED: mw.all_gather
 // SCHEDULED: linalg.matmul
-// SCHEDULED-NEXT: mw.all_gather %arg3
-// SCHEDULED: linalg.matmul
-// SCHEDULED-NEXT: mw.all_gather %arg4
-// SCHEDULED-COUNT-4: mw.all_gather %{{[0-9]+}}#0
+// SCHEDULED: mw.start %arg4 :
+// SCHEDULED: mw.all_gather
+// SCHEDULED-COUNT-2: linalg.matmul
+// SCHEDULED: mw.barrier %arg4,
+// SCHEDULED-NEXT: mw.barrier %arg3,
+// SCHEDULED-COUNT-2: mw.all_gather
+// SCHEDULED: mw.barrier %arg2,
+// SCHEDULED: mw.all_gather
+// SCHEDULED: mw.barrier %arg1,
+// SCHEDULED: mw.all_gather
 
 // KEEP-COUNT-4: mw.all_gather
 // KEEP-NOT: mw.all_gather

@@ -3,7 +3,7 @@
 // DEFINE: %{enumerate} = %python %root/test/Transforms/Plan/AutoShard/Inputs/enumerate.py %s %t
 // RUN: %{enumerate} %{slow} 1 | FileCheck %s --check-prefix=PLANS
 // RUN: %{enumerate} %{slow} 4 | FileCheck %s --check-prefix=PLANS
-// RUN: %{enumerate} h100 4 | FileCheck %s --check-prefix=PLANS
+// RUN: %{enumerate} %root/test/Report/Inputs/release-0.1-h100.json 4 | FileCheck %s --check-prefix=PLANS
 // PLANS: 361 plans
 
 // RUN: mw-opt %s --mw-prepare --mw-auto-shard=parameter-limit=8192 -o %t.mlir

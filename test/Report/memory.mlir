@@ -2,13 +2,26 @@
 
 // Every tensor in this file has 100 bytes.
 
-// The argument, and two temporaries at a time.
+// One kernel reads the argument and writes the result.
+// CHECK-LABEL: "function": "fused"
+// CHECK: "peak_bytes": 200,
+mw.mesh @mesh = <["x"=2]>
+func.func @fused(%a: tensor<25xf32>) -> tensor<25xf32> attributes {mw.partitioned = @mesh} {
+  %0 = math.exp %a : tensor<25xf32>
+  %1 = math.exp %0 : tensor<25xf32>
+  %2 = math.exp %1 : tensor<25xf32>
+  return %2 : tensor<25xf32>
+}
+
+// -----
+
+// An eager engine holds the argument, and two temporaries at a time.
 // CHECK-LABEL: "function": "chain"
 // CHECK: "peak_bytes": 300,
 // CHECK: "argument_bytes": 100,
 // CHECK: "peak_location": "{{.*}}memory.mlir:[[@LINE+5]]:8"
 mw.mesh @mesh = <["x"=2]>
-func.func @chain(%a: tensor<25xf32>) -> tensor<25xf32> attributes {mw.partitioned = @mesh} {
+func.func @chain(%a: tensor<25xf32>) -> tensor<25xf32> attributes {mw.partitioned = @mesh, mw.step = {eager = true}} {
   %e = tensor.empty() : tensor<25xf32>
   %0 = linalg.exp ins(%a : tensor<25xf32>) outs(%e : tensor<25xf32>) -> tensor<25xf32>
   %1 = linalg.exp ins(%0 : tensor<25xf32>) outs(%e : tensor<25xf32>) -> tensor<25xf32>
@@ -51,7 +64,7 @@ func.func @init_still_needed(%a: tensor<25xf32>) -> (tensor<1xf32>, tensor<25xf3
 // CHECK-LABEL: "function": "loop"
 // CHECK: "peak_bytes": 400,
 mw.mesh @mesh = <["x"=2]>
-func.func @loop(%a: tensor<25xf32>, %n: index) -> tensor<25xf32> attributes {mw.partitioned = @mesh} {
+func.func @loop(%a: tensor<25xf32>, %n: index) -> tensor<25xf32> attributes {mw.partitioned = @mesh, mw.step = {eager = true}} {
   %captured = math.exp %a : tensor<25xf32>
   %init = math.log %a : tensor<25xf32>
   %0 = scf.for %i = %n to %n step %n iter_args(%carried = %init) -> tensor<25xf32> {

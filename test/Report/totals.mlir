@@ -29,7 +29,9 @@
 // TABLE-NEXT: sent 64 B in 1 launch{{$}}
 // TABLE-NEXT: matmuls 256 flop
 // TABLE-NEXT: peak memory 384 B, of which arguments 256 B
+// TABLE-NEXT: 320 B activations, 64 B buffers
 // TABLE-NEXT: time 7 s without overlap: 2 s computing, 5 s sending
+// TABLE-NEXT: simulated 7 s, of which 5 s exposed communication; MFU 28.6%
 // TABLE:      64 B 5 s 1 all_reduce over {"tp"} at {{.*}}totals.mlir:[[@LINE+13]]:3
 // TABLE-NEXT: [8, 4] from [{"dp"}, {}], unreduced={"tp"} to [{"dp"}, {}]
 // TABLE-NEXT: completes the sum that linalg.matmul at {{.*}}totals.mlir:[[@LINE+10]]:8 left pending over "tp", for result 0

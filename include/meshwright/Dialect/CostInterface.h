@@ -21,6 +21,8 @@ struct OpWork {
   double bytesWritten = 0;
   /// Memory that the op needs only while it runs.
   double scratchBytes = 0;
+  /// In attention, a head's features and the keys that a query sees; else 0.
+  double headSize = 0, keysPerQuery = 0;
 };
 
 /// How the elements of an op's result come from those of its first operand.

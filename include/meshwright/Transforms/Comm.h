@@ -17,6 +17,7 @@ namespace mlir::mw {
 #define GEN_PASS_DECL_FORMRINGS
 #define GEN_PASS_DECL_LIMITGATHERS
 #define GEN_PASS_DECL_LIMITMEMORY
+#define GEN_PASS_DECL_SPLITCOLLECTIVES
 #include "meshwright/Transforms/Comm/Passes.h.inc"
 
 /// Makes collectives fewer, gives them forms that NCCL has, and schedules them.

@@ -22,6 +22,8 @@ struct LaterPhases {
   std::function<void(OpPassManager &, const PipelineOptions &)> buildPipeline;
   /// A pass that adds the backward pass to the function of the given name.
   std::function<std::unique_ptr<Pass>(StringRef)> createGrad;
+  /// Whether they overlap collectives with computation.
+  bool overlaps = true;
 };
 
 std::unique_ptr<Pass> createAutoShard(AutoShardOptions options,

@@ -12,14 +12,17 @@ function showTotals() {
     element("div", { className: "panel" }, muted(title), element("strong", {}, figure), element("p", { className }, detail));
   const seconds = (amount) => formatAmount(amount, "s");
   const bytes = (amount) => formatAmount(amount, "B");
+  const kinds = Object.entries(report.peak_bytes_by_kind).filter(([, amount]) => amount > 0)
+    .map(([kind, amount]) => `${bytes(amount)} ${kind}`);
   const fits = report.peak_bytes <= deviceMemory;
   byId("totals").append(
-    card("Time without overlap", seconds(report.estimated_step_s),
-      `${seconds(report.compute_s)} computing, ${seconds(report.communication_s)} sending`),
+    card("Simulated step", seconds(report.simulated_step_s),
+      `${seconds(report.compute_s)} computing; ${seconds(report.exposed_communication_s)} of ${seconds(report.communication_s)} sending exposed`),
+    card("MFU", `${(100 * report.mfu).toFixed(1)}%`, `${formatAmount(report.matmul_flops, "flop")} in contractions` +
+      ("tokens_per_s" in report ? `; ${formatCount(Math.round(report.tokens_per_s))} tokens a second on all devices` : "")),
     card("Sent", bytes(report.bytes_sent), `in ${formatCount(report.launches)} launch${report.launches === 1 ? "" : "es"}`),
-    card("Contractions", formatAmount(report.matmul_flops, "flop"), "two for each multiply-add"),
     card("Peak memory", bytes(report.peak_bytes),
-      `${bytes(report.argument_bytes)} in arguments; ${fits ? "fits in" : "exceeds"} ${bytes(deviceMemory)}`,
+      `${kinds.join(", ")}; ${fits ? "fits in" : "exceeds"} ${bytes(deviceMemory)}`,
       fits ? "muted" : "warning"));
   if ("search_gap" in report)
     byId("totals").append(card("Search gap", `${(100 * report.search_gap).toFixed(2)}%`,

@@ -36,7 +36,7 @@ function createTimeline(onPick) {
   }
 
   function drawSpans(context) {
-    const [compute, ink, accent] = ["compute", "ink", "accent"].map(themeColor);
+    const [compute, light, ink, accent] = ["compute", "light-work", "ink", "accent"].map(themeColor);
     const { memory } = lanes;
     const area = new Path2D();
     // Brief spans stay visible, unless there are so many that they would fill their lane.
@@ -48,7 +48,7 @@ function createTimeline(onPick) {
       const lane = laneOf(span);
       const collective = collectiveOf(span);
       const label = collective ? `${collective.kind} ${collective.axes}` : span.name;
-      context.fillStyle = collective ? kindColors[collective.kind] : compute;
+      context.fillStyle = collective ? kindColors[collective.kind] : span.flops ? compute : light;
       context.fillRect(x, lane.top, w > 4 ? w - 1 : Math.max(w, leastWidth), lane.height);
       if (w > 40 && context.measureText(label).width < w - 10) {
         context.fillStyle = "#fff";
@@ -104,13 +104,12 @@ function createTimeline(onPick) {
 
   function describe(span) {
     if (!span) {
-      return `Estimates from flops and link speeds, ${formatAmount(total, "s")} in all. ` +
-        "Only contractions count as compute, and all the runs of an op in a loop are drawn as one.";
+      return `Simulated, ${formatAmount(total, "s")} in all. Only the first trip of a loop is drawn op by op.`;
     }
     const collective = collectiveOf(span);
     const what = collective
-      ? `${collective.kind}, ${formatAmount(collective.bytes, "B")}: ${collective.causes[0]}`
-      : `${span.name} at ${span.location}, ${formatAmount(span.flops, "flop")}`;
+      ? `${collective.kind}, ${formatAmount(collective.bytes / collective.count, "B")}: ${collective.causes[0]}`
+      : span.name + (span.location ? ` at ${span.location}` : "") + (span.flops ? `, ${formatAmount(span.flops, "flop")}` : "");
     return shorten(`${formatAmount(span.end - span.start, "s")}, with ${formatAmount(span.liveBytes, "B")} live. ${what}`);
   }
 
@@ -148,7 +147,8 @@ function createTimeline(onPick) {
   addEventListener("resize", draw);
 
   const kinds = new Set(report.collectives.map((collective) => collective.kind));
-  byId("legend").append(kindLabel("contraction", "var(--compute)"), ...[...kinds].map((kind) => kindLabel(kind)));
+  byId("legend").append(kindLabel("contraction", "var(--compute)"), kindLabel("other work", "var(--light-work)"),
+    ...[...kinds].map((kind) => kindLabel(kind)));
   readout.textContent = describe(null);
   return (collectives) => {
     marked = new Set(collectives);

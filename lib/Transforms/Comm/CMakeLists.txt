@@ -3,6 +3,7 @@ add_meshwright_library(MeshwrightComm USES_MLIR
   LimitGathers.cpp
   LimitMemory.cpp
   Pipeline.cpp
+  SplitCollectives.cpp
   Fit/FitMemory.cpp
   Fit/Hoisting.cpp
   Legalize/LegalizeComm.cpp

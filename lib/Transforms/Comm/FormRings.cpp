@@ -13,6 +13,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/AttentionPrices.h"
+#include "Analysis/Hardware.h"
 #include "Builders/Tensors.h"
 #include "Transforms/Common/Causes.h"
 #include "Transforms/Common/Functions.h"
@@ -240,12 +241,9 @@ struct FormRingsPass : mw::impl::FormRingsBase<FormRingsPass> {
     if (rings.empty())
       return markAllAnalysesPreserved();
 
-    meshwright::Result<meshwright::Machine> machine =
-        meshwright::Machine::load(getMachineName(getOperation()).str());
-    if (!machine) {
-      emitError(getOperation().getLoc(), machine.getError().message);
+    FailureOr<meshwright::Machine> machine = loadMachine(getOperation());
+    if (failed(machine))
       return signalPassFailure();
-    }
     for (AttentionOpInterface op : rings)
       balanceIfItPays(op, *machine);
     Stripes stripes;

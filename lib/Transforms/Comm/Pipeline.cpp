@@ -27,6 +27,9 @@ void mw::buildCommPipeline(OpPassManager &pm, const PipelineOptions &options) {
   // After the gradients, since each pass of an attention has its own ring.
   pm.addPass(createFormRings());
   pm.addPass(createOptimizeComm());
+  // An engine that schedules for itself also picks its own algorithms.
+  if (options.schedule)
+    pm.addPass(createSplitCollectives({options.bucketBytes}));
   if (options.legalize)
     pm.addPass(createLegalizeComm());
   // It counts the buffers that packing takes.
@@ -39,6 +42,4 @@ void mw::buildCommPipeline(OpPassManager &pm, const PipelineOptions &options) {
                                    .overlapBytes = options.overlapBytes,
                                    .memoryLimit = getLimitForOverlap(options),
                                    .anyForm = !options.legalize}));
-  if (options.memoryLimit != noMemoryLimit)
-    pm.addPass(createLimitMemory({options.memoryLimit}));
 }

@@ -5,9 +5,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Analysis/Activity.h"
 #include "Analysis/TrainingStep.h"
+#include "Analysis/Trips.h"
 #include "Dialect/StepSettings.h"
 #include "Dialect/Ties.h"
+#include "Transforms/Common/Functions.h"
+#include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Dialect/OpaqueOps.h"
 #include "meshwright/Transforms/Step.h"
 #include "llvm/ADT/BitVector.h"
@@ -51,6 +55,31 @@ static void markFrozenParameters(FunctionOpInterface function) {
     for (unsigned index : frozen.set_bits())
       function.setArgAttr(index, frozenAttrName,
                           UnitAttr::get(function.getContext()));
+}
+
+/// With `grad`, a product is done again for each of its sides that has one.
+static double countModelFlops(FunctionOpInterface function, bool grad) {
+  SmallVector<Value> trained;
+  for (BlockArgument argument : function.getArguments())
+    if (isTrained(function, argument.getArgNumber()))
+      trained.push_back(argument);
+  DenseSet<Value> varying;
+  if (grad)
+    varying = Dependencies(function.front()).findDependents(trained);
+
+  double total = 0;
+  walkTensorOps(function, [&](Operation *op) {
+    double flops = getWork(op).flops;
+    if (flops == 0)
+      return;
+    auto sides = llvm::count_if(
+        llvm::seq(std::min(op->getNumOperands(), 2U)),
+        [&](unsigned side) { return varying.contains(op->getOperand(side)); });
+    total += flops * getRunCount(op->getBlock()) *
+             static_cast<double>((1 + sides) *
+                                 getGroupSize(getManualAxesAround(op)));
+  });
+  return total;
 }
 
 namespace {
@@ -144,6 +173,8 @@ LogicalResult DescribeStepPass::run() {
            << "the option 'zero' needs arguments that are marked '"
            << MWDialect::paramAttrName << "'";
 
+  if (trains && !function->hasAttr(MWDialect::partitionedAttrName))
+    settings.modelFlops = countModelFlops(function, grad);
   if (memoryLimit != noMemoryLimit && trains)
     settings.memoryLimit = static_cast<double>(memoryLimit);
   if (!grad && (settings.optimizerState > 0 || settings.masterType ||

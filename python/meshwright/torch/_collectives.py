@@ -28,6 +28,8 @@ class Blocks:
     dtype: torch.dtype
     order: tuple[int, ...]
     chunks: Chunks | None = None
+    # Takes the place of `chunks` while a dimension is parted, and the order is the program's.
+    parted_chunks: Chunks | None = None
 
     def get_padded(self, shape: Sequence[int] | None = None) -> list[Any]:
         shape = shape or self.shape
@@ -43,6 +45,9 @@ class Blocks:
 
     def reshaped(self, shape: tuple[int, ...]) -> "Blocks":
         """Parts one dimension in two, or merges two."""
+        if self.chunks:
+            plain = self.reordered(join=False)
+            return replace(plain, chunks=None, parted_chunks=self.chunks).reshaped(shape)
         short, long = sorted((self.shape, shape), key=len)
         dim = next(
             n
@@ -54,7 +59,10 @@ class Blocks:
         else:
             order = [n - (n > dim) for n in self.order if n != dim + 1]
         parts = [make_dense(x.reshape(shape), order) for x in self.get_padded()]
-        return replace(self.with_parts(parts, shape), order=tuple(order))
+        value = replace(self.with_parts(parts, shape), order=tuple(order))
+        if shape is long or not self.parted_chunks:
+            return value
+        return replace(value, chunks=self.parted_chunks, parted_chunks=None).reordered(join=True)
 
     def reordered(self, *, join: bool) -> "Blocks":
         assert self.chunks

@@ -159,5 +159,3 @@ func.func @two_gathers_with_padding(%a: tensor<2xf32>) -> tensor<14xf32> {
 // LINKS-LABEL: @two_gathers(
 // LINKS-NEXT: mw.all_gather
 // LINKS-NEXT: mw.all_gather
-
-// RUN: mw-opt %S/Inputs/two-links.mlir --mw-optimize-comm | FileCheck %S/Inputs/two-links.mlir

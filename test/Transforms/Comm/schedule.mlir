@@ -78,13 +78,15 @@ func.func @prefetch(%a: tensor<4x4xf32>, %u: tensor<2x4xf32>, %v: tensor<2x4xf32
   return %5 : tensor<4x4xf32>
 }
 
-// Neither gather of a weight that is gathered again may start early.
+// The second gather of a weight is fetched ahead too. Its barrier then waits for
+// an earlier value.
 // CHECK-LABEL: @regather
+// CHECK: %[[FIRST:.*]] = linalg.matmul
+// CHECK: %[[LATE:.*]]:2 = mw.barrier %arg1, %[[FIRST]]
+// CHECK-NEXT: %[[START:.*]] = mw.start %[[LATE]]#0
+// CHECK: linalg.matmul
+// CHECK-NEXT: mw.wait %[[START]]
 // CHECK-NEXT: linalg.matmul
-// CHECK-NEXT: mw.all_gather
-// CHECK-NEXT: linalg.matmul
-// CHECK-NEXT: mw.barrier
-// CHECK-NEXT: mw.all_gather
 func.func @regather(%a: tensor<4x4xf32>, %w: tensor<2x4xf32>) -> tensor<4x4xf32> {
   %0 = linalg.matmul ins(%a, %a : tensor<4x4xf32>, tensor<4x4xf32>) outs(%a : tensor<4x4xf32>) -> tensor<4x4xf32>
   %1 = mw.all_gather %w @mesh [{"x"}, {}] : tensor<2x4xf32> -> tensor<4x4xf32>

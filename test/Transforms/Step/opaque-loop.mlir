@@ -3,6 +3,9 @@
 // RUN: mw-opt %s --mw-pipeline="legalize=false schedule=false zero=2" | FileCheck %s --check-prefixes=CHECK,TWO
 // RUN: mw-opt %s --mw-pipeline="legalize=false schedule=false zero=3" | FileCheck %s --check-prefixes=CHECK,THREE
 // RUN: mw-opt %s --mw-pipeline="legalize=false schedule=false auto zero=1" | FileCheck %s --check-prefixes=CHECK,ONE
+// An annotation that leaves the parameter whole does not leave the sum of its gradients so.
+// RUN: sed 's/!w {mw.param}/!w {mw.param, mw.sharding = #mw.sharding<@mesh, [{}, {}]>}/' %s \
+// RUN:   | mw-opt --mw-pipeline="legalize=false schedule=false zero=2" | FileCheck %s --check-prefixes=CHECK,TWO
 // RUN: mw-opt %s --mw-pipeline="legalize=false zero=1" | mw-opt --mw-verify-spmd
 
 // Of 256 bytes of bf16, a device has 64. Their master copy and two moments take

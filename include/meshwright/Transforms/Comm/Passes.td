@@ -52,6 +52,33 @@ def OptimizeComm : Pass<"mw-optimize-comm"> {
   let dependentDialects = tensorDialects;
 }
 
+def SplitCollectives : MW_Pass<"mw-split-collectives"> {
+  let summary = "Runs collectives inside and across nodes in turn";
+  let description = [{
+    Works on one device's program, before `mw-legalize-comm`. A ring takes a
+    step for each device, so over hundreds of devices it is slow for all but
+    very large tensors. Where that is faster on the module's machine, an
+    all-gather or reduce-scatter becomes two. The same bytes are sent.
+
+    ```mlir
+    %1 = mw.all_gather %0 @mesh [{"x"} ] : tensor<3xf32> -> tensor<96xf32>
+    // becomes, in nodes of 8 devices:
+    %a = mw.all_gather %0 @mesh [{"x":(1)4} ] : tensor<3xf32> -> tensor<12xf32>
+    %b = tensor.expand_shape %a ... : tensor<12xf32> into tensor<4x3xf32>
+    %c = mw.all_gather %b @mesh [{}, {"x":(4)8} ]
+        : tensor<4x3xf32> -> tensor<4x24xf32>
+    %1 = tensor.collapse_shape %c ... : tensor<4x24xf32> into tensor<96xf32>
+    ```
+
+    Gathers of weights and reductions of their gradients will be launched
+    together, so they are judged by the size of a bucket.
+  }];
+  let options = [
+    Option<"bucketBytes", "bucket-bytes", "uint64_t", "defaultBucketBytes",
+           "As for mw-schedule-comm">];
+  let dependentDialects = tensorDialects;
+}
+
 def LegalizeComm : Pass<"mw-legalize-comm"> {
   let summary = "Leaves only the types, reductions and layouts that NCCL has";
   let description = [{
@@ -120,12 +147,13 @@ def ScheduleComm : Pass<"mw-schedule-comm"> {
     an ordinary, blocking op.
 
     Computation keeps its order, nothing leaves its block, and the same bytes
-    are sent. A tensor that a `mw.barrier` takes is to be computed from again
-    rather than kept, so collectives on it never start early. A block that
-    gathers behind a barrier gets no more memory than its largest such gather.
+    are sent. Times on the module's machine decide when a launch starts, and how
+    much it may hold without being late. A `mw.barrier` that only holds back a
+    gather moves ahead with it.
 
     A function that meets `memory-limit` beforehand still does afterwards, with
-    as much less overlap as that takes.
+    less overlap wherever memory is short. Without a limit, a block that gathers
+    behind a barrier gets three times the memory of its largest such gather.
   }];
   let options = [
     Option<"bucketBytes", "bucket-bytes", "uint64_t", "defaultBucketBytes",

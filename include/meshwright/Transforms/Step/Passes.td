@@ -23,6 +23,9 @@ def DescribeStep : MW_Pass<"mw-describe-step"> {
 
     If results are tied to parameters by `mw.like`, the parameters without one
     are marked `mw.frozen`, and have no optimizer state.
+
+    The pass also records a training step's `model_flops`, for the report's MFU.
+    A front end sets `eager = true` if its engine runs each op by itself.
   }];
   let options = memoryOptions # [
     Option<"grad", "grad", "bool", "false",

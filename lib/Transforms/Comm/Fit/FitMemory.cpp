@@ -5,8 +5,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Analysis/Hardware.h"
+#include "Analysis/KernelTimes.h"
+#include "Analysis/OpCosts.h"
 #include "Analysis/PeakMemory.h"
-#include "Analysis/StepCost.h"
 #include "Analysis/TrainingStep.h"
 #include "Analysis/Trips.h"
 #include "Transforms/Comm/Fit/Hoisting.h"
@@ -14,7 +16,6 @@
 #include "Transforms/Common/Recompute.h"
 #include "Transforms/Common/Residuals.h"
 #include "meshwright/Dialect/Annotations.h"
-#include "meshwright/Dialect/Provenance.h"
 #include "meshwright/Transforms/Comm.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -80,11 +81,8 @@ double MemoryFitter::getSeconds(ArrayRef<Operation *> ops) const {
                                                traffic->bytesSent);
       return;
     }
-    OpWork work = getWork(op);
-    seconds +=
-        count * std::max(work.flops / machine.flops,
-                         getStreamingSeconds(work.bytesRead + work.bytesWritten,
-                                             machine));
+    if (meshwright::KernelWork work = getKernelWork(op); work.bytes > 0)
+      seconds += count * machine.estimateSeconds(work);
   };
   for (Operation *op : ops) {
     add(op);
@@ -242,12 +240,9 @@ struct FitMemoryPass : mw::impl::FitMemoryBase<FitMemoryPass> {
     if (functions.empty())
       return markAllAnalysesPreserved();
 
-    meshwright::Result<Machine> machine =
-        Machine::load(getMachineName(module).str());
-    if (!machine) {
-      emitError(UnknownLoc::get(&getContext()), machine.getError().message);
+    FailureOr<Machine> machine = loadMachine(module);
+    if (failed(machine))
       return signalPassFailure();
-    }
     for (FunctionOpInterface function : functions)
       MemoryFitter(function, *machine).run();
   }

@@ -9,12 +9,12 @@
 #include "Analysis/OpCosts.h"
 #include "Builders/Tensors.h"
 #include "Transforms/Comm/Optimize/Rewrites.h"
-#include "meshwright/Dialect/Provenance.h"
 #include "meshwright/Sharding/CostModel.h"
 
 using namespace mlir;
 using namespace mlir::mw;
 using meshwright::CollectiveKind;
+using meshwright::Machine;
 using meshwright::mergeSubAxes;
 
 using Dims = std::vector<AxisList>;
@@ -28,15 +28,6 @@ template <typename OpT>
 static OpT getNext(CollectiveOpInterface op) {
   auto next = dyn_cast_or_null<OpT>(getOnlyUser(op->getResult(0)));
   return next && next.getMeshAttr() == op.getMeshAttr() ? next : OpT();
-}
-
-static std::optional<meshwright::CostModel>
-loadCosts(CollectiveOpInterface op) {
-  meshwright::Result<meshwright::Machine> machine = meshwright::Machine::load(
-      getMachineName(op->getParentOfType<ModuleOp>()).str());
-  if (!machine)
-    return std::nullopt;
-  return meshwright::CostModel(getMesh(op).getMesh(), *machine);
 }
 
 static bool areDisjoint(AxisSpan lhs, AxisSpan rhs) {
@@ -160,25 +151,7 @@ void ChainBuilder::repeatFirst(ArrayRef<int64_t> result, const Dims &sliced) {
 // After an all-reduce
 //===----------------------------------------------------------------------===//
 
-/// One all-reduce sends less than two. But if they are on different links, its
-/// longer ring on the slower one may take more time.
-static bool isMergeWorthwhile(AllReduceOp first, AllReduceOp second,
-                              AxisSpan merged) {
-  MeshOp mesh = getMesh(first);
-  std::optional<meshwright::CostModel> costs = loadCosts(first);
-  std::optional<Traffic> one = getTraffic(first, mesh);
-  std::optional<Traffic> other = getTraffic(second, mesh);
-  if (!costs || !one || !other ||
-      &costs->getLink(one->axes) == &costs->getLink(other->axes))
-    return true;
-  auto getSeconds = [&](AxisSpan axes) {
-    return costs->estimateSeconds(
-        one->kind, axes,
-        getAmountSent(one->kind, getGroupSize(axes), one->bufferBytes));
-  };
-  return getSeconds(merged) <= getSeconds(one->axes) + getSeconds(other->axes);
-}
-
+/// One all-reduce sends less than two, and can use all the adapters of a node.
 static LogicalResult mergeAllReduces(AllReduceOp op,
                                      PatternRewriter &rewriter) {
   auto next = getNext<AllReduceOp>(op);
@@ -190,8 +163,6 @@ static LogicalResult mergeAllReduces(AllReduceOp op,
   if (!areDisjoint(axes, more))
     return failure();
   llvm::append_range(axes, more);
-  if (!isMergeWorthwhile(op, next, axes))
-    return failure();
   ChainBuilder chain(rewriter, op, next);
   chain.reduce(sortAxes(axes), op.getCombiner());
   return chain.finish();
@@ -324,8 +295,8 @@ static LogicalResult sliceFirst(OpT op, PatternRewriter &rewriter) {
 
 /// One gather sends as much as the two, and waits once. On different links it
 /// would send all of that over the slower.
-static LogicalResult mergeAllGathers(AllGatherOp op,
-                                     PatternRewriter &rewriter) {
+static LogicalResult mergeAllGathers(AllGatherOp op, PatternRewriter &rewriter,
+                                     const Machine &machine) {
   auto next = getNext<AllGatherOp>(op);
   if (!next)
     return failure();
@@ -339,8 +310,8 @@ static LogicalResult mergeAllGathers(AllGatherOp op,
           block.getNumElements() * getGroupSize(axes) * getGroupSize(more))
     return failure();
 
-  std::optional<meshwright::CostModel> costs = loadCosts(op);
-  if (!costs || &costs->getLink(axes) != &costs->getLink(more))
+  meshwright::CostModel costs(mesh.getMesh(), machine);
+  if (&costs.getLink(axes) != &costs.getLink(more))
     return failure();
 
   Dims dims = mesh.resolve(next.getAxes());
@@ -352,12 +323,27 @@ static LogicalResult mergeAllGathers(AllGatherOp op,
   return chain.finish();
 }
 
-void mw::populateChainPatterns(RewritePatternSet &patterns) {
+namespace {
+struct MergeAllGathers : OpRewritePattern<AllGatherOp> {
+  MergeAllGathers(MLIRContext *context, const Machine &machine)
+      : OpRewritePattern(context), machine(machine) {}
+
+  LogicalResult matchAndRewrite(AllGatherOp op,
+                                PatternRewriter &rewriter) const override {
+    return mergeAllGathers(op, rewriter, machine);
+  }
+
+  const Machine &machine;
+};
+} // namespace
+
+void mw::populateChainPatterns(RewritePatternSet &patterns,
+                               const Machine &machine) {
   patterns.add(mergeAllReduces)
       .add(scatterBeforeAllReduce)
       .add(scatterSlicedAllReduce)
       .add(cancelGatherAndSlice)
-      .add(mergeAllGathers)
+      .add<MergeAllGathers>(patterns.getContext(), machine)
       .add(sliceFirst<AllGatherOp>)
       .add(sliceFirst<AllToAllOp>)
       .add(sliceFirst<BroadcastOp>)

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Transforms/OptimizeComm.h"
+#include "Analysis/Hardware.h"
 #include "Analysis/NcclForms.h"
 #include "Transforms/Comm/Optimize/Rewrites.h"
 #include "meshwright/Dialect/AsyncOps.h"
@@ -104,17 +105,16 @@ static SmallVector<Operation *> shareCollectives(Operation *root,
 
 namespace {
 struct OptimizeCommPass : mw::impl::OptimizeCommBase<OptimizeCommPass> {
-  LogicalResult initialize(MLIRContext *context) override {
-    RewritePatternSet all(context);
-    populateChainPatterns(all);
-    populateSumPatterns(all);
-    populateSinkPatterns(all);
-    populateOwnerPatterns(all);
-    patterns = std::move(all);
-    return success();
-  }
-
   void runOnOperation() override {
+    FailureOr<meshwright::Machine> machine = loadMachine(getOperation());
+    if (failed(machine))
+      return signalPassFailure();
+    RewritePatternSet patterns(&getContext());
+    populateChainPatterns(patterns, *machine);
+    populateSumPatterns(patterns);
+    populateSinkPatterns(patterns);
+    populateOwnerPatterns(patterns);
+
     bool hasShared = false, hasRewritten = false;
     // The driver takes from the back, and the patterns do best from the top.
     SmallVector<Operation *> collectives =
@@ -123,7 +123,7 @@ struct OptimizeCommPass : mw::impl::OptimizeCommBase<OptimizeCommPass> {
     GreedyRewriteConfig config;
     config.setStrictness(GreedyRewriteStrictness::ExistingAndNewOps)
         .enableFolding(false);
-    if (failed(applyOpPatternsGreedily(collectives, patterns, config,
+    if (failed(applyOpPatternsGreedily(collectives, std::move(patterns), config,
                                        &hasRewritten)))
       return signalPassFailure();
     if (hasRewritten)
@@ -131,7 +131,5 @@ struct OptimizeCommPass : mw::impl::OptimizeCommBase<OptimizeCommPass> {
     else if (!hasShared)
       markAllAnalysesPreserved();
   }
-
-  FrozenRewritePatternSet patterns;
 };
 } // namespace

@@ -15,12 +15,14 @@
 #define MESHWRIGHT_LIB_TRANSFORMS_COMM_OPTIMIZE_REWRITES_H
 
 #include "meshwright/Dialect/Ops.h"
+#include "meshwright/Sharding/Machine.h"
 #include "mlir/IR/PatternMatch.h"
 
 namespace mlir::mw {
 
-/// For two collectives in a row.
-void populateChainPatterns(RewritePatternSet &patterns);
+/// For two collectives in a row. `machine` must outlive the patterns.
+void populateChainPatterns(RewritePatternSet &patterns,
+                           const meshwright::Machine &machine);
 
 /// For collectives whose results are added, at once or over a loop.
 void populateSumPatterns(RewritePatternSet &patterns);

@@ -7,7 +7,8 @@
 
 #include "Transforms/Comm/Schedule/BlockGraph.h"
 #include "Analysis/NcclForms.h"
-#include "Analysis/OpCosts.h"
+#include "Analysis/TrainingStep.h"
+#include "Analysis/Trips.h"
 #include "Builders/Tensors.h"
 #include "meshwright/Dialect/RaggedOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -28,7 +29,8 @@ static BlockNode::Kind classify(Operation *op) {
   if (sendsData(op) || isa<RaggedAllToAllOp>(op))
     return canLaunch(cast<CollectiveOpInterface>(op)) ? BlockNode::Collective
                                                       : BlockNode::Fixed;
-  if (isa<CollectiveOpInterface, tensor::EmptyOp>(op) ||
+  // A gradient may join its total at any time before the trip ends.
+  if (isa<CollectiveOpInterface, tensor::EmptyOp>(op) || getRunningTotal(op) ||
       getMovement(op).reads <= Movement::Reads::AtMostOnce)
     return BlockNode::Glue;
   // Constants and index arithmetic, which the ops above may need.
@@ -39,55 +41,113 @@ static BlockNode::Kind classify(Operation *op) {
   return isScalar && isPure(op) ? BlockNode::Glue : BlockNode::Fixed;
 }
 
-/// Whether only glue lies between a barrier and the input of `gather`.
-static bool isBehindBarrier(AllGatherOp gather) {
+/// The barrier from which only glue and gathers lead to `gather`, or null.
+static BarrierOp findBarrierBefore(AllGatherOp gather) {
   Operation *op = gather.getInput().getDefiningOp();
-  while (op && op->getNumOperands() > 0 && classify(op) == BlockNode::Glue)
+  while (op && op->getNumOperands() > 0 &&
+         (isa<AllGatherOp>(op) || classify(op) == BlockNode::Glue))
     op = op->getOperand(0).getDefiningOp();
-  return isa_and_nonnull<BarrierOp>(op);
+  return dyn_cast_or_null<BarrierOp>(op);
 }
 
-BlockGraph::BlockGraph(Block &block,
-                       function_ref<bool(Operation *)> mayLaunch) {
-  DenseSet<Value> recomputedFrom;
-  for (BarrierOp barrier : block.getOps<BarrierOp>())
-    recomputedFrom.insert_range(barrier.getInputs());
-  for (AllGatherOp gather : block.getOps<AllGatherOp>())
-    if (isBehindBarrier(gather))
-      regatherBytes =
-          std::max(regatherBytes, getTensorBytes(gather.getInput().getType()) +
-                                      getTensorBytes(gather.getType()));
+void BlockGraph::findGatherBarriers(Block &block) {
+  for (AllGatherOp gather : block.getOps<AllGatherOp>()) {
+    BarrierOp barrier = findBarrierBefore(gather);
+    if (!barrier)
+      continue;
+    regatherBytes =
+        std::max(regatherBytes, getTensorBytes(gather.getInput().getType()) +
+                                    getTensorBytes(gather.getType()));
+    if (barrier->getBlock() == &block && barrier->getNumResults() == 2 &&
+        barrier->getResult(1).use_empty())
+      gatherBarriers.insert(barrier);
+  }
+}
+
+/// For one run of `op`, apart from collectives.
+static double getComputeSeconds(Operation *op, KernelTimes &kernels) {
+  double seconds = kernels.getSeconds(op);
+  if (isa<RegionBranchOpInterface>(op))
+    for (Region &region : op->getRegions())
+      for (Operation &nested : region.getOps())
+        seconds += getTripCount(op) * getComputeSeconds(&nested, kernels);
+  return seconds;
+}
+
+void BlockGraph::findDeadlines(const meshwright::CostModel &costs) {
+  double seconds = 0;
+  for (BlockNode &node : nodes) {
+    node.deadline = numHeavy;
+    node.dueSeconds = seconds;
+    numHeavy += node.kind == BlockNode::Heavy;
+    seconds += node.seconds;
+  }
+  for (BlockNode &node : llvm::reverse(nodes)) {
+    if (node.isFixed())
+      continue;
+    std::tie(node.deadline, node.dueSeconds) = std::pair(numHeavy, seconds);
+    for (unsigned number : node.users) {
+      const BlockNode &user = nodes[number];
+      double due = user.dueSeconds;
+      if (user.kind == BlockNode::Collective)
+        due -= costs.estimateSeconds(user.traffic->kind, user.traffic->axes,
+                                     user.traffic->bytesSent);
+      node.deadline = std::min(node.deadline, user.deadline);
+      node.dueSeconds = std::min(node.dueSeconds, due);
+      node.feedsCollective |=
+          user.kind == BlockNode::Collective || user.feedsCollective;
+    }
+  }
+}
+
+/// The op at which the forward pass ends, if that is in `block`.
+static Operation *findForwardEndIn(Block &block) {
+  auto function = block.getParent()->getParentOfType<FunctionOpInterface>();
+  Operation *end = function ? findForwardEnd(function) : nullptr;
+  return end && end->getBlock() == &block ? end : nullptr;
+}
+
+BlockGraph::BlockGraph(Block &block, function_ref<bool(Operation *)> mayLaunch,
+                       const meshwright::CostModel &costs,
+                       KernelTimes &kernels) {
+  findGatherBarriers(block);
+  Operation *forwardEnd =
+      gatherBarriers.empty() ? nullptr : findForwardEndIn(block);
 
   DenseMap<Operation *, unsigned> indices;
   for (Operation &op : block) {
     unsigned index = nodes.size();
     indices[&op] = index;
     BlockNode &node = nodes.emplace_back(BlockNode{&op, classify(&op)});
+    node.seconds = getComputeSeconds(&op, kernels);
     if (node.kind == BlockNode::Collective && !mayLaunch(&op))
       node.kind = BlockNode::Fixed;
-    op.walk([&](Operation *user) {
-      for (Value operand : user->getOperands()) {
-        node.isPinned |= recomputedFrom.contains(operand);
-        Operation *producer = operand.getDefiningOp();
-        if (!producer || producer->getBlock() != &block)
-          continue;
-        unsigned from = indices.at(producer);
-        SmallVectorImpl<unsigned> &users = nodes[from].users;
-        if (!users.empty() && users.back() == index)
-          continue;
-        users.push_back(index);
-        node.producers.push_back(from);
-      }
-    });
-    node.deadline = numHeavy;
-    numHeavy += node.kind == BlockNode::Heavy;
-  }
+    if (node.kind == BlockNode::Collective)
+      node.traffic = getTraffic(
+          &op,
+          MeshOp::lookup(&op, cast<CollectiveOpInterface>(op).getMeshAttr()));
 
-  for (BlockNode &node : llvm::reverse(nodes)) {
-    if (node.isFixed())
+    auto dependOn = [&](Operation *producer) {
+      auto from = indices.find(producer);
+      if (from == indices.end())
+        return;
+      SmallVectorImpl<unsigned> &users = nodes[from->second].users;
+      if (!users.empty() && users.back() == index)
+        return;
+      users.push_back(index);
+      node.producers.push_back(from->second);
+    };
+    if (gatherBarriers.contains(&op)) {
+      node.kind = BlockNode::Glue;
+      dependOn(op.getOperand(0).getDefiningOp());
+      // An engine may run the two passes in calls of their own.
+      dependOn(forwardEnd);
       continue;
-    node.deadline = numHeavy;
-    for (unsigned user : node.users)
-      node.deadline = std::min(node.deadline, nodes[user].deadline);
+    }
+    op.walk([&](Operation *user) {
+      for (Value operand : user->getOperands())
+        dependOn(operand.getDefiningOp());
+    });
   }
+  findDeadlines(costs);
 }

@@ -8,7 +8,8 @@
 #ifndef MESHWRIGHT_LIB_TRANSFORMS_COMM_SCHEDULE_BLOCKGRAPH_H
 #define MESHWRIGHT_LIB_TRANSFORMS_COMM_SCHEDULE_BLOCKGRAPH_H
 
-#include "mlir/IR/Block.h"
+#include "Analysis/KernelTimes.h"
+#include "Analysis/OpCosts.h"
 
 namespace mlir::mw {
 
@@ -27,12 +28,20 @@ struct BlockNode {
 
   Operation *op;
   Kind kind;
-  /// Must not move to an earlier place.
-  bool isPinned = false;
+  /// What a collective sends.
+  std::optional<Traffic> traffic = std::nullopt;
+  /// What any other op takes, its loops included.
+  double seconds = 0;
+  /// The memory that is free while the op runs in its own place.
+  double room = meshwright::unbounded;
   /// The nodes whose results the op or its regions use, and the reverse.
   SmallVector<unsigned, 3> producers = {}, users = {};
   /// How many heavy ops precede the first fixed op that needs this node.
   unsigned deadline = 0;
+  /// How much the device computes before this node has to be done.
+  double dueSeconds = 0;
+  /// Whether a collective follows from it through glue alone.
+  bool feedsCollective = false;
 
   bool isFixed() const { return kind == Fixed || kind == Heavy; }
 };
@@ -40,12 +49,20 @@ struct BlockNode {
 struct BlockGraph {
   /// `block` must end in a terminator. Collectives that may not be launched are
   /// fixed.
-  BlockGraph(Block &block, function_ref<bool(Operation *)> mayLaunch);
+  BlockGraph(Block &block, function_ref<bool(Operation *)> mayLaunch,
+             const meshwright::CostModel &costs, KernelTimes &kernels);
 
   std::vector<BlockNode> nodes;
   unsigned numHeavy = 0;
   /// Both buffers of the largest gather that is repeated behind a barrier.
   double regatherBytes = 0;
+  /// The barriers that only hold back such gathers. They are glue, and depend
+  /// on their first operand alone.
+  SetVector<Operation *> gatherBarriers;
+
+private:
+  void findGatherBarriers(Block &block);
+  void findDeadlines(const meshwright::CostModel &costs);
 };
 
 } // namespace mlir::mw

@@ -6,9 +6,10 @@
 //===----------------------------------------------------------------------===//
 //
 // A list scheduler. A cursor goes through the block once and runs the fixed ops
-// in order. A collective whose input can be had joins a queue, and leaves it
-// with others in a launch: before a heavy op, if they fill a bucket or that is
-// their last chance to overlap; otherwise when an op or the memory needs it.
+// in order, on the simulator's streams. A collective whose input can be had
+// joins a queue, and leaves it with others in a launch: before a heavy op, if
+// they fill a bucket or would be late after it; otherwise when an op or the
+// memory needs it.
 //
 //===----------------------------------------------------------------------===//
 
@@ -22,20 +23,25 @@
 using namespace mlir;
 using namespace mlir::mw;
 
-/// Up to this size a launch costs its latency, whatever else joins it.
-constexpr double latencyBoundBytes = 1 << 20;
+/// A launch that is late already still takes along what adds no more than this
+/// many times its latency.
+constexpr double latenciesToSpare = 2;
+/// A launch counts as done only once this share of its time has passed again,
+/// so that a slower network does not stall the device.
+constexpr double waitingMargin = 0.5;
 /// Bounds the time to fill a bucket. A further launch is lost among so many.
 constexpr size_t maxLaunchSize = 128;
 
 namespace {
 class Scheduler {
 public:
-  Scheduler(const BlockGraph &graph, double bucketBytes, double overlapBytes);
+  Scheduler(const BlockGraph &graph, Streams streams, double bucketBytes,
+            double overlapBytes);
   Schedule run() &&;
 
 private:
   struct State {
-    /// The producers that are not available, and one more while it is pinned.
+    /// The producers that are not available.
     unsigned numMissing = 0;
     /// Its result exists, or for glue could be made without a wait.
     bool isAvailable = false;
@@ -50,6 +56,11 @@ private:
     SmallVector<unsigned> members;
     bool isFull = false;
   };
+  struct Started {
+    SmallVector<unsigned> members;
+    /// Of the first member in `streams`, and `numHeavyRun` at the start.
+    unsigned number, numHeavyRun;
+  };
 
   void advance();
   void satisfy(unsigned first);
@@ -61,10 +72,27 @@ private:
   Bucket fillBucket(const Queue &queue, std::optional<unsigned> awaited);
   void start(ArrayRef<unsigned> members);
   void startNow(unsigned index);
-  void startAhead(const Queue &queue);
+  void startAhead(const Queue &queue, double secondsToNextChance);
   void waitForOldest();
+  void waitForFinished();
+  void keepWithinMemory();
   void setHeld(unsigned index, bool isHeld);
 
+  SmallVector<Traffic> getTraffic(ArrayRef<unsigned> members) const {
+    return llvm::map_to_vector(
+        members, [&](unsigned index) { return *nodes[index].traffic; });
+  }
+  /// How long a launch that starts now may take, if node `index` is in it.
+  double getSlack(unsigned index) const {
+    const BlockNode &node = nodes[index];
+    return node.dueSeconds - computedSeconds -
+           streams.getBacklog(node.traffic->axes);
+  }
+  double getLatency(unsigned index) const {
+    Traffic empty = *nodes[index].traffic;
+    empty.bufferBytes = 0;
+    return streams.getSeconds(empty);
+  }
   bool isWaiting() const { return numWaited < launched.size(); }
   Queue &getQueue(unsigned index) {
     return nodes[index].deadline == numHeavy ? background : foreground;
@@ -77,30 +105,36 @@ private:
 
   ArrayRef<BlockNode> nodes;
   unsigned numHeavy;
+  Streams streams;
   double bucketBytes, overlapBytes;
 
   std::vector<State> states;
   unsigned cursor = 0, numHeavyRun = 0;
+  /// Of the nodes before the cursor.
+  double computedSeconds = 0;
   /// Nothing heavy needs those in the background, which are mostly gradients.
   /// They are launched apart, since a wait is for a whole launch.
   Queue foreground, background;
   /// Collectives that were in a queue with the cursor past them, latest last.
   SmallVector<unsigned> overdue;
-  /// The members of each launch, and `numHeavyRun` at its start.
-  std::vector<std::pair<SmallVector<unsigned>, unsigned>> launched;
+  std::vector<Started> launched;
   unsigned numWaited = 0;
   /// The buffers of the collectives that are away from their own places.
   double heldBytes = 0;
+  /// Those of them that are ahead of the cursor.
+  double earlyBytes = 0;
   Schedule schedule;
 };
 } // namespace
 
-Scheduler::Scheduler(const BlockGraph &graph, double bucketBytes,
-                     double overlapBytes)
-    : nodes(graph.nodes), numHeavy(graph.numHeavy), bucketBytes(bucketBytes),
-      overlapBytes(overlapBytes), states(nodes.size()) {
+Scheduler::Scheduler(const BlockGraph &graph, Streams streams,
+                     double bucketBytes, double overlapBytes)
+    : nodes(graph.nodes), numHeavy(graph.numHeavy), streams(std::move(streams)),
+      bucketBytes(bucketBytes), overlapBytes(overlapBytes),
+      states(nodes.size()) {
+  // `run` takes the last one away.
   for (auto [node, state] : llvm::zip_equal(nodes, states))
-    state.numMissing = node.producers.size() + node.isPinned + 1;
+    state.numMissing = node.producers.size() + 1;
 }
 
 //===----------------------------------------------------------------------===//
@@ -145,11 +179,14 @@ void Scheduler::placeWithGlue(unsigned root) {
   };
   push(root);
   while (!stack.empty()) {
-    if (ArrayRef<unsigned> &rest = stack.back().second; !rest.empty())
+    if (ArrayRef<unsigned> &rest = stack.back().second; !rest.empty()) {
       push(rest.consume_front());
-    else
-      schedule.steps.push_back(
-          {Schedule::Step::Run, stack.pop_back_val().first});
+      continue;
+    }
+    unsigned index = stack.pop_back_val().first;
+    schedule.steps.push_back({Schedule::Step::Run, index});
+    if (nodes[index].seconds > 0)
+      streams.compute(nodes[index].seconds);
   }
 }
 
@@ -186,38 +223,48 @@ void Scheduler::setHeld(unsigned index, bool isHeld) {
   heldBytes += isHeld ? sent + received : -(sent + received);
 }
 
-/// Takes from the front of `queue` as much as the limits allow. If the device
-/// is about to block on `awaited`, that comes first, and is not kept waiting by
-/// large collectives that could overlap later.
+/// Takes from the front of `queue` as much as the limits allow, and as does not
+/// make its first member late. If the device is about to block on `awaited`,
+/// that comes first.
 Scheduler::Bucket Scheduler::fillBucket(const Queue &queue,
                                         std::optional<unsigned> awaited) {
+  unsigned first = awaited.value_or(queue.begin()->second);
+  double timeLimit = std::max(awaited ? 0 : getSlack(first),
+                              streams.getSeconds(*nodes[first].traffic) +
+                                  latenciesToSpare * getLatency(first));
   Bucket bucket;
-  double size = 0, held = heldBytes;
-  if (awaited) {
-    auto [sent, received] = getBufferBytes(*awaited);
-    size = std::max(sent, received);
-    bucket.members.push_back(*awaited);
-  }
-  for (auto [deadline, index] : queue) {
-    if (index == awaited)
-      continue;
+  SmallVector<Traffic> traffic;
+  // Starting early may take half the memory, so that some is always left for
+  // completing late. Of that half, one bucket fills while another is sent.
+  double spare = overlapBytes / 2 - earlyBytes, added = 0, size = 0;
+  double capacity = &queue == &background
+                        ? std::min(bucketBytes, overlapBytes / 4)
+                        : bucketBytes;
+  unsigned roomEnd = cursor;
+  auto tryAdding = [&](unsigned index) {
     auto [sent, received] = getBufferBytes(index);
     size += std::max(sent, received);
-    if (!bucket.members.empty() &&
-        (size > bucketBytes || bucket.members.size() == maxLaunchSize)) {
+    traffic.push_back(*nodes[index].traffic);
+    if (index != first &&
+        (size > capacity || bucket.members.size() == maxLaunchSize ||
+         (nodes[index].deadline > nodes[first].deadline &&
+          streams.getSeconds(traffic) > timeLimit))) {
       bucket.isFull = true;
-      break;
+      return false;
     }
-    if (awaited && size > latencyBoundBytes && &queue == &foreground &&
-        deadline > numHeavyRun + 1)
-      break;
-    // Starting early may take half the memory, so that some is always left for
-    // completing late.
-    if (!states[index].isHeld && (held += sent + received) > overlapBytes / 2)
-      break;
+    for (; roomEnd < index; ++roomEnd)
+      spare = std::min(spare, nodes[roomEnd].room - heldBytes);
+    if (index != awaited && !states[index].isHeld &&
+        (added += sent + received) > spare)
+      return false;
     bucket.members.push_back(index);
-    bucket.isFull = size >= bucketBytes;
-  }
+    bucket.isFull = size >= capacity;
+    return true;
+  };
+  if (tryAdding(first))
+    for (unsigned index : llvm::make_second_range(queue))
+      if (index != first && !tryAdding(index))
+        break;
   llvm::sort(bucket.members);
   return bucket;
 }
@@ -229,23 +276,33 @@ void Scheduler::start(ArrayRef<unsigned> members) {
     placeProducers(index);
     states[index].isPlaced = true;
     setHeld(index, true);
+    if (auto [sent, received] = getBufferBytes(index); index >= cursor)
+      earlyBytes += sent + received;
     launch.collectives.push_back(nodes[index].op);
   }
   schedule.steps.push_back(
       {Schedule::Step::Start, static_cast<unsigned>(launched.size())});
-  launched.emplace_back(members, numHeavyRun);
+  launched.push_back({llvm::to_vector(members),
+                      streams.start(getTraffic(members)), numHeavyRun});
 }
 
 void Scheduler::startNow(unsigned index) {
   start(fillBucket(getQueue(index), index).members);
 }
 
-/// Starts what the heavy op at the cursor should hide.
-void Scheduler::startAhead(const Queue &queue) {
+/// Starts what the heavy op at the cursor should hide. A bucket that is not
+/// full goes only if waiting would cost more than a further launch does.
+void Scheduler::startAhead(const Queue &queue, double secondsToNextChance) {
   while (!queue.empty()) {
     Bucket bucket = fillBucket(queue, std::nullopt);
-    bool isLastChance = queue.begin()->first <= numHeavyRun + 1;
-    if (bucket.members.empty() || !(bucket.isFull || isLastChance))
+    if (bucket.members.empty())
+      return;
+    auto [deadline, first] = *queue.begin();
+    double latency = getLatency(first);
+    double lateness = streams.getSeconds(getTraffic(bucket.members)) - latency -
+                      (getSlack(first) - secondsToNextChance);
+    if (!bucket.isFull && deadline > numHeavyRun + 1 &&
+        std::min(lateness, secondsToNextChance) <= latency)
       return;
     start(bucket.members);
   }
@@ -254,12 +311,41 @@ void Scheduler::startAhead(const Queue &queue) {
 /// One stream completes launches in order, so nothing is lost by waiting so.
 void Scheduler::waitForOldest() {
   assert(isWaiting() && "nothing is in flight");
-  const auto &[members, numHeavyAtStart] = launched[numWaited];
-  schedule.launches[numWaited].isOverlapped = numHeavyRun > numHeavyAtStart;
+  const Started &oldest = launched[numWaited];
+  schedule.launches[numWaited].isOverlapped = numHeavyRun > oldest.numHeavyRun;
   schedule.steps.push_back({Schedule::Step::Wait, numWaited++});
-  for (unsigned index : members) {
+  for (auto [offset, index] : llvm::enumerate(oldest.members)) {
+    streams.wait(oldest.number + offset);
     setHeld(index, index >= cursor);
     makeAvailable(index);
+  }
+}
+
+/// That costs no time, and frees memory or lets the next collective start.
+void Scheduler::waitForFinished() {
+  unsigned end = numWaited;
+  for (unsigned launch : llvm::seq<unsigned>(numWaited, launched.size())) {
+    const auto &[members, number, numHeavyAtStart] = launched[launch];
+    double begin = streams.getInterval(number).start;
+    double done = streams.getInterval(number + members.size() - 1).end;
+    if (done + waitingMargin * (done - begin) > streams.getTime())
+      break;
+    if (llvm::any_of(members, [&](unsigned index) {
+          return index < cursor || nodes[index].feedsCollective;
+        }))
+      end = launch + 1;
+  }
+  while (numWaited < end)
+    waitForOldest();
+}
+
+void Scheduler::keepWithinMemory() {
+  while (heldBytes > std::clamp(nodes[cursor].room, 0.0, overlapBytes) &&
+         (isWaiting() || !overdue.empty())) {
+    if (isWaiting())
+      waitForOldest();
+    else if (unsigned latest = overdue.pop_back_val(); !states[latest].isPlaced)
+      startNow(latest);
   }
 }
 
@@ -277,17 +363,22 @@ void Scheduler::advance() {
       complete(producer);
   if (node.isFixed()) {
     if (node.kind == BlockNode::Heavy) {
-      startAhead(foreground);
-      startAhead(background);
+      auto later = nodes.drop_front(index + 1).drop_back();
+      const BlockNode *next = llvm::find_if(later, [](const BlockNode &other) {
+        return other.kind == BlockNode::Heavy;
+      });
+      waitForFinished();
+      startAhead(foreground, next->dueSeconds - computedSeconds);
+      startAhead(background, next->dueSeconds - computedSeconds);
       ++numHeavyRun;
     }
     placeWithGlue(index);
     makeAvailable(index);
-  } else if (node.isPinned) {
-    satisfy(index);
   }
 
   if (node.kind == BlockNode::Collective && state.numMissing == 0) {
+    if (auto [sent, received] = getBufferBytes(index); state.isPlaced)
+      earlyBytes -= sent + received;
     setHeld(index, !state.isAvailable);
     overdue.push_back(index);
   }
@@ -296,13 +387,8 @@ void Scheduler::advance() {
       (!isa<tensor::EmptyOp>(node.op) || node.users.empty()))
     placeWithGlue(index);
   ++cursor;
-
-  while (heldBytes > overlapBytes) {
-    if (isWaiting())
-      waitForOldest();
-    else if (unsigned latest = overdue.pop_back_val(); !states[latest].isPlaced)
-      startNow(latest);
-  }
+  computedSeconds += node.seconds;
+  keepWithinMemory();
 }
 
 Schedule Scheduler::run() && {
@@ -318,7 +404,7 @@ Schedule Scheduler::run() && {
   return std::move(schedule);
 }
 
-Schedule mw::findSchedule(const BlockGraph &graph, double bucketBytes,
-                          double overlapBytes) {
-  return Scheduler(graph, bucketBytes, overlapBytes).run();
+Schedule mw::findSchedule(const BlockGraph &graph, Streams streams,
+                          double bucketBytes, double overlapBytes) {
+  return Scheduler(graph, std::move(streams), bucketBytes, overlapBytes).run();
 }

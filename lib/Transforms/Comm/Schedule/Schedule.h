@@ -8,6 +8,7 @@
 #ifndef MESHWRIGHT_LIB_TRANSFORMS_COMM_SCHEDULE_SCHEDULE_H
 #define MESHWRIGHT_LIB_TRANSFORMS_COMM_SCHEDULE_SCHEDULE_H
 
+#include "Analysis/Streams.h"
 #include "Transforms/Comm/Schedule/BlockGraph.h"
 #include "meshwright/Dialect/AsyncOps.h"
 
@@ -33,8 +34,8 @@ struct Schedule {
 };
 
 /// See `mw-schedule-comm` for the limits.
-Schedule findSchedule(const BlockGraph &graph, double bucketBytes,
-                      double overlapBytes);
+Schedule findSchedule(const BlockGraph &graph, Streams streams,
+                      double bucketBytes, double overlapBytes);
 
 /// Moves `collectives` into a new start, and returns the wait that follows it.
 WaitOp buildLaunch(OpBuilder builder, ArrayRef<Operation *> collectives);

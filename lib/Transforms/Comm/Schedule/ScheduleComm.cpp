@@ -5,8 +5,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Analysis/Hardware.h"
 #include "Analysis/NcclForms.h"
 #include "Analysis/PeakMemory.h"
+#include "Dialect/StepSettings.h"
 #include "Transforms/Comm/Schedule/Schedule.h"
 #include "meshwright/Dialect/RaggedOps.h"
 #include "meshwright/Transforms/OptimizeComm.h"
@@ -60,6 +62,12 @@ WaitOp mw::buildLaunch(OpBuilder builder, ArrayRef<Operation *> collectives) {
   return wait;
 }
 
+/// Makes `barrier` wait for `anchor`, in place of a value that now comes later.
+static void reanchor(Operation *barrier, Value anchor) {
+  barrier->setOperand(1, anchor ? anchor : barrier->getOperand(0));
+  barrier->getResult(1).setType(barrier->getOperand(1).getType());
+}
+
 /// Reorders `block` by moving each op to its end in turn.
 static void applySchedule(Block &block, const BlockGraph &graph,
                           const Schedule &schedule) {
@@ -68,11 +76,19 @@ static void applySchedule(Block &block, const BlockGraph &graph,
     if (op != &block.back())
       op->moveBefore(&block, block.end());
   };
+  Value latest;
   for (auto [kind, index] : schedule.steps) {
     switch (kind) {
-    case Schedule::Step::Run:
-      append(graph.nodes[index].op);
+    case Schedule::Step::Run: {
+      const BlockNode &node = graph.nodes[index];
+      append(node.op);
+      if (graph.gatherBarriers.contains(node.op))
+        reanchor(node.op, latest);
+      else if (node.isFixed() && node.op->getNumResults() > 0 &&
+               node.op->getNumOperands() > 0)
+        latest = node.op->getResult(0);
       break;
+    }
     case Schedule::Step::Start:
       if (const Launch &launch = schedule.launches[index]; needsStart(launch))
         waits[index] =
@@ -88,70 +104,99 @@ static void applySchedule(Block &block, const BlockGraph &graph,
   }
 }
 
-/// Schedules every block within `root`. Returns whether any has changed.
-static bool scheduleBlocks(Operation *root,
-                           function_ref<bool(Operation *)> mayLaunch,
-                           double bucketBytes, double overlapBytes) {
-  SetVector<Block *> blocks;
-  root->walk([&](Operation *op) {
+namespace {
+class CommScheduler {
+public:
+  CommScheduler(function_ref<bool(Operation *)> mayLaunch,
+                const ScheduleCommOptions &options,
+                const meshwright::Machine &machine)
+      : mayLaunch(mayLaunch), options(options), machine(machine) {}
+
+  /// Schedules `root`, or each op of it if it is a module, within the memory
+  /// limit.
+  void run(Operation *root);
+
+private:
+  using RoomFn = function_ref<double(Operation *)>;
+  void scheduleBlocks(Operation *root, RoomFn getRoom);
+
+  function_ref<bool(Operation *)> mayLaunch;
+  const ScheduleCommOptions &options;
+  const meshwright::Machine &machine;
+};
+} // namespace
+
+/// `getRoom` is null if there is no limit.
+void CommScheduler::scheduleBlocks(Operation *root, RoomFn getRoom) {
+  llvm::MapVector<Block *, MeshOp> blocks;
+  root->walk([&](CollectiveOpInterface op) {
     if (mayLaunch(op) && !isa<StartOp>(op->getParentOp()) &&
         mayHaveSSADominance(*op->getParentRegion()) &&
-        op->getBlock()->mightHaveTerminator())
-      blocks.insert(op->getBlock());
+        op->getBlock()->mightHaveTerminator() &&
+        !blocks.contains(op->getBlock()))
+      blocks[op->getBlock()] = MeshOp::lookup(op, op.getMeshAttr());
   });
 
-  bool hasChanged = false;
-  for (Block *block : blocks) {
-    BlockGraph graph(*block, mayLaunch);
-    // Whoever gathers weights twice to save memory does not want it spent on
-    // buckets of their gradients.
-    double memory = overlapBytes;
-    if (graph.regatherBytes > 0)
-      memory = std::min(memory, graph.regatherBytes);
-    Schedule schedule = findSchedule(graph, bucketBytes, memory);
-    if (llvm::none_of(schedule.launches, needsStart))
-      continue;
-    applySchedule(*block, graph, schedule);
-    hasChanged = true;
+  for (auto [block, mesh] : blocks) {
+    meshwright::CostModel costs(mesh.getMesh(), machine);
+    KernelTimes kernels(machine);
+    BlockGraph graph(*block, mayLaunch, costs, kernels);
+    auto memory = static_cast<double>(options.overlapBytes);
+    if (getRoom) {
+      for (BlockNode &node : graph.nodes)
+        node.room = getRoom(node.op);
+    } else if (graph.regatherBytes > 0) {
+      // Whoever gathers weights twice to save memory can spare one that is
+      // fetched ahead, and two gradients, but no buckets.
+      memory = std::min(memory, 3 * graph.regatherBytes);
+    }
+    Schedule schedule =
+        findSchedule(graph, Streams(costs, StepSettings::get(root).isEager),
+                     static_cast<double>(options.bucketBytes), memory);
+    if (llvm::any_of(schedule.launches, needsStart))
+      applySchedule(*block, graph, schedule);
   }
-  return hasChanged;
 }
 
-/// Schedules `root`, or each op of it if it is a module, within the memory
-/// limit.
-static bool schedule(Operation *root, function_ref<bool(Operation *)> mayLaunch,
-                     const ScheduleCommOptions &options) {
-  if (auto module = dyn_cast<ModuleOp>(root))
-    return llvm::count_if(module.getOps(), [&](Operation &op) {
-      return op.getNumRegions() > 0 && schedule(&op, mayLaunch, options);
-    });
-
-  auto bucket = static_cast<double>(options.bucketBytes);
-  auto overlap = static_cast<double>(options.overlapBytes);
+void CommScheduler::run(Operation *root) {
+  if (auto module = dyn_cast<ModuleOp>(root)) {
+    for (Operation &op : module.getOps())
+      if (op.getNumRegions() > 0)
+        run(&op);
+    return;
+  }
   auto function = dyn_cast<FunctionOpInterface>(root);
-  auto getRoom = [&] {
-    return static_cast<double>(options.memoryLimit) -
-           estimateMemory(function).getBytesWithOptimizer(
-               options.optimizerState);
-  };
-  double room =
-      function && options.memoryLimit != noMemoryLimit ? getRoom() : -1;
-  if (room < 0)
-    return scheduleBlocks(root, mayLaunch, bucket, overlap);
+  if (!function || options.memoryLimit == noMemoryLimit)
+    return scheduleBlocks(root, nullptr);
+  MemoryUse use = estimateMemory(function);
+  double limit = static_cast<double>(options.memoryLimit) -
+                 options.optimizerState * use.parameterBytes;
+  if (use.peakBytes > limit)
+    return scheduleBlocks(root, nullptr);
 
-  // The allowance bounds only the collectives' own buffers, and those need not
-  // add to the peak, so each is tried.
-  for (double allowance : {overlap, room, room / 4}) {
+  // The room is for the collectives' own buffers, but glue moves with them. So
+  // the result is measured.
+  for (double share : {1.0, 0.5, 0.0}) {
     Region original;
     IRMapping unused;
     function.getFunctionBody().cloneInto(&original, unused);
-    if (!scheduleBlocks(root, mayLaunch, bucket,
-                        std::min(allowance, overlap)) ||
-        getRoom() >= 0)
-      break;
+    scheduleBlocks(root, [&](Operation *op) {
+      return share * (limit - use.bytesDuring.lookup_or(op, use.peakBytes));
+    });
+    if (estimateMemory(function).peakBytes <= limit)
+      return;
     function.getFunctionBody().takeBody(original);
+    use = estimateMemory(function);
   }
-  return true;
+}
+
+static LogicalResult schedule(Operation *root,
+                              function_ref<bool(Operation *)> mayLaunch,
+                              const ScheduleCommOptions &options) {
+  FailureOr<meshwright::Machine> machine = loadMachine(root);
+  if (succeeded(machine))
+    CommScheduler(mayLaunch, options, *machine).run(root);
+  return machine;
 }
 
 namespace {
@@ -163,12 +208,12 @@ struct ScheduleCommPass : mw::impl::ScheduleCommBase<ScheduleCommPass> {
       return (sendsData(op) || isa<RaggedAllToAllOp>(op)) &&
              (anyForm || hasNcclForm(cast<CollectiveOpInterface>(op)));
     };
-    if (!schedule(getOperation(), mayLaunch,
-                  {.bucketBytes = bucketBytes,
-                   .overlapBytes = overlapBytes,
-                   .memoryLimit = memoryLimit,
-                   .optimizerState = optimizerState}))
-      markAllAnalysesPreserved();
+    if (failed(schedule(getOperation(), mayLaunch,
+                        {.bucketBytes = bucketBytes,
+                         .overlapBytes = overlapBytes,
+                         .memoryLimit = memoryLimit,
+                         .optimizerState = optimizerState})))
+      signalPassFailure();
   }
 };
 
@@ -177,10 +222,10 @@ struct OverlapExchangesPass
   using Base::Base;
 
   void runOnOperation() override {
-    if (!schedule(
+    if (failed(schedule(
             getOperation(), llvm::IsaPred<RaggedAllToAllOp>,
-            {.memoryLimit = memoryLimit, .optimizerState = optimizerState}))
-      markAllAnalysesPreserved();
+            {.memoryLimit = memoryLimit, .optimizerState = optimizerState})))
+      signalPassFailure();
   }
 };
 } // namespace

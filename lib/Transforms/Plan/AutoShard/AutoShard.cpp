@@ -140,7 +140,7 @@ FailureOr<Outcomes> AutoShardPass::chooseMesh(ModuleOp module,
     trial.outcomes = std::move(*outcomes);
     for (const Outcome &outcome : llvm::make_second_range(trial.outcomes)) {
       trial.fits &= outcome.fits;
-      trial.seconds += outcome.summary.estimateSeconds;
+      trial.seconds += outcome.footprint.seconds;
       trial.peakBytes = std::max(trial.peakBytes, outcome.footprint.peakBytes);
     }
     auto getRank = [](const MeshTrial &ranked) {
@@ -180,7 +180,9 @@ LogicalResult AutoShardPass::checkFit(FunctionOpInterface function,
                "found is {3:f0}",
                function.getName(), what, limit, least);
   };
-  auto [peakBytes, parameterBytes, stateBytes, seconds] = outcome.footprint;
+  double peakBytes = outcome.footprint.peakBytes,
+         parameterBytes = outcome.footprint.parameterBytes,
+         stateBytes = outcome.footprint.stateBytes;
   if (parameterBytes > static_cast<double>(parameterLimit))
     return refuse("parameter", parameterLimit, parameterBytes);
   if (outcome.fits)

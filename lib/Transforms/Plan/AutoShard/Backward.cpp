@@ -34,19 +34,27 @@ static bool isInCustomBackward(Operation *op) {
   return false;
 }
 
-static void addWork(Backward::OfStep &step, Operation *op, MeshOp mesh) {
-  step.flops += getWork(op).flops;
+static void addWork(Backward::OfStep &step, Operation *op, MeshOp mesh,
+                    KernelTimes &kernels) {
+  if (std::optional<meshwright::KernelWork> work = kernels.getWork(op))
+    step.kernels.push_back(*work);
   if (std::optional<Traffic> traffic = getTraffic(op, mesh))
     step.traffic.push_back(std::move(*traffic));
 }
 
-Backward::Backward(const Graph &graph, MeshOp mesh) {
+Backward::Backward(const Graph &graph, MeshOp mesh,
+                   const meshwright::Machine &machine)
+    : machine(machine) {
+  KernelTimes kernels(machine);
   for (const Step &step : graph.steps) {
     llvm::SmallBitVector none(step.results.size() + step.operands.size());
     steps.push_back({.savedSlots = none, .remadeSlots = none});
     // Such an op counts only if differentiation turns out to keep it.
     if (!isInCustomBackward(step.op))
-      addWork(steps.back(), step.op, mesh);
+      addWork(steps.back(), step.op, mesh, kernels);
+    steps.back().isFused =
+        !kernels.getKernels(step.op->getBlock()).isStored(step.op);
+    steps.back().numForwardKernels = steps.back().kernels.size();
   }
 }
 
@@ -151,7 +159,8 @@ void Backward::findRemade(FunctionOpInterface function, Operation *forwardEnd,
       StepSettings::get(function).recompute == Recomputation::None)
     return;
   Residuals residuals(function, forwardEnd);
-  double flops = 0, savedBytes = 0;
+  KernelTimes kernels(machine);
+  double seconds = 0, savedBytes = 0;
   for (size_t segment : llvm::seq(residuals.getNumSegments())) {
     for (Recomputation level :
          {Recomputation::Selective, Recomputation::Full}) {
@@ -159,12 +168,13 @@ void Backward::findRemade(FunctionOpInterface function, Operation *forwardEnd,
       double sign = level == Recomputation::Full ? 1 : -1;
       savedBytes -= sign * choice.keptBytes;
       for (Operation *op : choice.remade) {
-        flops += sign * getWork(op).flops;
+        seconds += sign * kernels.getSeconds(op);
         addSteps(op, remade[llvm::to_underlying(level)]);
       }
     }
   }
-  flopsPerSavedByte = savedBytes > 0 ? std::max(flops / savedBytes, 0.0) : 0;
+  secondsPerSavedByte =
+      savedBytes > 0 ? std::max(seconds / savedBytes, 0.0) : 0;
 }
 
 void Backward::analyzeHeld(const Graph &graph, FunctionOpInterface function,
@@ -204,12 +214,13 @@ LogicalResult Backward::analyze(const Graph &graph,
     return op &&
            (!loss || loss->isBeforeInBlock(body.findAncestorOpInBlock(*op)));
   };
+  KernelTimes kernels(machine);
   walkTensorOps(body.getParentOp(), [&](Operation *op) {
     const Step *step = getStep(op->getLoc());
     if (!step || !isBackward(op))
       return;
     OfStep &backward = steps[step->index];
-    addWork(backward, op, mesh);
+    addWork(backward, op, mesh, kernels);
     // An elementwise op on tensors has moved into a generic by now.
     if (op->hasAttr(forwardMark) ||
         (isa<linalg::GenericOp>(op) &&

@@ -8,6 +8,7 @@
 #ifndef MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_BACKWARD_H
 #define MESHWRIGHT_LIB_TRANSFORMS_PLAN_AUTOSHARD_BACKWARD_H
 
+#include "Analysis/KernelTimes.h"
 #include "Analysis/OpCosts.h"
 #include "Dialect/StepSettings.h"
 #include "Transforms/Plan/Propagate/Graph.h"
@@ -25,8 +26,10 @@ struct Backward {
   struct OfStep {
     /// The work of one run of the step on whole tensors, its forward pass
     /// included. The collectives are those of a manual region.
-    double flops = 0;
+    SmallVector<meshwright::KernelWork, 0> kernels = {};
     SmallVector<Traffic, 0> traffic = {};
+    /// How many of those kernels are the forward pass's.
+    size_t numForwardKernels = 0;
     /// The results, then the operands, that it reads from the forward pass.
     llvm::SmallBitVector savedSlots;
     /// The slots that it makes again instead, with their reshards.
@@ -34,10 +37,12 @@ struct Backward {
     /// How many copies of the step it holds. Each loop or branch around the
     /// step may add one.
     unsigned numCopies = 0;
+    /// Whether its results stay inside a kernel, unless they are saved.
+    bool isFused = false;
   };
 
   /// No backward pass at all.
-  Backward(const Graph &graph, MeshOp mesh);
+  Backward(const Graph &graph, MeshOp mesh, const meshwright::Machine &machine);
 
   /// Runs `grad` on a copy of `function`, so that the gradient rules themselves
   /// tell what they save and multiply. Reports ops that have no gradient.
@@ -65,13 +70,14 @@ struct Backward {
   /// The values that have a gradient, scalars among them.
   DenseSet<Value> active;
   /// What each byte costs that full recomputation saves over the selective one.
-  double flopsPerSavedByte = 0;
+  double secondsPerSavedByte = 0;
 
 private:
   using StepFinder = function_ref<void(Operation *, DenseSet<const Step *> &)>;
   void findRemade(FunctionOpInterface function, Operation *forwardEnd,
                   StepFinder addSteps);
 
+  const meshwright::Machine &machine;
   std::array<DenseSet<const Step *>, 3> remade;
 };
 

@@ -5,17 +5,16 @@
 //
 //===----------------------------------------------------------------------===//
 
-// Time is what `mw-report` counts: contractions and collectives. Memory follows
-// the lives of the tensors, their resharded copies and their gradients. It
-// leaves out some temporaries of collectives and gradient rules, so a plan is
-// compiled before it is taken to fit.
+// Time is what `mw-report` counts: kernels and collectives. Memory follows the
+// lives of the tensors, their resharded copies and their gradients. It leaves
+// out some temporaries of collectives and gradient rules, so a plan is compiled
+// before it is taken to fit.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Plan/AutoShard/Objective.h"
 #include "Analysis/AttentionPrices.h"
 #include "Analysis/OpCosts.h"
-#include "Analysis/StepCost.h"
 #include "Analysis/TrainingStep.h"
 #include "Analysis/Trips.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
@@ -30,6 +29,8 @@ using namespace meshwright::solver;
 static constexpr double secondsPerByteHeld = 1e-18;
 
 namespace {
+enum class WorkKind : uint8_t { Kernels, RingSends, ManualRegion, Halos };
+
 class ProblemBuilder {
 public:
   ProblemBuilder(Space &space, const meshwright::Machine &machine,
@@ -42,12 +43,27 @@ public:
 private:
   bool hasGivenUp() const { return space.times.getPlanningWork() > maxPlans; }
   void addWork(const Step &step);
+  void addAttention(const Step &step, AttentionOpInterface op);
+  /// Adds a cost with an entry for each split of `step`. Tied steps with the
+  /// same `kind` of cost share its table.
+  void addForSplits(const Step &step, WorkKind kind,
+                    function_ref<double(const FactorAxes &)> getEntry);
   void addScalarGradients();
   void addSource(const Tensor &tensor);
   void addState(const Tensor &parameter, const Term &bytes);
   void addFlow(const Flow &flow);
   void addReshard(const Flow &flow, Port from, Port to, Time sourceEnd,
                   const Use &use, unsigned numRepeats);
+  /// Whether `tensor` and its gradient only pass from one op of a kernel to the
+  /// next.
+  bool isFused(const Tensor &tensor) const {
+    const Step *maker = program.makers.lookup(&tensor).first;
+    return maker && program.backward.steps[maker->index].isFused;
+  }
+  /// The same, for a tensor that is needed until `end`, and so may be saved.
+  bool isFused(const Tensor &tensor, Time end) const {
+    return isFused(tensor) && end <= program.getEnd() / 2;
+  }
   unsigned countRepeats(const Flow &flow, const Use &use) const;
 
   Term getBytes(RankedTensorType type, Port port);
@@ -58,7 +74,7 @@ private:
   Term getScratchBytes(RankedTensorType type, Port from, Port to,
                        bool isBackward);
   /// Adds `scale` times `term` for each run of `block`.
-  void addCost(Term term, double scale, Block *block);
+  void addCost(Term term, double scale, Block *block, bool mayHide = false);
   void addUsage(Term term, Time begin, Time end, double scale = 1);
   /// The same, except during `gap`.
   void addUsageAround(Interval gap, const Term &term, Time begin, Time end);
@@ -91,10 +107,10 @@ private:
   Remakes remakes;
   double maxPlans;
   Problem problem;
-  std::vector<Runs::OfBlock> places;
-  DenseMap<std::tuple<const void *, const void *, int>, Table> workTables;
+  std::vector<Objective::Place> places;
+  std::map<std::tuple<const Step *, WorkKind, bool, bool>, Table> workTables;
   /// Tied layers add to the same terms.
-  DenseMap<std::tuple<Variable, Variable, const void *, Region *>, size_t>
+  DenseMap<std::tuple<Variable, Variable, const void *, Region *, int>, size_t>
       costNumbers;
   DenseMap<std::tuple<Variable, Variable, const void *, uint64_t>, size_t>
       usageNumbers;
@@ -163,10 +179,17 @@ Term ProblemBuilder::getPricedTerm(
 
 Term ProblemBuilder::getSeconds(RankedTensorType type, Port from, Port to,
                                 bool isBackward) {
-  return getPricedTerm(
-      isBackward ? Quantity::BackwardSeconds : Quantity::ForwardSeconds, type,
-      from, to, isBackward,
-      [](ReshardTimes::Price price, size_t, size_t) { return price.seconds; });
+  Table fromBytes = getBytes(type, from).table,
+        toBytes = getBytes(type, to).table;
+  auto getEntry = [&](ReshardTimes::Price price, size_t row, size_t column) {
+    if (!price.packs)
+      return price.seconds;
+    double copied = std::max((*fromBytes)[row], (*toBytes)[column]);
+    return price.seconds + machine.estimateSeconds({.bytes = 2 * copied});
+  };
+  return getPricedTerm(isBackward ? Quantity::BackwardSeconds
+                                  : Quantity::ForwardSeconds,
+                       type, from, to, isBackward, getEntry);
 }
 
 Term ProblemBuilder::getScratchBytes(RankedTensorType type, Port from, Port to,
@@ -186,17 +209,18 @@ Term ProblemBuilder::getScratchBytes(RankedTensorType type, Port from, Port to,
                        type, from, to, isBackward, getEntry);
 }
 
-void ProblemBuilder::addCost(Term term, double scale, Block *block) {
+void ProblemBuilder::addCost(Term term, double scale, Block *block,
+                             bool mayHide) {
   Runs::OfBlock place = program.runs.get(block);
   scale *= place.count * place.weight;
   if (scale == 0)
     return;
   auto [number, isNew] = costNumbers.try_emplace(
-      {term.first, term.second, term.table.get(), place.branch},
+      {term.first, term.second, term.table.get(), place.branch, mayHide},
       problem.costs.size());
   if (isNew) {
     problem.costs.emplace_back(std::move(term)).scale = 0;
-    places.push_back(place);
+    places.push_back({place, mayHide});
   }
   problem.costs[number->second].scale += scale;
 }
@@ -208,8 +232,7 @@ void ProblemBuilder::addUsage(Term term, Time begin, Time end, double scale) {
   if (program.settings.recompute == Recomputation::Auto &&
       economy.recompute == Recomputation::Full && begin < program.forwardEnd &&
       program.forwardEnd < end)
-    addCost(term, scale * program.backward.flopsPerSavedByte / machine.flops,
-            program.passes);
+    addCost(term, scale * program.backward.secondsPerSavedByte, program.passes);
   term.scale = scale;
   auto [number, isNew] =
       usageNumbers.try_emplace({term.first, term.second, term.table.get(),
@@ -238,49 +261,88 @@ double ProblemBuilder::getSumScale(RankedTensorType type) const {
 // The program
 //===----------------------------------------------------------------------===//
 
-/// What a step takes apart from reshards: its flops, the collectives of a
+void ProblemBuilder::addForSplits(
+    const Step &step, WorkKind kind,
+    function_ref<double(const FactorAxes &)> getEntry) {
+  Table &table =
+      workTables[{program.originals.lookup(&step), kind,
+                  program.backward.hasGradient(step), remakes.isRemade(step)}];
+  if (!table) {
+    auto entries = llvm::map_range(space.getSplits(step), getEntry);
+    table = makeTable({entries.begin(), entries.end()});
+  }
+  addCost({space.getVariable(step), Term::none, table}, 1, step.op->getBlock(),
+          /*mayHide=*/kind == WorkKind::RingSends);
+}
+
+void ProblemBuilder::addAttention(const Step &step, AttentionOpInterface op) {
+  AttentionPrices::Passes passes{
+      1.0 + program.backward.steps[step.index].numCopies +
+          (remakes.isRemade(step) ? 1 : 0),
+      program.backward.hasGradient(step) ? 1.0 : 0};
+  if (op.isBackward())
+    passes = {.backward = 1};
+  auto getPrice = [&](const FactorAxes &axes) {
+    size_t choice = &axes - space.getSplits(step).data();
+    return AttentionPrices(op, axes, passes, space.times.costs, machine)
+        .getPrice(op.getRing() || choice >= space.getFirstRing(step));
+  };
+  addForSplits(step, WorkKind::Kernels,
+               [&](const FactorAxes &axes) { return getPrice(axes).seconds; });
+  addForSplits(step, WorkKind::RingSends, [&](const FactorAxes &axes) {
+    return getPrice(axes).hiddenSeconds;
+  });
+}
+
+/// The share of the bytes in the tensors of `step` that one device has.
+static double getByteShare(const Step &step, const FactorAxes &axes) {
+  double whole = 0, local = 0;
+  auto add = [&](const Tensor *tensor, const DimRules &dims) {
+    if (!tensor)
+      return;
+    double bytes = getTensorBytes(tensor->type);
+    whole += bytes;
+    for (const DimRule &dim : dims)
+      for (unsigned factor : dim.factors)
+        if (int64_t size = step.rule.factors[factor].size; size > 0)
+          bytes *= static_cast<double>(meshwright::getBlockExtent(
+                       size, getGroupSize(axes[factor]))) /
+                   static_cast<double>(size);
+    local += bytes;
+  };
+  for (auto [tensor, operand] : llvm::zip(step.operands, step.rule.operands))
+    add(tensor, operand.dims);
+  for (auto [tensor, result] : llvm::zip(step.results, step.rule.results))
+    add(tensor, result.dims);
+  return whole > 0 ? local / whole : 1;
+}
+
+/// What a step takes apart from reshards: its kernels, the collectives of a
 /// manual region, and halos.
 void ProblemBuilder::addWork(const Step &step) {
+  if (auto attention = dyn_cast<AttentionOpInterface>(step.op))
+    return addAttention(step, attention);
+
   const ShardingRule &rule = step.rule;
-
-  const Step *original = program.originals.lookup(&step);
-  auto add = [&](const void *what, double scale, auto getEntry) {
-    Table &table =
-        workTables[{original, what, program.backward.hasGradient(step)}];
-    if (!table) {
-      auto entries = llvm::map_range(space.getSplits(step), getEntry);
-      table = makeTable({entries.begin(), entries.end()});
-    }
-    addCost({space.getVariable(step), Term::none, table}, scale,
-            step.op->getBlock());
-  };
-
   auto getShare = [&](const FactorAxes &axes) {
     return propagation::getLocalWork(rule, axes) /
            propagation::getLocalWork(rule, FactorAxes(rule.factors.size()));
   };
   const Backward::OfStep &work = program.backward.steps[step.index];
-  bool isRemade = remakes.isRemade(step);
-  if (auto attention = dyn_cast<AttentionOpInterface>(step.op)) {
-    AttentionPrices::Passes passes{1.0 + work.numCopies + (isRemade ? 1 : 0),
-                                   program.backward.hasGradient(step) ? 1.0
-                                                                      : 0};
-    if (attention.isBackward())
-      passes = {.backward = 1};
-    return add(isRemade ? static_cast<const void *>(&remakes) : &machine, 1,
-               [&](const FactorAxes &axes) {
-                 size_t choice = &axes - space.getSplits(step).data();
-                 return AttentionPrices(attention, axes, passes,
-                                        space.times.costs, machine)
-                     .getSeconds(attention.getRing() ||
-                                 choice >= space.getFirstRing(step));
-               });
-  }
-  double flops = work.flops + (isRemade ? getWork(step.op).flops : 0);
-  if (flops > 0)
-    add(&machine, flops / machine.flops, getShare);
+  size_t numRemade = remakes.isRemade(step) ? work.numForwardKernels : 0;
+  if (!work.kernels.empty())
+    addForSplits(step, WorkKind::Kernels, [&](const FactorAxes &axes) {
+      double byteShare = getByteShare(step, axes), seconds = 0;
+      for (auto [index, whole] : llvm::enumerate(work.kernels)) {
+        meshwright::KernelWork local = whole;
+        local.flops *= local.flops > 0 ? getShare(axes) : 0;
+        local.bytes *= byteShare;
+        seconds += (index < numRemade ? 2 : 1) * machine.estimateSeconds(local);
+      }
+      return seconds;
+    });
   if (!work.traffic.empty())
-    add(&step, 1, [&](const FactorAxes &axes) {
+    addForSplits(step, WorkKind::ManualRegion, [&](const FactorAxes &axes) {
       double seconds = 0;
       for (const Traffic &each : work.traffic)
         seconds += space.times.costs.estimateSeconds(
@@ -291,7 +353,7 @@ void ProblemBuilder::addWork(const Step &step) {
   auto windows = program.windows.lookup(&step);
   if (windows.empty())
     return;
-  add(nullptr, 1, [&](const FactorAxes &axes) {
+  addForSplits(step, WorkKind::Halos, [&](const FactorAxes &axes) {
     double seconds = 0;
     for (const propagation::PricedWindow &window : windows) {
       bool returns =
@@ -365,11 +427,15 @@ void ProblemBuilder::addReshard(const Flow &flow, Port from, Port to,
       begin < gap.begin && gap.begin < gap.end && gap.end < end &&
       (isWeight ? economy.regathers : economy.recompute == Recomputation::Full);
 
+  // No product waits for a weight's gradient. What has left the loop over
+  // micro-batches has nothing to hide behind.
+  bool isGradient = begin >= program.forwardEnd &&
+                    (total || use.step->op->hasTrait<OpTrait::IsTerminator>());
+  bool isOnce = isHoisted || isDeferred;
   addCost(getSeconds(type, from, to, /*isBackward=*/false),
-          isHoisted || isDeferred
-              ? 1 / program.numMicrobatches
-              : 1 + std::max<unsigned>(numRepeats, isRepeated),
-          block);
+          isOnce ? 1 / program.numMicrobatches
+                 : 1 + std::max<unsigned>(numRepeats, isRepeated),
+          block, isInMicrobatch && !isOnce && (isWeight || isGradient));
   addUsage(getScratchBytes(type, from, to, /*isBackward=*/false), begin,
            begin + 1);
   Term copy = getCopyBytes(type, from, to);
@@ -377,9 +443,10 @@ void ProblemBuilder::addReshard(const Flow &flow, Port from, Port to,
     addUsage(getCopyBytes(type, to, from), 0, program.getEnd(),
              getSumScale(type));
   if (use.hasGradient) {
-    bool isOnce = isWeight && isInMicrobatch && economy.reducesOnce;
+    isOnce = isWeight && isInMicrobatch && economy.reducesOnce;
     addCost(getSeconds(type, from, to, /*isBackward=*/true),
-            isOnce ? 1 / program.numMicrobatches : 1, block);
+            isOnce ? 1 / program.numMicrobatches : 1, block,
+            isInMicrobatch && !isOnce && isWeight);
     if (isOnce)
       addUsage(copy, 0, program.getEnd(), getSumScale(type));
     Time backward = program.getBackwardTime(*use.step) + 1;
@@ -392,7 +459,8 @@ void ProblemBuilder::addReshard(const Flow &flow, Port from, Port to,
   Time alone = std::max(begin, sourceEnd);
   addUsageAround(isRepeated ? gap : Interval(), copy, begin,
                  std::min(end, sourceEnd));
-  addUsageAround(gap, getBytes(type, to), alone, end);
+  addUsageAround(gap, isFused(*flow.tensor, end) ? copy : getBytes(type, to),
+                 alone, end);
   // The copy is kept in place of what it was made from.
   if (!isRepeated && begin < gap.begin)
     addUsage(copy, std::max(alone, gap.begin), std::min(end, gap.end));
@@ -433,7 +501,7 @@ void ProblemBuilder::addFlow(const Flow &flow) {
     Port to = space.getPort(use);
     addReshard(flow, from, to, sourceEnd, use, countRepeats(flow, use));
     Time backward = program.getBackwardTime(*use.step);
-    if (use.hasGradient && !Program::isView(*use.step))
+    if (use.hasGradient && !Program::isView(*use.step) && !isFused(tensor))
       addUsage(getBytes(tensor.type, to), backward, backward + 2);
   }
 }
@@ -448,8 +516,8 @@ void ProblemBuilder::addState(const Tensor &parameter, const Term &bytes) {
   double size = getElementBytes(element);
   addUsage(bytes, 0, end, program.settings.getStateBytes(element) / size);
   addCost(bytes,
-          getStreamingSeconds(program.settings.getUpdateBytes(element) / size,
-                              machine),
+          program.settings.getUpdateBytes(element) / size /
+              machine.memoryBandwidth,
           &function.front());
   if (program.numMicrobatches > 1 &&
       program.backward.withGradient.contains(&parameter))
@@ -464,7 +532,7 @@ void ProblemBuilder::addSource(const Tensor &tensor) {
   const Step *maker = program.makers.lookup(&tensor).first;
   Time gradientEnd = maker ? program.getBackwardTime(*maker) + 1 : end;
   // A micro-batch adds a parameter's gradient to the sum at once.
-  if (maker || program.numMicrobatches == 1)
+  if (maker ? !isFused(tensor) : program.numMicrobatches == 1)
     addUsage(bytes, gradientBegins.lookup_or(&tensor, end), gradientEnd);
 
   if (!maker) {
@@ -474,7 +542,7 @@ void ProblemBuilder::addSource(const Tensor &tensor) {
     return;
   }
   Time begin = Program::getReshardTime(*maker) + 1;
-  if (!Program::isView(*maker))
+  if (!Program::isView(*maker) && !isFused(tensor, sourceEnds.at(&tensor)))
     addUsageAround(remakes.getGap(tensor), bytes, begin,
                    sourceEnds.at(&tensor));
   // The backward pass of a loop starts each trip from what was carried into it.
@@ -518,12 +586,29 @@ std::optional<Objective> ProblemBuilder::build() && {
   return Objective{std::move(problem), std::move(places)};
 }
 
+void Objective::setExposure(double share) {
+  for (auto [term, place] : llvm::zip_equal(problem.costs, places))
+    if (place.mayHide)
+      term.scale *= share / exposure;
+  exposure = share;
+}
+
 double Objective::getSeconds(const Assignment &choices,
                              const Runs &runs) const {
   DenseMap<Region *, double> seconds;
   for (auto [term, place] : llvm::zip_equal(problem.costs, places))
-    seconds[place.branch] += problem.getValue(term, choices) / place.weight;
+    seconds[place.runs.branch] += problem.getValue(term, choices) /
+                                  place.runs.weight /
+                                  (place.mayHide ? exposure : 1);
   return runs.getTotal(std::move(seconds));
+}
+
+double Objective::getHiddenSeconds(const Assignment &choices) const {
+  double seconds = 0;
+  for (auto [term, place] : llvm::zip_equal(problem.costs, places))
+    if (place.mayHide)
+      seconds += problem.getValue(term, choices) * (1 / exposure - 1);
+  return seconds;
 }
 
 std::optional<Objective>

@@ -17,11 +17,24 @@ struct Objective {
   /// In seconds and bytes, with unlimited capacities. Its last time is not one
   /// of the program's, but holds the stored parameters.
   meshwright::solver::Problem problem;
+  struct Place {
+    Runs::OfBlock runs;
+    /// Whether computation may hide the cost, as it does a weight's gather.
+    bool mayHide;
+  };
   /// For each of its costs, where that is spent.
-  std::vector<Runs::OfBlock> places;
+  std::vector<Place> places;
+  /// The share of such a cost that the problem counts.
+  double exposure = 1;
 
-  /// Unlike the problem's cost, this counts the slowest of several branches.
+  void setExposure(double share);
+
+  /// The time if nothing overlaps. Unlike the problem's cost, this counts the
+  /// slowest of several branches.
   double getSeconds(const Assignment &choices, const Runs &runs) const;
+
+  /// What the problem's cost leaves out of that as hidden.
+  double getHiddenSeconds(const Assignment &choices) const;
 };
 
 /// Gives up if that takes more planning work than `maxPlans`.

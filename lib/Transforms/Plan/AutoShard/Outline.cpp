@@ -54,17 +54,18 @@ private:
   Duration duration;
   /// The group of the last collective, if a following gather can merge with it.
   AxisList lastGather;
+  meshwright::TimeCurve beforeLastGather;
 };
 } // namespace
 
 void Stopwatch::add(CollectiveKind kind, AxisSpan axes, double elements,
                     Type wireType) {
-  double sent = getAmountSent(kind, getGroupSize(axes), elements);
-  if (sent == 0)
+  if (getAmountSent(kind, getGroupSize(axes), elements) == 0)
     return;
-  duration.latency += costs.estimateSeconds(kind, axes, 0);
-  duration.transfer +=
-      sent * getElementBytes(wireType) / costs.getLink(axes).bandwidth;
+  meshwright::TimeCurve curve = costs.getCurve(kind, axes);
+  if (auto levels = costs.findHierarchy(kind, axes))
+    curve.allow(levels->curve);
+  duration.seconds.append(curve, elements * getElementBytes(wireType));
   lastGather.clear();
 }
 
@@ -84,23 +85,21 @@ void Stopwatch::reduce(CollectiveKind kind, AxisSpan axes, double elements,
 }
 
 void Stopwatch::undoSplit(const Outline::Step &step) {
-  AxisList merged = lastGather;
   double whole = step.after * countDevices(step.axes);
-  move(CollectiveKind::AllGather, step.axes, whole);
-  exchange(step.exchanged);
-  if (whole != step.before)
-    return;
-
+  bool isUnpadded = whole == step.before;
   // `mw-optimize-comm` makes one of two unpadded gathers on the same link.
-  auto getLatency = [&](AxisSpan axes) {
-    return costs.estimateSeconds(CollectiveKind::AllGather, axes, 0);
-  };
-  if (&costs.getLink(merged) != &costs.getLink(step.axes))
-    merged.clear();
-  duration.latency -= getLatency(merged) + getLatency(step.axes);
+  AxisList merged;
+  if (isUnpadded && !lastGather.empty() &&
+      &costs.getLink(lastGather) == &costs.getLink(step.axes)) {
+    merged = lastGather;
+    duration.seconds = beforeLastGather;
+  }
+  beforeLastGather = duration.seconds;
   llvm::append_range(merged, step.axes);
-  duration.latency += getLatency(merged);
-  lastGather = std::move(merged);
+  move(CollectiveKind::AllGather, merged, whole);
+  exchange(step.exchanged);
+  if (isUnpadded)
+    lastGather = std::move(merged);
 }
 
 /// Each dimension is cut major axis first: for free until the first pending

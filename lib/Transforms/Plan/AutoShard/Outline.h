@@ -16,8 +16,8 @@ namespace mlir::mw::search {
 
 /// How long some collectives take.
 struct Duration {
-  /// Only `transfer` grows with the tensor.
-  double latency = 0, transfer = 0;
+  /// By the size of the tensor, as a multiple of the outline's.
+  meshwright::TimeCurve seconds = {};
   /// The dimensions that some collective cuts or joins.
   llvm::SmallBitVector exchanged;
 };

@@ -22,9 +22,10 @@ using namespace mlir::mw::search;
 static constexpr size_t minLayerSteps = 12;
 
 Program::Program(FunctionOpInterface function, MeshOp mesh,
+                 const meshwright::Machine &machine,
                  const DenseMap<Value, ShardingAttr> &wishesByValue)
     : function(function), mesh(mesh), settings(StepSettings::get(function)),
-      graph(function, mesh), backward(graph, mesh),
+      graph(function, mesh), backward(graph, mesh, machine),
       windows(propagation::findWindows(graph)) {
   for (const Step &step : graph.steps) {
     if (step.makesConstants())

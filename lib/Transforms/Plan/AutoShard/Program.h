@@ -47,6 +47,7 @@ class Program {
 public:
   /// Ops in `function` must have no annotations but those in `wishes`.
   Program(FunctionOpInterface function, MeshOp mesh,
+          const meshwright::Machine &machine,
           const DenseMap<Value, ShardingAttr> &wishes);
 
   /// `grad` differentiates the function, and may fail. It is null for a step

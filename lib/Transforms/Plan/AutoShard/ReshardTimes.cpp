@@ -118,7 +118,7 @@ ReshardTimes::Price ReshardTimes::findPrice(RankedTensorType type,
                                                  plans.axisLists[pending],
                                                  plans.axisLists[kept])
                           : outline.timeForward(costs, element);
-  return {duration.latency + duration.transfer * scale,
+  return {duration.seconds(scale),
           llvm::any_of(duration.exchanged.set_bits(),
                        [&](unsigned dim) { return split[dim].second; })};
 }

@@ -22,7 +22,9 @@ Runs::Runs(const Graph &graph, FunctionOpInterface function,
     if (step.isTransfer && backward.withGradient.contains(step.results.front()))
       differentiated.insert(step.op);
     // Any tensor may be resharded, so a branch without flops has weight too.
-    double size = backward.steps[step.index].flops + 1;
+    double size = 1;
+    for (const auto &kernel : backward.steps[step.index].kernels)
+      size += kernel.flops;
     step.forEachTensor(
         [&](Tensor &tensor, ArrayRef<DimRule>) { size += tensor.getSize(); });
     for (Region *region = step.op->getParentRegion(); region;

@@ -40,7 +40,8 @@ struct Round {
 struct Plan {
   std::shared_ptr<Space> space;
   Assignment choices;
-  double seconds;
+  /// Without overlap, and what the solver's problem takes overlap to save.
+  double seconds, hiddenSeconds;
   /// As the solver's problem counts it.
   double modelledPeak;
   Footprint footprint;
@@ -73,9 +74,10 @@ private:
                                   bool isThorough = false);
   // These return a lower bound.
   FailureOr<double> searchRound(Round &round);
+  FailureOr<double> searchEconomies(Round &round, double exposure);
   FailureOr<double> searchWithinLimits(Round &round, bool isLastResort);
   FailureOr<double> searchByTurns(AxisList atoms);
-  double getFlopsBound() const;
+  double getWorkBound() const;
   solver::Solution solve(const solver::Problem &problem, Assignment start,
                          double effort);
   FailureOr<Plan> compile(const Round &round, Assignment choices);
@@ -148,13 +150,14 @@ FailureOr<Plan> Searcher::compile(const Round &round, Assignment choices) {
 
   Plan plan{space,
             choices,
-            economy.isFlexible ? footprint->seconds
+            economy.isFlexible ? footprint->estimatedSeconds
                                : objective.getSeconds(choices, program.runs),
+            objective.getHiddenSeconds(choices),
             getPeak(objective.problem.getProfile(choices)),
             *footprint,
             economy};
   auto getRank = [&](const Plan &ranked) {
-    return std::pair(std::max(getLoad(ranked), 1.0), ranked.seconds);
+    return std::pair(std::max(getLoad(ranked), 1.0), ranked.footprint.seconds);
   };
   if (!best || getRank(plan) < getRank(*best))
     best = plan;
@@ -224,8 +227,35 @@ std::optional<Round> Searcher::buildRound(AxisSpan free, double maxPlans,
   return Round{std::move(space), std::move(*objective), economies.front()};
 }
 
+/// How much of its collectives a plan can hide depends on all its choices. So
+/// this first takes them to be hidden. If the simulator finds that those of the
+/// best plan are not, it solves again as if none were.
 FailureOr<double> Searcher::searchRound(Round &round) {
-  const solver::Problem &problem = round.objective.problem;
+  // Even hidden, a collective takes memory and launches, and the first is late.
+  constexpr double leastExposure = 0.1, worthAnotherSolve = 0.02;
+  double exposure =
+      options.later.overlaps ? std::max(machine.overlapCost, leastExposure) : 1;
+  FailureOr<double> bound = searchEconomies(round, exposure);
+  if (failed(bound))
+    return failure();
+  if (getLoad(*best) > 1 || best->space != round.space ||
+      best->hiddenSeconds - best->footprint.hiddenSeconds <=
+          worthAnotherSolve * best->footprint.seconds)
+    return *bound + best->hiddenSeconds;
+  return searchEconomies(round, 1);
+}
+
+FailureOr<double> Searcher::searchEconomies(Round &round, double exposure) {
+  auto select = [&](const Economy &economy) {
+    if (economy.isFlexible || round.economy.isFlexible)
+      round.objective =
+          *buildObjective(*round.space, machine, economy, solver::forbidden);
+    round.economy = economy;
+    round.objective.setExposure(exposure);
+  };
+  select(economies.front());
+  solver::Problem &problem = round.objective.problem;
+  llvm::fill(problem.capacities, solver::forbidden);
   solver::Solution unlimited = solve(problem, {}, options.effort);
   // The problem's count of memory is seldom off by this much.
   constexpr double hopeless = 1.5;
@@ -241,11 +271,7 @@ FailureOr<double> Searcher::searchRound(Round &round) {
   constexpr double nearBound = 1.01;
   double bound = solver::forbidden;
   for (const Economy &economy : economies) {
-    if (economy.isFlexible) {
-      round.economy = economy;
-      round.objective =
-          *buildObjective(*round.space, machine, economy, solver::forbidden);
-    }
+    select(economy);
     bool fits = best && getLoad(*best) <= 1;
     FailureOr<double> own = searchWithinLimits(
         round, /*isLastResort=*/!fits && &economy == &economies.back());
@@ -253,7 +279,7 @@ FailureOr<double> Searcher::searchRound(Round &round) {
       return failure();
     bound = std::min(bound, *own);
     if (best && getLoad(*best) <= 1 &&
-        best->seconds <= nearBound * unlimited.bound)
+        best->seconds - best->hiddenSeconds <= nearBound * unlimited.bound)
       break;
   }
   // No problem has counted a plan that recomputes only some layers.
@@ -288,18 +314,24 @@ FailureOr<double> Searcher::searchByTurns(AxisList atoms) {
     std::rotate(atoms.begin(), atoms.begin() + 1, atoms.end());
   }
   // No round has seen all plans.
-  return getFlopsBound();
+  return getWorkBound();
 }
 
-double Searcher::getFlopsBound() const {
-  double flops = 0;
+/// The time of perfectly divided kernels.
+double Searcher::getWorkBound() const {
+  auto devices =
+      static_cast<double>(MeshOp(program.mesh).getMesh().getNumDevices());
+  double seconds = 0;
   for (const Step *step : program.originals.keys()) {
     Runs::OfBlock runs = program.runs.get(step->op->getBlock());
-    flops +=
-        runs.count * runs.weight * program.backward.steps[step->index].flops;
+    for (meshwright::KernelWork work :
+         program.backward.steps[step->index].kernels) {
+      work.flops /= devices;
+      work.bytes /= devices;
+      seconds += runs.count * runs.weight * machine.estimateSeconds(work);
+    }
   }
-  return flops / machine.flops /
-         static_cast<double>(MeshOp(program.mesh).getMesh().getNumDevices());
+  return seconds;
 }
 
 /// Turns end in a local optimum, and the problem's figures are not exact, so
@@ -321,9 +353,9 @@ bool Searcher::tryPropagation(FunctionOpInterface copy,
     return false;
 
   SearchSummary &summary = outcome.summary;
-  summary.estimateSeconds = footprint->seconds;
-  if (!outcome.fits || summary.boundSeconds > footprint->seconds)
-    summary.boundSeconds = std::min(getFlopsBound(), footprint->seconds);
+  summary.estimateSeconds = footprint->estimatedSeconds;
+  if (!outcome.fits || summary.boundSeconds > summary.estimateSeconds)
+    summary.boundSeconds = std::min(getWorkBound(), summary.estimateSeconds);
   outcome.footprint = *footprint;
   outcome.fits = load <= 1;
   return true;
@@ -390,7 +422,7 @@ FailureOr<Outcome> search::searchShardings(FunctionOpInterface function,
     detachAnnotations(rewriter, op);
   }
 
-  Program program(function, mesh, wishes);
+  Program program(function, mesh, machine, wishes);
   if (failed(program.analyze(options.grad
                                  ? options.later.createGrad(function.getName())
                                  : nullptr)))

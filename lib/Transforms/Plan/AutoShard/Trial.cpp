@@ -7,7 +7,7 @@
 
 #include "Transforms/Plan/AutoShard/Trial.h"
 #include "Analysis/PeakMemory.h"
-#include "Analysis/StepCost.h"
+#include "Analysis/Simulator.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Pass/PassManager.h"
 
@@ -22,8 +22,10 @@ void search::buildTrialPipeline(OpPassManager &pm, const Options &options) {
   pipeline.differentiateImported = true;
   pipeline.machine = options.machine;
   pipeline.verify = false;
-  pipeline.schedule = false;
   buildPlanPipeline(pm, pipeline, options.later);
+  // These tell the scheduler how much memory it has.
+  pipeline.autoShard = true;
+  pipeline.memoryLimit = options.memoryLimit;
   options.later.buildPipeline(pm, pipeline);
 }
 
@@ -46,8 +48,11 @@ FailureOr<Footprint> search::compileTrial(FunctionOpInterface function,
   auto compiled =
       cast<FunctionOpInterface>(SymbolTable::lookupSymbolIn(module, name));
   MemoryUse use = estimateMemory(compiled);
-  return Footprint{use.peakBytes, use.parameterBytes, use.stateBytes,
-                   estimateStep(compiled, machine).getSeconds()};
+  StepCost step = estimateStep(compiled, machine);
+  Simulation played = simulateStep(compiled, machine, step);
+  return Footprint{use.peakBytes,  use.parameterBytes,
+                   use.stateBytes, step.getSeconds(),
+                   played.seconds, step.commSeconds - played.exposedSeconds};
 }
 
 FailureOr<Footprint> search::propagateTrial(FunctionOpInterface function,

@@ -19,7 +19,7 @@ struct Options : AutoShardOptions {
   const LaterPhases &later;
 };
 
-/// The passes that a trial runs: all but those that only schedule or check.
+/// The passes that a trial runs: all but those that only check.
 void buildTrialPipeline(OpPassManager &pm, const Options &options);
 
 /// What a step takes on one device, as the report counts it.
@@ -27,7 +27,10 @@ struct Footprint {
   /// The optimizer's state included.
   double peakBytes = 0;
   double parameterBytes = 0, stateBytes = 0;
-  double seconds = 0;
+  /// Without overlap, and as simulated.
+  double estimatedSeconds = 0, seconds = 0;
+  /// What overlap takes off the time of its collectives.
+  double hiddenSeconds = 0;
 };
 
 /// Partitions the module of `function`, which must be a copy.

@@ -27,6 +27,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Analysis/TrainingStep.h"
+#include "Dialect/StepSettings.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Plan/HintedSizes.h"
 #include "Transforms/Plan/Propagate/Hints.h"
@@ -61,6 +63,7 @@ private:
   void decide(Step &step);
   void setResultLayouts(const Step &step);
   void collectNeeds(Tensor::Origin origin);
+  void alignTotals(const StateSplit &zero);
   void writeShardings();
   ShardingAttr getAttr(const Layout &layout);
 
@@ -176,6 +179,38 @@ void Propagator::writeShardings() {
   }
 }
 
+/// No hint has told the sums of gradients over micro-batches how ZeRO splits
+/// their parameters, and whole they would take most of what it saves.
+void Propagator::alignTotals(const StateSplit &zero) {
+  DenseSet<const Tensor *> totals;
+  for (Step &step : graph.steps) {
+    Tensor *twin = step.isTransfer ? step.results.front()->twin : nullptr;
+    Tensor *total = twin ? step.operands.front() : nullptr;
+    if (!total || !total->value || total->annotation ||
+        !zero.governs(twin->value))
+      continue;
+    Operation *loop = total->value.getParentRegion()->getParentOp();
+    if (Operation *maker = total->value.getDefiningOp())
+      loop = maker;
+    if (!loop->hasAttr(microbatchesAttrName))
+      continue;
+    total->layout = twin->layout;
+    totals.insert(total);
+  }
+  for (Step &step : graph.steps) {
+    if (step.isTransfer) {
+      if (totals.contains(step.results.front()))
+        decide(step);
+      continue;
+    }
+    if (getRunningTotal(step.op) && totals.contains(step.operands.back())) {
+      step.split = step.rule.project(step.rule.results.front().dims,
+                                     *step.operands.back()->layout);
+      setResultLayouts(step);
+    }
+  }
+}
+
 void Propagator::run(bool withGradients) {
   spreadHints(graph, chooser);
 
@@ -201,6 +236,7 @@ void Propagator::run(bool withGradients) {
       decide(step);
     }
   }
+  alignTotals(zero);
   if (graph.getPriorities().size() == 1)
     refineSplits(graph, costs, withGradients);
 

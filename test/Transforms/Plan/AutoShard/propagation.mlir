@@ -8,7 +8,8 @@
 // RUN: mw-opt %s --mw-pipeline="auto effort=1e-9 memory-limit=1536" -o /dev/null
 
 // CHECK: "bytes_sent": 0,
-// CHECK: "search_estimate_s": 0,
+// CHECK: "communication_s": 0,
+// CHECK: "search_estimate_s"
 
 mw.mesh @mesh = <["x"=2, "y"=2, "z"=2]>
 #split = #mw.sharding<@mesh, [{"x", "y", "z"}, {}]>

@@ -1,0 +1,229 @@
+//===- KernelTimes.cpp - The kernels that ops become ----------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Analysis/KernelTimes.h"
+#include "Analysis/NcclForms.h"
+#include "Dialect/StepSettings.h"
+#include "meshwright/Dialect/AsyncOps.h"
+#include "meshwright/Dialect/ManualOps.h"
+#include "meshwright/Dialect/RaggedOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Interfaces/CallInterfaces.h"
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "llvm/ADT/IntEqClasses.h"
+
+using namespace mlir;
+using namespace mlir::mw;
+using meshwright::KernelWork;
+using meshwright::Precision;
+
+static Precision getPrecision(Type type) {
+  if (auto complex = dyn_cast_or_null<ComplexType>(type))
+    type = complex.getElementType();
+  if (!type)
+    return Precision::F32;
+  if (type.isBF16())
+    return Precision::BF16;
+  double bytes = getElementBytes(type);
+  return bytes > 4   ? Precision::F64
+         : bytes > 2 ? Precision::F32
+         : bytes > 1 ? Precision::F16
+                     : Precision::F8;
+}
+
+static KernelWork toKernelWork(const OpWork &work) {
+  return {work.flops, getPrecision(work.flopType),
+          work.bytesRead + work.bytesWritten, work.headSize, work.keysPerQuery};
+}
+
+KernelWork mw::getKernelWork(Operation *op) {
+  return toKernelWork(getWork(op));
+}
+
+/// Whether the results of `op` stand for its operands.
+static bool isView(Operation *op) {
+  return isa<ReshardOp, ShardingConstraintOp, ToGlobalOp, ToLocalOp>(op) ||
+         (op->getNumResults() > 0 && getViewed(op->getOpResult(0)));
+}
+
+Kernels::Role Kernels::classify(Operation *op, const OpWork &work) {
+  if (work.flops > 0)
+    return Role::Product;
+  if (sendsData(op) || op->hasTrait<OpTrait::IsTerminator>() ||
+      isa<BarrierOp, CallOpInterface, CustomGradientOp, ManualOp,
+          RaggedAllToAllOp, RaggedWaitOp, RecomputeOp, RegionBranchOpInterface,
+          StartOp, WaitOp>(op))
+    return Role::Boundary;
+  if (isView(op) || isa<tensor::EmptyOp>(op) ||
+      op->hasTrait<OpTrait::ConstantLike>() ||
+      llvm::none_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
+    return Role::Free;
+  return getMovement(op).fuses || op->hasTrait<OpTrait::Elementwise>() ||
+                 isa<CollectiveOpInterface>(op)
+             ? Role::Map
+             : Role::Sink;
+}
+
+/// The node that computes `value` or what it is a view of, or null.
+const Kernels::Node *Kernels::findMaker(Value value) const {
+  while (true) {
+    auto number = numbers.find(value.getDefiningOp());
+    if (number == numbers.end())
+      return nullptr;
+    const Node &node = nodes[number->second];
+    if (node.role != Role::Free || !isView(node.op))
+      return &node;
+    value = node.op->getOperand(0);
+  }
+}
+
+/// Whether only nodes for which `holds` is true read the results of `op` and
+/// their views.
+bool Kernels::allReaders(Operation *op,
+                         function_ref<bool(const Node &)> holds) const {
+  SmallVector<Operation *> users(op->getUsers());
+  while (!users.empty()) {
+    auto number = numbers.find(users.pop_back_val());
+    if (number == numbers.end())
+      return false;
+    const Node &user = nodes[number->second];
+    if (user.role == Role::Free && isView(user.op))
+      llvm::append_range(users, user.op->getUsers());
+    else if (!holds(user))
+      return false;
+  }
+  return true;
+}
+
+double Kernels::getReadBytes(Value value) const {
+  double bytes = getTensorBytes(value.getType());
+  const Node *maker = findMaker(value);
+  return maker ? std::min(bytes, maker->inlinedBytes.value_or(bytes)) : bytes;
+}
+
+/// A map that reads less than it writes, as a fill or a broadcast does, is not
+/// worth storing. Nor is a transposition or a fill that only products read.
+void Kernels::inlineCheapMaps() {
+  for (Node &node : nodes) {
+    if (node.role == Role::Free && node.op->getNumOperands() == 0)
+      node.inlinedBytes = 0;
+    if (node.role != Role::Map)
+      continue;
+    double bytes = 0;
+    for (Value operand : node.op->getOperands())
+      bytes += getReadBytes(operand);
+    bytes = std::min(bytes, node.work.bytesRead);
+    auto takesItIn = [&](const Node &user) {
+      if (user.role == Role::Product)
+        return bytes == 0 || (getMovement(node.op).rearranges() &&
+                              llvm::is_contained(node.op->getUsers(), user.op));
+      return (user.role == Role::Map || user.role == Role::Sink) &&
+             bytes < node.work.bytesWritten;
+    };
+    if (allReaders(node.op, takesItIn)) {
+      node.inlinedBytes = bytes;
+      node.isStored = false;
+    }
+  }
+}
+
+void Kernels::joinMaps() {
+  llvm::IntEqClasses classes(nodes.size());
+  unsigned stretch = 0;
+  for (auto [number, node] : llvm::enumerate(nodes)) {
+    stretch += node.role >= Role::Product;
+    node.stretch = stretch;
+    if (node.role != Role::Map && node.role != Role::Sink)
+      continue;
+    SmallVector<const Node *> makers;
+    for (Value operand : node.op->getOperands())
+      if (const Node *maker = findMaker(operand);
+          maker && maker->stretch == stretch)
+        makers.push_back(maker);
+    for (const Node *maker : makers)
+      node.depth =
+          std::max(node.depth, maker->depth + (maker->role == Role::Sink));
+    for (const Node *maker : makers)
+      if (maker->role == Role::Map && maker->depth == node.depth &&
+          maker->inlinedBytes != 0)
+        classes.join(number, maker - nodes.data());
+  }
+  for (auto [number, node] : llvm::enumerate(nodes))
+    node.kernel = classes.findLeader(number);
+  for (Node &node : nodes)
+    if (node.role == Role::Map && allReaders(node.op, [&](const Node &user) {
+          return user.kernel == node.kernel;
+        }))
+      node.isStored = false;
+}
+
+void Kernels::findLastReaders() {
+  DenseMap<unsigned, unsigned> ends;
+  for (unsigned number : llvm::reverse(llvm::seq<unsigned>(nodes.size()))) {
+    Node &node = nodes[number];
+    node.lastReader = ends.try_emplace(node.kernel, number).first->second;
+    if (!node.isStored)
+      allReaders(node.op, [&](const Node &user) {
+        node.lastReader = std::max(node.lastReader, user.lastReader);
+        return true;
+      });
+  }
+}
+
+/// The first op of a kernel that reads a tensor pays for it.
+void Kernels::shareOutWork() {
+  DenseSet<std::pair<unsigned, Value>> read;
+  DenseSet<unsigned> launched;
+  for (Node &node : nodes) {
+    if (node.role == Role::Free || node.role == Role::Boundary ||
+        node.inlinedBytes)
+      continue;
+    double bytes = 0;
+    for (Value operand : node.op->getOperands()) {
+      const Node *maker = findMaker(operand);
+      if ((!maker || maker->inlinedBytes || maker->kernel != node.kernel) &&
+          read.insert({node.kernel, operand}).second)
+        bytes += getReadBytes(operand);
+    }
+    KernelWork &part = node.part.emplace(toKernelWork(node.work));
+    part.bytes = std::min(bytes, node.work.bytesRead) +
+                 (node.isStored ? node.work.bytesWritten : 0);
+    part.launches = launched.insert(node.kernel).second;
+  }
+}
+
+Kernels::Kernels(Block &block) {
+  for (Operation &op : block) {
+    unsigned number = numbers[&op] = nodes.size();
+    OpWork work = mw::getWork(&op);
+    // A device's own block of a tensor is all that it reads of it.
+    if (isa<LocalSliceOp>(op))
+      work.bytesRead = work.bytesWritten;
+    nodes.push_back({&op, classify(&op, work), work});
+    nodes.back().kernel = number;
+  }
+  auto function = block.getParent()->getParentOfType<FunctionOpInterface>();
+  if (!function || !StepSettings::get(function).isEager) {
+    inlineCheapMaps();
+    joinMaps();
+  }
+  findLastReaders();
+  shareOutWork();
+}
+
+std::optional<KernelWork> Kernels::getWork(Operation *op) const {
+  return nodes[numbers.at(op)].part;
+}
+
+bool Kernels::isStored(Operation *op) const {
+  return nodes[numbers.at(op)].isStored;
+}
+
+Operation *Kernels::getLastReader(Operation *op) const {
+  return nodes[nodes[numbers.at(op)].lastReader].op;
+}
