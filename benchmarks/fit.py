@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Plans large models of transformers for H100s, by search and by the usual recipes.
 
-Weights are bfloat16, and AdamW keeps a master copy and two moments in float32. Times are the
-report's estimates. Nothing runs, and no weight is allocated.
+Weights are bfloat16, and AdamW keeps a master copy and two moments in float32. Times are
+simulated. Nothing runs, and no weight is allocated.
 """
 
 import argparse
@@ -129,7 +129,7 @@ def main() -> None:
             f"{job.batch} x {job.sequence:,}",
             f"{searched['peak_bytes'] / 1e9:.1f}" if searched else "",
             *(
-                f"{report['estimated_step_s']:.2f}" if report else "too large"
+                f"{report['simulated_step_s']:.2f}" if report else "too large"
                 for report, *_ in plans
             ),
             f"{seconds:.0f} s, {held / 1e9:.1f} GB",

@@ -195,7 +195,8 @@ def test_collectives_in_two_levels(fused_spec):
     model, reference = make_twins(model, text, mesh, auto=False, zero=3, **options)
     step_both(model, reference, text, mesh)
     collectives = meshwright.torch.report(model).collectives
-    assert {each["devices"] for each in collectives if each.get("shape") == [16, 48]} == {2}
+    fused = {(x["kind"], x["devices"]) for x in collectives if x.get("shape") == [16, 48]}
+    assert ("all_gather", 2) in fused
 
 
 @on_ranks

@@ -97,6 +97,8 @@ private:
   ReshardTimes::Plans plans;
   /// The fastest that fits, or else the closest.
   std::optional<Plan> best;
+  /// The solver's cost for the cheapest that fits, since the exposure was set.
+  double leastCost = solver::forbidden;
   bool takesTurns = false;
   Progress progress{program.function.getContext()};
 };
@@ -161,6 +163,8 @@ FailureOr<Plan> Searcher::compile(const Round &round, Assignment choices) {
   };
   if (!best || getRank(plan) < getRank(*best))
     best = plan;
+  if (getLoad(plan) <= 1)
+    leastCost = std::min(leastCost, plan.seconds - plan.hiddenSeconds);
   return plan;
 }
 
@@ -236,13 +240,15 @@ FailureOr<double> Searcher::searchRound(Round &round) {
   double exposure =
       options.later.overlaps ? std::max(machine.overlapCost, leastExposure) : 1;
   FailureOr<double> bound = searchEconomies(round, exposure);
-  if (failed(bound))
-    return failure();
-  if (getLoad(*best) > 1 || best->space != round.space ||
-      best->hiddenSeconds - best->footprint.hiddenSeconds <=
+  if (succeeded(bound) && getLoad(*best) <= 1 && best->space == round.space &&
+      best->hiddenSeconds - best->footprint.hiddenSeconds >
           worthAnotherSolve * best->footprint.seconds)
-    return *bound + best->hiddenSeconds;
-  return searchEconomies(round, 1);
+    bound = searchEconomies(round, 1);
+  if (failed(bound) || leastCost == solver::forbidden)
+    return bound;
+  // The simulator's choice is no slower than the solver's, and so inherits its
+  // distance from the bound.
+  return best->seconds - std::max(leastCost - *bound, 0.0);
 }
 
 FailureOr<double> Searcher::searchEconomies(Round &round, double exposure) {
@@ -254,6 +260,7 @@ FailureOr<double> Searcher::searchEconomies(Round &round, double exposure) {
     round.objective.setExposure(exposure);
   };
   select(economies.front());
+  leastCost = solver::forbidden;
   solver::Problem &problem = round.objective.problem;
   llvm::fill(problem.capacities, solver::forbidden);
   solver::Solution unlimited = solve(problem, {}, options.effort);
@@ -278,8 +285,7 @@ FailureOr<double> Searcher::searchEconomies(Round &round, double exposure) {
     if (failed(own))
       return failure();
     bound = std::min(bound, *own);
-    if (best && getLoad(*best) <= 1 &&
-        best->seconds - best->hiddenSeconds <= nearBound * unlimited.bound)
+    if (leastCost <= nearBound * unlimited.bound)
       break;
   }
   // No problem has counted a plan that recomputes only some layers.

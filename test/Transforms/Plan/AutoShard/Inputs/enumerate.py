@@ -81,8 +81,11 @@ def main():
     found = json.loads((scratch / "found.json").read_text())
     print(f"{len(times)} plans, from {min(times)} to {max(times)} s")
     # The solver must find the best estimate. The simulator may then prefer another plan.
-    is_preferred = found["simulated_step_s"] < reports[times.index(min(times))]["simulated_step_s"]
-    for key in ["search_bound_s", *["estimated_step_s", "search_estimate_s"] * (not is_preferred)]:
+    if found["search_gap"] > 1e-6:
+        sys.exit(f"the gap is {found['search_gap']}")
+    if found["simulated_step_s"] < reports[times.index(min(times))]["simulated_step_s"]:
+        return
+    for key in ("estimated_step_s", "search_estimate_s", "search_bound_s"):
         if not math.isclose(found[key], min(times), rel_tol=1e-6):
             sys.exit(f"{key} is {found[key]}")
 
