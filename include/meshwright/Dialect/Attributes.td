@@ -140,7 +140,7 @@ def MW_ShardingAttr : MW_Attr<"Sharding", "sharding"> {
 
     Constraints:
     - The mesh exists and has the named axes.
-    - There is one entry for each dimension, and none splits a dynamic one.
+    - There is one entry for each dimension. Splitting a dynamic one needs size hints.
     - No axis is used twice, and no two sub-axes overlap.
     - The combiner suits the element type.
   }];
