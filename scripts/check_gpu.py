@@ -104,6 +104,13 @@ def list_programs(ranks: int, layer: dict[str, int]) -> Iterator[tuple[Case, str
         ("training", "train_transformer", [REDUCE] + [GATHER, SCATTER] * (ranks > 2), "--steps=2"),
     ]:
         yield checked(kind, resize_mesh(examples / f"{name}.mlir", ranks), calls, flag)
+    staged = re.sub(
+        r"(mw\.mesh @\w+ = <\[)",
+        rf'\1"pp"={min(ranks, 2)}, ',
+        resize_mesh(examples / "train_transformer.mlir", max(ranks // 2, 1)),
+    )
+    pipeline = ["--steps=2", "--stages=pp", "--schedule=zb-v", "--microbatches=2"]
+    yield checked("pipeline", staged, [SEND], *pipeline)
     mesh = f"<topology dp={ranks}, ep={min(ranks, 4)}>"
     experts = re.sub("<topology .*>", mesh, (examples / "train_moe.mlir").read_text())
     yield checked("experts", experts, [SEND], "--steps=2")

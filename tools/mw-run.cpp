@@ -66,6 +66,17 @@ struct Flags {
   cl::opt<int64_t> microbatches{
       "microbatches", cl::value_desc("count"), cl::init(1),
       cl::desc("Work through the batch in this many parts"), in};
+  cl::opt<std::string> stages{
+      "stages", cl::value_desc("axis"),
+      cl::desc("Run the program as a pipeline along this axis"), in};
+  cl::opt<std::string> schedule{
+      "schedule", cl::value_desc("name or file"),
+      cl::desc("The pipeline's: gpipe, 1f1b, interleaved, zb-h1, zb-h2, zb-v, "
+               "dualpipe-v, or a CSV file"),
+      in};
+  cl::opt<int64_t> stagesPerRank{
+      "stages-per-rank", cl::value_desc("count"),
+      cl::desc("The chunks of an interleaved schedule; 2 by default"), in};
   cl::opt<int64_t> lossPieces{
       "loss-pieces", cl::value_desc("count"),
       cl::desc("Compute the logits and the loss in this many parts"), in};
@@ -138,6 +149,9 @@ int main(int argc, char **argv) {
   pipeline.recompute = flags.recompute.getValue();
   pipeline.zero = flags.zero.getValue();
   pipeline.microbatches = flags.microbatches.getValue();
+  pipeline.stages = flags.stages.getValue();
+  pipeline.schedule = flags.schedule.getValue();
+  pipeline.stagesPerRank = flags.stagesPerRank.getValue();
   pipeline.lossPieces = flags.lossPieces.getValue();
   pipeline.masterWeights = flags.masterWeights.getValue();
   pipeline.gradientType = flags.gradientType.getValue();

@@ -9,6 +9,7 @@ add_meshwright_library(MeshwrightAnalysis USES_MLIR
   NcclForms.cpp
   OpCosts.cpp
   PeakMemory.cpp
+  Pipelines.cpp
   Simulator.cpp
   Sites.cpp
   StepCost.cpp

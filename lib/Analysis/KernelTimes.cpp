@@ -10,6 +10,7 @@
 #include "Dialect/StepSettings.h"
 #include "meshwright/Dialect/AsyncOps.h"
 #include "meshwright/Dialect/ManualOps.h"
+#include "meshwright/Dialect/PipelineOps.h"
 #include "meshwright/Dialect/RaggedOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Interfaces/CallInterfaces.h"
@@ -57,7 +58,9 @@ Kernels::Role Kernels::classify(Operation *op, const OpWork &work) {
   if (sendsData(op) || op->hasTrait<OpTrait::IsTerminator>() ||
       isa<BarrierOp, CallOpInterface, CustomGradientOp, ManualOp,
           RaggedAllToAllOp, RaggedWaitOp, RecomputeOp, RegionBranchOpInterface,
-          StartOp, WaitOp>(op))
+          StartOp, WaitOp>(op) ||
+      isa<BeginPassOp, DispatchOp, EndPassOp, PassOp, PipelineOp, ReceiveOp,
+          SendOp>(op))
     return Role::Boundary;
   if (isView(op) || isa<tensor::EmptyOp>(op) ||
       op->hasTrait<OpTrait::ConstantLike>() ||

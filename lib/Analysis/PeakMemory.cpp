@@ -8,6 +8,7 @@
 #include "Analysis/PeakMemory.h"
 #include "Analysis/KernelTimes.h"
 #include "Analysis/OpCosts.h"
+#include "Analysis/Pipelines.h"
 #include "Analysis/TrainingStep.h"
 #include "Dialect/StepSettings.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -22,6 +23,8 @@ static OpOperand *getInit(OpResult result) {
   Operation *op = result.getOwner();
   if (auto loop = dyn_cast<LoopLikeOpInterface>(op))
     return loop.getTiedLoopInit(result);
+  if (isa<PipelineOp>(op))
+    return &op->getOpOperand(result.getResultNumber());
   if (auto destinationStyle = dyn_cast<DestinationStyleOpInterface>(op))
     return destinationStyle.getTiedOpOperand(result);
   return nullptr;
@@ -64,9 +67,12 @@ private:
 
 BlockMemory::BlockMemory(Block &block, function_ref<MemoryKind(Value)> classify)
     : block(block), classify(classify), kernels(block) {
+  auto function = dyn_cast<FunctionOpInterface>(block.getParentOp());
   for (BlockArgument argument : block.getArguments())
     buffers[argument].isWritable =
-        !isa<FunctionOpInterface>(block.getParentOp());
+        !function ||
+        (block.isEntryBlock() &&
+         function.getArgAttr(argument.getArgNumber(), totalAttrName));
   for (Operation &op : block) {
     Operation *reader = kernels.getLastReader(&op);
     op.walk([&](Operation *user) {
@@ -136,7 +142,9 @@ BytesByKind BlockMemory::findPeak(BytesByKind live, Visitor visit) {
     // A loop carries its results throughout; a branch makes them inside.
     BytesByKind during = live;
     bool isLoop = isa<LoopLikeOpInterface>(op);
-    if (isLoop || !isa<DestinationStyleOpInterface>(op))
+    if (auto pipeline = dyn_cast<PipelineOp>(op))
+      during[MemoryKind::Activations] += getBytesInFlight(pipeline);
+    else if (isLoop || !isa<DestinationStyleOpInterface>(op))
       for (Region &region : op.getRegions())
         for (Block &nested : region)
           raise(during, BlockMemory(nested, classify)
@@ -154,6 +162,13 @@ BytesByKind BlockMemory::findPeak(BytesByKind live, Visitor visit) {
 MemoryUse mw::estimateMemory(FunctionOpInterface function,
                              function_ref<MemoryKind(Value)> classify) {
   MemoryUse use;
+  if (DispatchOp dispatch = getDispatch(function)) {
+    for (int64_t rank : llvm::seq(std::ssize(dispatch.getCallees())))
+      if (MemoryUse own = estimateMemory(dispatch.getCallee(rank), classify);
+          rank == 0 || own.peakBytes > use.peakBytes)
+        use = std::move(own);
+    return use;
+  }
   BytesByKind held;
   StepSettings settings = StepSettings::get(function), unsummed = settings;
   unsummed.callerAccumulates = false;

@@ -54,7 +54,8 @@ struct MemoryUse {
 /// Follows the tensors of `function` in program order. A tensor lives from the
 /// kernel that writes it to the last use of it or of a view of it. A result
 /// takes the place of its init if nothing reads that afterwards. Without
-/// `classify`, all tensors count as activations.
+/// `classify`, all tensors count as activations. For a pipeline, this gives the
+/// rank that holds most.
 MemoryUse estimateMemory(FunctionOpInterface function,
                          function_ref<MemoryKind(Value)> classify = nullptr);
 

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/Simulator.h"
+#include "Analysis/Pipelines.h"
 #include "Analysis/Streams.h"
 #include "Analysis/Trips.h"
 #include "Dialect/StepSettings.h"
@@ -101,6 +102,10 @@ void Simulator::play(Operation *op) {
   }
   if (isa<WaitOp>(op))
     return wait(awaited.lookup(op));
+  // `playPipeline` fills in its time.
+  if (isa<PipelineOp>(op))
+    return events.push_back(
+        {Event::Repeats, op, streams.getTime(), streams.getTime()});
   if (!parents.contains(op))
     return;
   if (auto launch = dyn_cast<StartOp>(op)) {
@@ -138,5 +143,7 @@ Simulation Simulator::run() && {
 Simulation mw::simulateStep(FunctionOpInterface function,
                             const meshwright::Machine &machine,
                             const StepCost &step) {
+  if (DispatchOp dispatch = getDispatch(function))
+    return playPipeline(dispatch, machine).simulation;
   return Simulator(function, machine, step).run();
 }

@@ -7,6 +7,7 @@
 
 #include "Analysis/StepCost.h"
 #include "Analysis/KernelTimes.h"
+#include "Analysis/Pipelines.h"
 #include "Analysis/TrainingStep.h"
 #include "Analysis/Trips.h"
 #include "Dialect/StepSettings.h"
@@ -39,6 +40,13 @@ private:
     step.activities.push_back({op, count, work, std::nullopt,
                                costs.getMachine().estimateSeconds(work)});
   }
+  void addTraffic(Operation *op, double count, Traffic traffic) {
+    double seconds =
+        costs.estimateSeconds(traffic.kind, traffic.axes, traffic.bytesSent);
+    step.activities.push_back(
+        {op, count, /*work=*/{}, std::move(traffic), seconds});
+  }
+  void visitPipeline(PipelineOp op, double count);
   void visitLoop(LoopLikeOpInterface loop, double count);
   void visitBranches(RegionBranchOpInterface op, double count);
 
@@ -56,6 +64,15 @@ void ActivityCollector::visit(Region &region, double count) {
         {region.getParentOp(), "each block of its body counts once"});
   for (Operation &op : region.getOps())
     visit(&op, count);
+}
+
+void ActivityCollector::visitPipeline(PipelineOp op, double count) {
+  count *= static_cast<double>(StageSettings::get(op)->numMicrobatches);
+  for (PassOp pass : op.getPasses()) {
+    visit(pass.getFunction().getFunctionBody(), count);
+    if (std::optional<Traffic> traffic = getMessageTraffic(pass))
+      addTraffic(pass, count, std::move(*traffic));
+  }
 }
 
 void ActivityCollector::visitLoop(LoopLikeOpInterface loop, double count) {
@@ -110,11 +127,12 @@ void ActivityCollector::visit(Operation *op, double count) {
          step.assumptions.back().op->getLoc() != op->getLoc()))
       step.assumptions.push_back(
           {op, "the exchange counts as if every block were full"});
-    double seconds =
-        costs.estimateSeconds(traffic->kind, traffic->axes, traffic->bytesSent);
-    return step.activities.push_back(
-        {op, count, /*work=*/{}, std::move(traffic), seconds});
+    return addTraffic(op, count, std::move(*traffic));
   }
+  if (auto send = dyn_cast<SendOp>(op))
+    return addTraffic(op, count, getMessageTraffic(send));
+  if (auto pipeline = dyn_cast<PipelineOp>(op))
+    return visitPipeline(pipeline, count);
   if (std::optional<meshwright::KernelWork> work = kernels.getWork(op))
     return addKernel(op, count, *work);
   if (isa<CallOpInterface>(op))
@@ -192,6 +210,8 @@ static Operation *findDynamicShape(FunctionOpInterface function) {
 
 StepCost mw::estimateStep(FunctionOpInterface function,
                           const meshwright::Machine &machine) {
+  if (DispatchOp dispatch = getDispatch(function))
+    return estimatePipelineStep(dispatch, machine);
   MeshOp mesh = getPartitionMesh(function);
   StepCost step;
   if (Operation *op = findDynamicShape(function))

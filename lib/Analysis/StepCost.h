@@ -13,7 +13,7 @@
 
 namespace mlir::mw {
 
-/// An op that takes time: a collective, or a part of a kernel.
+/// An op that takes time: a collective, a message, or a part of a kernel.
 struct Activity {
   Operation *op;
   /// How often it runs in a step. The other figures are for one run.
@@ -42,10 +42,12 @@ struct StepCost {
   double commSeconds = 0;
   /// The optimizer's update, if `mw.step` describes one.
   double updateSeconds = 0;
+  /// What a rank of a pipeline waits for the others.
+  double idleSeconds = 0;
 
   /// The time of the step if nothing overlaps.
   double getSeconds() const {
-    return computeSeconds + commSeconds + updateSeconds;
+    return computeSeconds + commSeconds + updateSeconds + idleSeconds;
   }
 };
 

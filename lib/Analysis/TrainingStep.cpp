@@ -8,6 +8,7 @@
 #include "Analysis/TrainingStep.h"
 #include "Dialect/StepSettings.h"
 #include "meshwright/Dialect/CostInterface.h"
+#include "meshwright/Dialect/PipelineOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -107,6 +108,12 @@ SmallVector<Operation *> mw::findLossReductions(FunctionOpInterface function) {
 
 Operation *mw::findForwardEnd(FunctionOpInterface function) {
   Operation *end = nullptr;
+  if (getRank(function)) {
+    for (auto begin : getPassesBlock(function).getOps<BeginPassOp>())
+      if (begin.getKind() != PassKind::Forward)
+        return begin->getPrevNode();
+    return nullptr;
+  }
   for (Operation *op : findLossReductions(function))
     if (!end || end->isBeforeInBlock(op))
       end = op;
@@ -136,6 +143,9 @@ DenseSet<Value> mw::findWeights(FunctionOpInterface function) {
     if (isa<BarrierOp>(op) && op.getNumOperands() == 1 &&
         op.getParentOp()->hasAttr(microbatchesAttrName) &&
         weights.contains(op.getOperand(0)))
+      return (void)weights.insert(op.getResult(0));
+    // Before its micro-batches, a rank receives weights that another stores.
+    if (isa<ReceiveOp>(op))
       return (void)weights.insert(op.getResult(0));
     bool readsWeight = false, readsData = false;
     forEachRead(&op, [&](OpOperand &use) {

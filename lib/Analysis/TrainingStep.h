@@ -32,7 +32,8 @@ Block &getPassesBlock(FunctionOpInterface function);
 /// tensors. The loss is the first result that is one float.
 SmallVector<Operation *> findLossReductions(FunctionOpInterface function);
 
-/// The last of those, if a backward pass follows it. Otherwise null.
+/// The last of those, if a backward pass follows it. Otherwise null. For a
+/// rank of a pipeline, it is the end of its last stage's forward pass.
 Operation *findForwardEnd(FunctionOpInterface function);
 
 /// Whether `op` only moves, maps or makes up elements, as a view, a cast, a

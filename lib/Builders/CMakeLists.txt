@@ -12,5 +12,6 @@ add_meshwright_library(MeshwrightBuilders USES_MLIR
   StableHlo.cpp
   StructuredOps.cpp
   Tensors.cpp
+  WordCursor.cpp
   LINK MeshwrightDialect
 )

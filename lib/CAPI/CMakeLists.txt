@@ -7,7 +7,7 @@ add_meshwright_library(MeshwrightCAPI USES_MLIR
   Passes.cpp
   Schedules.cpp
   ShardedTensor.cpp
-  LINK MeshwrightJit MeshwrightSchedules
+  LINK MeshwrightJit
 )
 
 # For any other: one shared library, with the core of MLIR's C API, which libMLIR

@@ -85,6 +85,11 @@ static Result<ShardedTensor> takeResult(const Signature &signature,
                                         size_t index,
                                         std::span<DeviceData> devices) {
   ShardedTensor tensor{signature.results[index], signature.mesh, {}};
+  // An array lies on all ranks of a pipeline, so that any program can take it.
+  for (int64_t id = 0; id < std::ssize(devices); ++id)
+    if (int64_t holder = tensor.port.holders.getStandIn(tensor.mesh, id);
+        holder != id)
+      devices[id].results[index] = devices[holder].results[index];
   for (DeviceData &device : devices) {
     if (!device.results[index])
       return device.results[index].getError();
@@ -120,7 +125,9 @@ execution::runOnShards(EntryPoint *entry, const Signature &signature,
     entry(device.argumentWords.data(), device.resultWords.data());
     const int64_t *words = device.resultWords.data();
     for (const Port &port : signature.results) {
-      device.results.push_back(readWords(port, words));
+      device.results.push_back(port.holders.include(signature.mesh, id)
+                                   ? readWords(port, words)
+                                   : HostTensor::create(port.type, {0}));
       words += countWords(port);
     }
   };

@@ -1,10 +1,12 @@
 add_meshwright_library(MeshwrightConversion USES_MLIR
   Bufferization.cpp
+  BufferizeStages.cpp
   DeviceState.cpp
   FreeBuffers.cpp
   KeepSliceRanks.cpp
   LowerAttention.cpp
   LowerLocalOps.cpp
+  LowerStages.cpp
   LowerToLinalg.cpp
   LowerToNccl.cpp
   Pipelines.cpp

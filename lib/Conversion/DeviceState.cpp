@@ -6,11 +6,25 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/DeviceState.h"
+#include "Dialect/StageSettings.h"
+#include "meshwright/Dialect/Annotations.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 using namespace mlir;
 using namespace mlir::mw;
+
+void mw::callNccl(OpBuilder &builder, Location loc, RuntimeCalls &runtime,
+                  StringRef name, ValueRange arguments) {
+  Value status =
+      runtime.call(builder, loc, name, builder.getI32Type(), arguments);
+  runtime.call(builder, loc, "mwrtCheck", Type(), status);
+}
+
+Group mw::getStageGroup(Operation *op) {
+  MeshOp mesh = getPartitionMesh(op->getParentOfType<FunctionOpInterface>());
+  return {mesh, mesh.getAxisListAttr(AxisList{*findStageAxis(mesh)})};
+}
 
 Group mw::getGroup(NcclOpInterface op) {
   MeshOp mesh = MeshOp::lookup(op, op.getMeshAttr());
@@ -31,14 +45,22 @@ mw::findGroups(ModuleOp module) {
   SymbolTableCollection symbols;
   for (auto function : module.getOps<FunctionOpInterface>()) {
     Uses &uses = usesOf[function];
+    auto add = [&](Group group) {
+      order.insert(group);
+      uses.groups.insert(group);
+    };
     function.walk([&](Operation *op) {
-      if (auto collective = dyn_cast<NcclOpInterface>(op)) {
-        Group group = getGroup(collective);
-        order.insert(group);
-        uses.groups.insert(group);
-      } else if (auto call = dyn_cast<CallOpInterface>(op)) {
+      if (auto collective = dyn_cast<NcclOpInterface>(op))
+        add(getGroup(collective));
+      else if (isa<NcclReceiveOp, NcclSendOp, PipelineOp>(op))
+        add(getStageGroup(op));
+      else if (auto call = dyn_cast<CallOpInterface>(op))
         uses.callees.push_back(call.resolveCallableInTable(&symbols));
-      }
+      else if (auto pass = dyn_cast<PassOp>(op))
+        uses.callees.push_back(pass.getFunction());
+      else if (auto dispatch = dyn_cast<DispatchOp>(op))
+        for (int64_t rank : llvm::seq(std::ssize(dispatch.getCallees())))
+          uses.callees.push_back(dispatch.getCallee(rank));
     });
   }
 

@@ -21,6 +21,13 @@ using Group = std::pair<MeshOp, AxisListAttr>;
 /// The communicator that `op` needs. Equal ones have equal keys.
 Group getGroup(NcclOpInterface op);
 
+/// That of the ranks of the pipeline which `op` is in.
+Group getStageGroup(Operation *op);
+
+/// Calls an entry point of NCCL, and checks its status.
+void callNccl(OpBuilder &builder, Location loc, RuntimeCalls &runtime,
+              StringRef name, ValueRange arguments = {});
+
 /// The runtime's descriptions of the meshes of a module, made on demand.
 class MeshDescriptors {
 public:

@@ -8,6 +8,7 @@
 #include "Analysis/NcclForms.h"
 #include "Builders/Tensors.h"
 #include "Conversion/DeviceState.h"
+#include "Conversion/LowerStages.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/AsyncOps.h"
 #include "meshwright/Dialect/RaggedOps.h"
@@ -55,13 +56,6 @@ static Value buildOwnIndex(OpBuilder &builder, Location loc, DeviceState &state,
   return buildIndexAlong(
       builder, loc, state.getPosition(mesh), axes,
       [&](const AxisRef &axis) { return mesh.getMesh().getStride(axis); });
-}
-
-static void callNccl(OpBuilder &builder, Location loc, RuntimeCalls &runtime,
-                     StringRef name, ValueRange arguments = {}) {
-  Value status =
-      runtime.call(builder, loc, name, builder.getI32Type(), arguments);
-  runtime.call(builder, loc, "mwrtCheck", Type(), status);
 }
 
 namespace {
@@ -324,6 +318,8 @@ void LowerToNcclPass::runOnOperation() {
   MeshDescriptors meshes(runtime);
   for (auto &[function, groups] : findGroups(getOperation())) {
     DeviceState state(function, groups, runtime, meshes);
+    if (failed(lowerStageOps(function, state, runtime)))
+      return signalPassFailure();
     bool isInGroup = false;
     WalkResult result = function.walk([&](Operation *op) -> WalkResult {
       return lowerOp(op, state, runtime, isInGroup);

@@ -58,6 +58,7 @@ void mw::buildBufferizationPipeline(OpPassManager &pm) {
   // Unwraps scalars in reduction bodies, so that accumulators can be found.
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createLowerToLinalg());
+  pm.addPass(createBufferizeStages());
   pm.addPass(createPrepareDestinations());
 
   bufferization::OneShotBufferizePassOptions options;

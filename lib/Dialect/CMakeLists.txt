@@ -18,6 +18,7 @@ add_meshwright_library(MeshwrightDialect USES_MLIR
   NcclOps.cpp
   OpaqueOps.cpp
   Ops.cpp
+  PipelineOps.cpp
   Provenance.cpp
   RaggedOps.cpp
   RuleAttr.cpp
@@ -25,8 +26,9 @@ add_meshwright_library(MeshwrightDialect USES_MLIR
   ShardingInterfaces.cpp
   ShardingRule.cpp
   SizeHints.cpp
+  StageSettings.cpp
   StepSettings.cpp
   Ties.cpp
   Verification.cpp
-  LINK MeshwrightSharding
+  LINK MeshwrightSchedules MeshwrightSharding
 )

@@ -9,6 +9,7 @@
 #include "Dialect/Imported.h"
 #include "Dialect/SearchSummary.h"
 #include "Dialect/SizeHints.h"
+#include "Dialect/StageSettings.h"
 #include "Dialect/StepSettings.h"
 #include "Dialect/Ties.h"
 #include "Dialect/Verification.h"
@@ -64,6 +65,10 @@ void MWDialect::initialize() {
   addOperations<
 #define GET_OP_LIST
 #include "meshwright/Dialect/ExpertOps.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "meshwright/Dialect/PipelineOps.cpp.inc"
       >();
   addOperations<AttentionOp, AttentionBackwardOp, AttentionYieldOp>();
   addOperations<OpaqueOp, ScatterOp>();
@@ -198,6 +203,8 @@ LogicalResult MWDialect::verifyOperationAttribute(Operation *op,
       return success();
     return op->emitOpError() << attr.getName() << " must be a module's string";
   }
+  if (std::optional<LogicalResult> result = verifyStageAttribute(op, attr))
+    return *result;
   return op->emitOpError("has the unknown attribute ") << attr.getName();
 }
 
@@ -279,6 +286,8 @@ LogicalResult MWDialect::verifyRegionArgAttribute(Operation *op, unsigned,
                          << "' takes no value";
     return success();
   }
+  if (auto result = verifyStageAttribute(function, attr, emitError))
+    return *result;
   if (attr.getName() != nameAttrName)
     return emitError() << "unknown attribute " << attr.getName();
   if (!isa<StringAttr>(attr.getValue()))
@@ -315,6 +324,8 @@ LogicalResult MWDialect::verifyRegionResultAttribute(Operation *op, unsigned,
       return emitError() << "'" << nameAttrName << "' must be a string";
     return success();
   }
+  if (auto result = verifyStageAttribute(function, attr, emitError))
+    return *result;
   if (!describesSharding(attr))
     return emitError() << "unknown attribute " << attr.getName();
   return verifyBoundarySharding(function, function.getResultAttrDict(index),

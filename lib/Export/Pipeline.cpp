@@ -17,7 +17,11 @@ findWrongOption(const PipelineOptions &options) {
   if (options.grad)
     return "the option 'grad' cannot differentiate StableHLO; give it the "
            "framework's whole training step";
-  if (options.legalize || options.schedule)
+  if (!options.stages.empty())
+    return "the option 'stages' gives each rank a program of its own, but the "
+           "engine that takes the StableHLO runs one on all devices";
+  if (options.legalize || options.overlaps() ||
+      (options.schedule.hasValue() && options.schedule != "false"))
     return "the options 'legalize' and 'schedule' are for NCCL; the engine "
            "that "
            "takes the StableHLO does both itself";

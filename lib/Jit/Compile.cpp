@@ -8,6 +8,7 @@
 #include "Jit/Compile.h"
 #include "Dialect/Chunks.h"
 #include "Dialect/SizeHints.h"
+#include "Dialect/StageSettings.h"
 #include "Jit/SharedLibrary.h"
 #include "Launcher/CpuSupport.h"
 #include "Launcher/Manifest.h"
@@ -80,6 +81,7 @@ static LogicalResult finishPartitioned(ModuleOp module, func::FuncOp main,
         {options.sequenceParallel, "sequence-parallel"},
         {options.zero != anyZeroStage, "zero"},
         {options.microbatches != 1, "microbatches"},
+        {!options.stages.empty(), "stages"},
         {options.lossPieces > 1, "loss-pieces"}})
     if (isGiven)
       return emitError(main.getLoc())
@@ -160,8 +162,17 @@ static FailureOr<Port> getPort(std::string name, const GlobalValue &value,
 
 FailureOr<Signature> mw::getSignature(func::FuncOp main) {
   Signature signature;
-  if (MeshOp mesh = getPartitionMesh(main))
+  AxisRef stageAxis;
+  if (MeshOp mesh = getPartitionMesh(main)) {
     signature.mesh = mesh.getMesh();
+    stageAxis = findStageAxis(mesh).value_or(AxisRef());
+  }
+  // What all ranks hold may be split among them, like any tensor on the mesh.
+  auto getHolders = [&](ArrayRef<int64_t> ranks) {
+    return meshwright::execution::Holders{
+        stageAxis, std::ssize(ranks) == stageAxis.size ? std::vector<int64_t>()
+                                                       : ranks.vec()};
+  };
   for (BlockArgument argument : main.getArguments()) {
     unsigned index = argument.getArgNumber();
     auto name =
@@ -173,6 +184,7 @@ FailureOr<Signature> mw::getSignature(func::FuncOp main) {
       return failure();
     port->chunks = getArgumentChunks(main, index);
     port->sizeHint = getSizeHint(main, index).vec();
+    port->holders = getHolders(getArgumentRanks(main, index));
     signature.arguments.push_back(*port);
   }
   for (unsigned index = 0; index < main.getNumResults(); ++index) {
@@ -181,6 +193,7 @@ FailureOr<Signature> mw::getSignature(func::FuncOp main) {
     if (failed(port))
       return failure();
     port->chunks = getResultChunks(main, index);
+    port->holders = getHolders(getResultRanks(main, index));
     signature.results.push_back(*port);
   }
   return signature;
@@ -217,7 +230,15 @@ static LogicalResult verifyFitsInMemory(func::FuncOp main, int64_t numDevices) {
   };
   double argumentBytes = 0;
   for (Value argument : main.getArguments()) {
-    argumentBytes += estimateBytes(argument.getType());
+    // In a pipeline, this is the average over the devices.
+    double share = 1;
+    if (std::optional<StageSettings> stages = StageSettings::get(main))
+      share = static_cast<double>(
+                  getArgumentRanks(main,
+                                   cast<BlockArgument>(argument).getArgNumber())
+                      .size()) /
+              static_cast<double>(stages->numRanks);
+    argumentBytes += share * estimateBytes(argument.getType());
     if (failed(verify(argument, argumentBytes)))
       return failure();
   }

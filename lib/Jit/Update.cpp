@@ -13,6 +13,7 @@
 
 #include "Jit/Update.h"
 #include "Dialect/Chunks.h"
+#include "Dialect/StageSettings.h"
 #include "Jit/Compile.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Target/Passes.h"
@@ -268,11 +269,36 @@ static LogicalResult annotate(ModuleOp program, func::FuncOp model,
   return success();
 }
 
+/// If `model` is a pipeline, each rank is to update only what it holds.
+static void followStages(ModuleOp program, func::FuncOp model) {
+  std::optional<StageSettings> settings = StageSettings::get(model);
+  func::FuncOp update = *findMain(program);
+  if (!settings)
+    return;
+  std::vector<size_t> parameters = getParameterIndices(model);
+  size_t count = parameters.size();
+  for (unsigned index = 0; index < 2 * count; ++index)
+    update.setArgAttr(
+        index, ranksAttrName,
+        model.getArgAttr(parameters[index % count], ranksAttrName));
+  auto ties = llvm::map_to_vector(llvm::seq(update.getNumResults()),
+                                  [&](unsigned index) -> int64_t {
+                                    return getCarriedArgument(index, count);
+                                  });
+  settings->ties = ties;
+  settings->attachTo(program);
+}
+
 LogicalResult mw::shardUpdate(ModuleOp program, func::FuncOp model,
                               const PipelineOptions &options) {
   if (!getPartitionMesh(*findMain(program)) &&
       failed(annotate(program, model, options)))
     return failure();
+  if (getDispatch(model) && getPartitionMesh(*findMain(program)))
+    return emitError(findMain(program)->getLoc(), "@")
+           << updateFunctionName
+           << " must not be partitioned, since it has to follow the stages";
+  followStages(program, model);
   // The model has been through the check of the mesh's size.
   if (failed(shard(program, options, /*isLocal=*/false)))
     return failure();

@@ -6,6 +6,7 @@ add_meshwright_library(MeshwrightLauncher
   CpuSupport.cpp
   Dataset.cpp
   DeviceRun.cpp
+  Holders.cpp
   Inputs.cpp
   Manifest.cpp
   Outputs.cpp

@@ -238,6 +238,7 @@ Result<SavedCheckpoint> SavedCheckpoint::create(const Program &program,
     if (std::ranges::count(port.shape, dynamicExtent) > 0)
       return errorAt(port.site,
                      "to save '" + port.name + "', its shape must be static");
+    saved.ports.push_back(port);
     saved.specs.push_back(getSpec(port, index < numArguments
                                             ? ObjectType::Model
                                             : ObjectType::Optimizer));
@@ -263,7 +264,7 @@ Status SavedCheckpoint::saveTiles(int64_t device,
                                   const TileGetter &getTile) const {
   // One at a time, since each is a copy of what the device holds.
   for (size_t i = 0; i < specs.size(); ++i) {
-    if (isReplica(specs[i].layout, mesh, device))
+    if (!ports[i].hasOwnShard(mesh, device))
       continue;
     Result<HostTensor> tile = getTile(inputs[i]);
     if (!tile)
@@ -272,9 +273,10 @@ Status SavedCheckpoint::saveTiles(int64_t device,
     if (isAbandoned)
       return Error{"the run has failed"};
     DeviceShard shard{specs[i], tile->getBytes()};
-    if (Status status =
-            saveShards(path, mesh, getPosition(mesh, device), {&shard, 1});
-        !status)
+    // The files do not show where a pipeline was cut.
+    int64_t position =
+        getPosition(mesh, ports[i].holders.getInFirstRank(mesh, device));
+    if (Status status = saveShards(path, mesh, position, {&shard, 1}); !status)
       return status;
   }
   return ok();
@@ -284,7 +286,9 @@ Status SavedCheckpoint::commit(int64_t step, int64_t nextBatch,
                                const LoadedCheckpoint *origin) {
   int64_t stepsTaken = step - (origin ? origin->get().step : 0);
   unsaved.nextBatch = nextBatch;
-  return writer->commit({specs, getParallelism(mesh, specs), stepsTaken,
+  Parallelism sizes = getParallelism(mesh, specs);
+  sizes.dp = std::max<int64_t>(1, sizes.dp / ports.front().holders.axis.size);
+  return writer->commit({specs, sizes, stepsTaken,
                          origin ? &origin->get() : nullptr,
                          /*version=*/std::nullopt, &unsaved});
 }

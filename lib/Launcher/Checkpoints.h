@@ -81,6 +81,8 @@ private:
   std::string path;
   Mesh mesh;
   std::vector<size_t> inputs;
+  /// For each of those.
+  std::vector<Port> ports;
   std::vector<checkpoint::TensorSpec> specs;
   checkpoint::UnsavedInputs unsaved;
   std::optional<checkpoint::CheckpointWriter> writer;

@@ -106,7 +106,7 @@ Status Worker::loadInputs() {
   std::vector<Port> ports = run.program.getInputs();
   Status status = ok();
   for (size_t i = 0; i < ports.size() && status; ++i)
-    if (!run.inputs.isInData(i))
+    if (!run.inputs.isInData(i) && stepper.holds(ports[i]))
       status = setInput(i, ports[i],
                         run.inputs.readTile(i, ports[i], run.program.getMesh(),
                                             device.getId()));
@@ -121,7 +121,7 @@ Status Worker::loadBatch(int64_t step) {
   const std::vector<Port> &ports = run.program.main.signature.arguments;
   Status status = ok();
   for (size_t i = 0; i < ports.size() && status; ++i)
-    if (run.inputs.isInData(i))
+    if (run.inputs.isInData(i) && stepper.holds(ports[i]))
       status = setInput(
           i, ports[i],
           batch->readTile(ports[i], run.program.getMesh(), device.getId()));
@@ -132,13 +132,20 @@ Status Worker::join(const Port &port, const HostTensor &tile,
                     const std::string &name, const std::string &activity,
                     std::vector<HostTensor> &wholes) {
   const Mesh &mesh = run.program.getMesh();
-  bool isNeeded =
-      options.check || !isReplica(port.layout, mesh, device.getId());
+  bool isNeeded = options.check ? stepper.holds(port)
+                                : port.hasOwnShard(mesh, device.getId());
   Result<std::vector<Message>> messages =
       device.gather(isNeeded ? pack(tile) : Message(), activity);
   if (!messages || device.getId() != 0)
     return device.getStatus();
 
+  // The ranks of a pipeline count as replicas, of which the first must be
+  // there.
+  for (int64_t id = 0; id < mesh.getNumDevices(); ++id)
+    if (int64_t holder = port.holders.getStandIn(mesh, id);
+        holder != id &&
+        (options.check || id == port.holders.getInFirstRank(mesh, id)))
+      (*messages)[id] = (*messages)[holder];
   std::vector<HostTensor> shards;
   for (Message &message : *messages) {
     Result<HostTensor> shard = unpack(port, std::exchange(message, {}));
@@ -147,7 +154,8 @@ Status Worker::join(const Port &port, const HostTensor &tile,
     shards.push_back(std::move(*shard));
   }
   Result<HostTensor> whole = joinShards(
-      shards, port.getWholeShape(tile.getShape()), port.layout, mesh,
+      shards, port.getWholeShape(shards[mesh.getDeviceId(0)].getShape()),
+      port.layout, mesh,
       options.check ? ReplicaCheck::RequireEqual : ReplicaCheck::Skip,
       port.chunks);
   if (!whole)
@@ -219,7 +227,9 @@ Status Worker::save() {
 Status Worker::collectResults() {
   std::vector<Port> ports = run.program.getResults();
   for (size_t i = 0; i < ports.size(); ++i) {
-    Result<HostTensor> tile = stepper.getResult(i);
+    Result<HostTensor> tile = stepper.holds(ports[i])
+                                  ? stepper.getResult(i)
+                                  : HostTensor::create(ports[i].type, {0});
     if (!tile)
       return Error{ports[i].name + ": " + tile.getError().message};
     if (Status status =

@@ -97,6 +97,8 @@ static json encode(const std::vector<Port> &ports) {
          {"combiner", getName(port.layout.combiner)},
          {"chunks", {{"dim", port.chunks.dim}, {"sizes", port.chunks.sizes}}},
          {"size_hint", port.sizeHint},
+         {"stage_axis", encode({&port.holders.axis, 1})},
+         {"ranks", port.holders.ranks},
          {"scalar", port.isScalar},
          {"site", port.site}});
   }
@@ -178,6 +180,9 @@ static std::vector<Port> decodePorts(const json &list) {
               {entry.at("chunks").at("dim"),
                entry.at("chunks").at("sizes").get<Shape>()},
               entry.value("size_hint", Shape())};
+    if (entry.contains("ranks"))
+      port.holders = {decodeAxes(entry.at("stage_axis")).at(0),
+                      entry.at("ranks")};
     for (const json &extent : entry.at("shape"))
       port.shape.push_back(extent.is_null() ? dynamicExtent
                                             : extent.get<int64_t>());

@@ -18,6 +18,12 @@ bool Port::allows(ShapeSpan actual) const {
   });
 }
 
+bool Port::hasOwnShard(const Mesh &mesh, int64_t device) const {
+  return holders.beginWith(mesh, device) &&
+         !runtime::isReplica(layout, mesh,
+                             holders.getInFirstRank(mesh, device));
+}
+
 Status Port::checkDivides(ShapeSpan actual) const {
   for (size_t dim = 0; dim < shape.size(); ++dim)
     if (int64_t count = getGroupSize(layout.dims[dim]);

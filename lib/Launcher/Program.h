@@ -8,6 +8,7 @@
 #ifndef MESHWRIGHT_LIB_LAUNCHER_PROGRAM_H
 #define MESHWRIGHT_LIB_LAUNCHER_PROGRAM_H
 
+#include "Launcher/Holders.h"
 #include "meshwright/Runtime/Launch.h"
 #include "meshwright/Runtime/Shards.h"
 
@@ -28,7 +29,11 @@ struct Port {
   Chunks chunks = {};
   /// A typical extent for each dynamic dimension, or nothing.
   Shape sizeHint = {};
+  /// The other devices pass and return null.
+  Holders holders = {};
 
+  /// Whether `device` has a shard that no device before it has.
+  bool hasOwnShard(const Mesh &mesh, int64_t device) const;
   /// Whether a value may have the shape `actual`.
   bool allows(ShapeSpan actual) const;
   /// Fails unless each dynamic dimension of such a value can be split evenly.

@@ -16,7 +16,15 @@ using namespace meshwright::runtime;
 
 Stepper::Stepper(const Program &program, Device &device)
     : program(program), device(device), inputPorts(program.getInputs()),
-      inputs(inputPorts.size()) {}
+      inputs(inputPorts.size()) {
+  for (size_t index = 0; index < inputs.size(); ++index)
+    if (!holds(inputPorts[index]))
+      inputs[index].resize(countWords(inputPorts[index]));
+}
+
+bool Stepper::holds(const Port &port) const {
+  return port.holders.include(program.getMesh(), device.getId());
+}
 
 Status Stepper::setInput(size_t index, HostTensor tile) {
   const Port &port = inputPorts[index];
@@ -98,7 +106,7 @@ Status Stepper::runUpdate() {
     Words &input = inputs[getUpdatedInput(i)];
     if (port.isScalar)
       input = results[i];
-    else
+    else if (holds(port))
       device.copy(getElements(input.data()), getElements(results[i].data()),
                   *getByteSize(port.type, getShape(port, input.data())));
   }

@@ -22,6 +22,10 @@ class Stepper {
 public:
   Stepper(const Program &program, runtime::Device &device);
 
+  /// In a pipeline, a device has only some tensors. The others cannot be set or
+  /// read.
+  bool holds(const Port &port) const;
+
   /// Sets entry `index` of `Program::getInputs`. A program that does not train
   /// may overwrite its inputs.
   Status setInput(size_t index, runtime::HostTensor tile);

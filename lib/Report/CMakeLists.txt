@@ -13,13 +13,14 @@ function(embed_page_files variable)
 endfunction()
 embed_page_files(pageHtml page.html)
 embed_page_files(pageStyle page.css)
-embed_page_files(pageScript common.js mesh.js timeline.js lists.js main.js)
+embed_page_files(pageScript common.js mesh.js timeline.js pipeline.js lists.js main.js)
 file(CONFIGURE OUTPUT PageFiles.inc CONTENT "@page_files@" @ONLY)
 
 add_meshwright_library(MeshwrightReport USES_MLIR
   Json.cpp
   MemoryKinds.cpp
   Page.cpp
+  Pipeline.cpp
   Report.cpp
   ReportPass.cpp
   Table.cpp

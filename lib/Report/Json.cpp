@@ -7,6 +7,7 @@
 
 #include "Report/Json.h"
 #include "Dialect/StepSettings.h"
+#include "Report/Pipeline.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -147,6 +148,7 @@ void JsonWriter::write() {
     text("function", report.functionName);
     text("machine", report.machineName);
     writeTotals();
+    writePipeline(report, json);
     objects("mesh", report.mesh.getAxes(), [&](const auto &axis) {
       text("name", axis.name);
       json.attribute("size", axis.size);
@@ -160,6 +162,8 @@ void JsonWriter::write() {
       ir("type", parameter.whole.type);
       text("sharding", parameter.whole.layout.toString(report.mesh));
       number("bytes", parameter.bytes);
+      if (!parameter.ranks.empty())
+        json.attribute("ranks", llvm::json::Array(parameter.ranks));
     });
     objects("collectives", report.collectives,
             [&](const auto &entry) { writeCollective(entry); });

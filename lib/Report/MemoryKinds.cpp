@@ -54,6 +54,8 @@ static DenseSet<Value> findGradients(FunctionOpInterface function) {
     if (auto loop = dyn_cast<scf::ForOp>(op))
       worklist.append({loop.getInitArgs()[result.getResultNumber()],
                        loop.getYieldedValues()[result.getResultNumber()]});
+    else if (isa<PipelineOp>(op))
+      worklist.push_back(op->getOperand(result.getResultNumber()));
     else if (getRunningTotal(op))
       llvm::append_range(worklist, op->getOperands());
     else if (Value source = getSource(result))

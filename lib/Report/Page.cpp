@@ -13,7 +13,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Report/Json.h"
-#include "Report/Report.h"
+#include "Report/Pipeline.h"
 #include "meshwright/Dialect/OpaqueOps.h"
 
 #include <set>
@@ -90,6 +90,7 @@ static void printData(const Report &report, raw_ostream &os) {
     stream.attributeEnd();
     stream.attribute("notation", describeNotation(report));
     stream.attribute("timeline", describeTimeline(report));
+    stream.attribute("rankTimelines", describeRankTimelines(report));
     stream.attribute("deviceIds", json::Array(report.mesh.getDeviceIds()));
     stream.attribute("deviceMemory", toNumber(report.machine.memory));
   });

@@ -7,6 +7,7 @@
 
 #include "Report/Report.h"
 #include "Dialect/StepSettings.h"
+#include "Report/Pipeline.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -16,16 +17,17 @@ using namespace mlir::mw::report;
 
 static Collective describeCollective(const Activity &activity,
                                      const Traffic &traffic, MeshOp mesh) {
-  auto op = cast<CollectiveOpInterface>(activity.op);
-  Collective collective{op->getName().stripDialect(),
+  auto op = dyn_cast<CollectiveOpInterface>(activity.op);
+  Collective collective{op ? op->getName().stripDialect() : "send",
                         traffic.axes,
                         traffic.bufferBytes,
                         activity.count,
                         activity.count * traffic.bytesSent,
                         activity.count * activity.seconds,
-                        describePlace(op.getLoc()),
-                        explainCollective(op)};
-  if (TransitionAttr moves = op.getTransitionAttr())
+                        describePlace(activity.op->getLoc()),
+                        op ? explainCollective(op)
+                           : explainMessage(activity.op)};
+  if (TransitionAttr moves = op ? op.getTransitionAttr() : nullptr)
     collective.move = {moves.getShape(), mesh.resolve(moves.getSource()),
                        mesh.resolve(moves.getTarget())};
   return collective;
@@ -71,7 +73,8 @@ static std::vector<ShardedValue> collectValues(FunctionOpInterface function,
       values.push_back(
           {decision, mesh.resolve(decision.getSharding()), describePlace(loc)});
   };
-  function->walk<WalkOrder::PreOrder>([&](Operation *op) {
+  Operation *root = getDispatch(function) ? function->getParentOp() : function;
+  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
     forEachDecision(op->getLoc(), add);
     for (Region &region : op->getRegions())
       for (BlockArgument argument : region.getArguments())
@@ -89,7 +92,8 @@ static std::vector<Parameter> collectParameters(FunctionOpInterface function) {
         function.getArgAttrOfType<StringAttr>(index, MWDialect::nameAttrName);
     parameters.push_back({name ? name.str() : "arg" + std::to_string(index),
                           getGlobalArgument(function, index),
-                          getTensorBytes(type)});
+                          getTensorBytes(type),
+                          getArgumentRanks(function, index)});
   }
   return parameters;
 }
@@ -107,15 +111,32 @@ static double countTokens(FunctionOpInterface function) {
   return 0;
 }
 
+static std::optional<PlayedPipeline>
+playIfPipelined(FunctionOpInterface function,
+                const meshwright::Machine &machine) {
+  if (DispatchOp dispatch = getDispatch(function))
+    return playPipeline(dispatch, machine);
+  return std::nullopt;
+}
+
+static MemoryUse describeMemory(FunctionOpInterface function) {
+  if (getDispatch(function))
+    function = cast<FunctionOpInterface>(
+        estimateMemory(function).peakOp->getParentOp());
+  return estimateMemory(function, classifyTensors(function));
+}
+
 Report::Report(FunctionOpInterface function, std::string machineName,
                meshwright::Machine machine)
     : function(function), functionName(function.getName()),
       mesh(getPartitionMesh(function).getMesh()),
       machineName(std::move(machineName)), machine(std::move(machine)),
+      pipeline(playIfPipelined(function, this->machine)),
       step(estimateStep(function, this->machine)),
-      simulation(simulateStep(function, this->machine, step)),
-      memory(estimateMemory(function, classifyTensors(function))),
-      tokens(countTokens(function)), parameters(collectParameters(function)),
+      simulation(pipeline ? pipeline->simulation
+                          : simulateStep(function, this->machine, step)),
+      memory(describeMemory(function)), tokens(countTokens(function)),
+      parameters(collectParameters(function)),
       search(SearchSummary::read(function->getAttr(SearchSummary::attrName))) {
   double useful = StepSettings::get(function).modelFlops /
                   static_cast<double>(mesh.getNumDevices());

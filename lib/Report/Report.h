@@ -9,8 +9,7 @@
 #define MESHWRIGHT_LIB_REPORT_REPORT_H
 
 #include "Analysis/Explanations.h"
-#include "Analysis/PeakMemory.h"
-#include "Analysis/Simulator.h"
+#include "Analysis/Pipelines.h"
 #include "Dialect/SearchSummary.h"
 #include "meshwright/Dialect/Annotations.h"
 
@@ -47,6 +46,8 @@ struct Parameter {
   GlobalValue whole;
   /// What one device stores of it.
   double bytes;
+  /// In a pipeline, who stores it.
+  ArrayRef<int64_t> ranks;
 };
 
 struct Report {
@@ -58,6 +59,9 @@ struct Report {
   Mesh mesh;
   std::string machineName;
   meshwright::Machine machine;
+  /// If there is one, `step` is that of the rank which works longest, and
+  /// `memory` that of the rank which holds most.
+  std::optional<PlayedPipeline> pipeline;
   StepCost step;
   Simulation simulation;
   MemoryUse memory;
@@ -72,6 +76,9 @@ struct Report {
   /// If a search chose the shardings.
   std::optional<SearchSummary> search;
 };
+
+/// Three digits and a decimal prefix, as in `1.54 kB` or `6.60 us`.
+std::string formatAmount(double amount, StringRef unit);
 
 void printTable(const Report &report, raw_ostream &os);
 void printJson(const Report &report, raw_ostream &os);

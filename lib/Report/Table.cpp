@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/StepSettings.h"
-#include "Report/Report.h"
+#include "Report/Pipeline.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -15,8 +15,7 @@ using namespace mlir;
 using namespace mlir::mw;
 using namespace mlir::mw::report;
 
-/// Three digits and a decimal prefix, as in `1.54 kB` or `6.60 us`.
-static std::string formatAmount(double amount, StringRef unit) {
+std::string report::formatAmount(double amount, StringRef unit) {
   static constexpr std::array prefixes = {"n", "u", "m", "",  "k",
                                           "M", "G", "T", "P", "E"};
   constexpr size_t none = 3;
@@ -66,11 +65,12 @@ static void printTotals(const Report &report, raw_ostream &os) {
   if (kinds.size() > 1)
     os << "                " << llvm::join(kinds, ", ") << "\n";
   os << llvm::formatv(
-      "  time          {0} without overlap: {1} computing, {2} sending{3}\n",
+      "  time          {0} without overlap: {1} computing, {2} sending{3}{4}\n",
       formatAmount(step.getSeconds(), "s"),
       formatAmount(step.computeSeconds, "s"),
       formatAmount(step.commSeconds, "s"),
-      formatIfAny(", {0} updating", step.updateSeconds, "s"));
+      formatIfAny(", {0} updating", step.updateSeconds, "s"),
+      formatIfAny(", {0} waiting", step.idleSeconds, "s"));
   const Simulation &played = report.simulation;
   os << llvm::formatv(
       "  simulated     {0}, of which {1} exposed communication; MFU "
@@ -171,6 +171,7 @@ void report::printTable(const Report &report, raw_ostream &os) {
   std::string text;
   llvm::raw_string_ostream buffer(text);
   printTotals(report, buffer);
+  printPipeline(report, buffer);
   if (report.search && !report.parameters.empty())
     printParameters(report, buffer);
   if (!report.collectives.empty())

@@ -19,8 +19,10 @@ std::vector<Span> report::layOutTimeline(const Report &report) {
     Span span{event, 0, memory.argumentBytes + memory.stateBytes};
     if (Operation *op = event.op) {
       span.flops = getWork(op).flops;
-      span.liveBytes = memory.bytesDuring.lookup(
-          isa<StartOp>(op->getParentOp()) ? op->getParentOp() : op);
+      // Of a pipeline's passes, only the most that they hold is known.
+      span.liveBytes = memory.bytesDuring.lookup_or(
+          isa<StartOp>(op->getParentOp()) ? op->getParentOp() : op,
+          memory.peakBytes);
     }
     auto isLight = [](const Span &each) {
       return each.event.kind == Event::Kernel && each.flops == 0;

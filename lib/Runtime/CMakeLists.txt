@@ -13,7 +13,7 @@ add_meshwright_library(MeshwrightRuntime
   Threads/Launch.cpp
   Threads/Transfer.cpp
   Threads/World.cpp
-  LINK MeshwrightTensorIO Threads::Threads ${CMAKE_DL_LIBS}
+  LINK MeshwrightSchedules MeshwrightTensorIO Threads::Threads ${CMAKE_DL_LIBS}
 )
 target_link_libraries(MeshwrightRuntime PRIVATE nlohmann_json::nlohmann_json)
 

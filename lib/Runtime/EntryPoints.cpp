@@ -11,6 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Runtime/Device.h"
+#include "meshwright-c/Commands.h"
 #include "meshwright/Runtime/HostNccl.h"
 
 using namespace meshwright;
@@ -187,6 +188,7 @@ std::span<const Symbol> runtime::getThreadsSymbols() {
       makeSymbol("mwrtWaitFor", mwrtWaitFor),
       makeSymbol("mwrtHostAllGather", mwrtHostAllGather),
       makeSymbol<void(const char *)>("mwrtFail", mwrtFail),
+      makeSymbol("mwrtGetCommands", mwrtGetCommands),
       makeSymbol("mwrtAllocate", mwrtAllocate),
       makeSymbol("mwrtFree", mwrtFree),
       makeSymbol("_mlir_memref_to_llvm_alloc", mwrtAllocate),

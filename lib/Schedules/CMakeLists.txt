@@ -1,4 +1,5 @@
 add_meshwright_library(MeshwrightSchedules
+  Commands.cpp
   Csv.cpp
   Generators.cpp
   Player.cpp

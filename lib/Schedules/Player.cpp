@@ -28,9 +28,8 @@ static double getSeconds(ActionKind kind, const StageCost &cost) {
   }
 }
 
-/// The most that the actions of a rank hold at once, beyond what is resident.
-static double getPeakBytes(std::span<const Action> actions,
-                           std::span<const StageCost> costs) {
+double pipeline::getPeakBytes(std::span<const Action> actions,
+                              std::span<const StageCost> costs) {
   double held = 0, peak = 0;
   for (const Action &action : actions) {
     const StageCost &cost = costs[action.stage];

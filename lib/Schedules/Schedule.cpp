@@ -209,6 +209,22 @@ Result<Schedule> Schedule::get(std::vector<ActionList> ranks) {
   return schedule;
 }
 
+Result<Schedule> Schedule::fromText(std::string_view text, int64_t numRanks,
+                                    int64_t numStages,
+                                    int64_t numMicrobatches) {
+  Result<Schedule> made =
+      text.find('\n') != std::string_view::npos
+          ? parseCsv(text)
+          : generate(text, numRanks, numMicrobatches,
+                     numStages / std::max<int64_t>(numRanks, 1));
+  if (made &&
+      (made->getNumRanks() != numRanks || made->getNumStages() != numStages ||
+       made->getNumMicrobatches() != numMicrobatches))
+    return Error{
+        "the schedule has other numbers of ranks, stages or micro-batches"};
+  return made;
+}
+
 Schedule Schedule::withoutBackward() const {
   Schedule forward = *this;
   for (ActionList &actions : forward.ranks) {

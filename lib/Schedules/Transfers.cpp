@@ -6,13 +6,14 @@
 //===----------------------------------------------------------------------===//
 //
 // The schedule is played once, and a transfer's time is when its data is made.
-// Both of its ranks list it by that time. Before an action come two groups: the
-// transfers until the action starts, and the receives while it runs.
+// Both of its ranks list it by that time, before the action that is running
+// then, and the transfers of one time are a group.
 //
-// So every transfer in a group is later than all in the rank's earlier groups.
-// Take the earliest transfer that is not done. On both of its ranks, all
-// earlier groups are done, and with them the actions between; so both have
-// started it, and it finishes. That holds however long the actions really take.
+// Take the earliest time whose transfers are not done. On every rank that has
+// some, all earlier groups are done, and with them the actions between. So all
+// have started theirs, and those finish together. That holds however long the
+// actions really take, and even if a group only moves once all its partners are
+// there, as NCCL may have it.
 //
 //===----------------------------------------------------------------------===//
 
@@ -20,6 +21,7 @@
 #include "meshwright/Schedules/Player.h"
 
 #include <algorithm>
+#include <limits>
 #include <tuple>
 
 using namespace meshwright;
@@ -87,21 +89,18 @@ static ActionList merge(std::span<const TimedAction> actions,
   ActionList merged;
   merged.reserve(actions.size() + transfers.size());
   auto next = transfers.begin();
-  auto addGroup = [&](auto isDue) {
-    if (next == transfers.end() || !isDue(next->time))
-      return;
-    for (; next != transfers.end() && isDue(next->time); ++next)
-      merged.emplace_back(next->action).joinsNext = true;
-    merged.back().joinsNext = false;
+  auto addUntil = [&](double end) {
+    for (; next != transfers.end() && next->time < end; ++next)
+      merged.emplace_back(next->action).joinsNext =
+          next + 1 != transfers.end() && next[1].time == next->time;
   };
   for (size_t first = 0, last = 0; first < actions.size(); first = ++last) {
     last += actions[first].action.joinsNext;
-    addGroup([&](double time) { return time <= actions[first].start; });
-    addGroup([&](double time) { return time < actions[last].end; });
+    addUntil(actions[last].end);
     for (size_t i = first; i <= last; ++i)
       merged.push_back(actions[i].action);
   }
-  addGroup([](double) { return true; });
+  addUntil(std::numeric_limits<double>::infinity());
   return merged;
 }
 

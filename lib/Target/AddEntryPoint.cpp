@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Target/WordCursor.h"
+#include "Builders/WordCursor.h"
 #include "meshwright/Dialect/Ops.h"
 #include "meshwright/Target/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

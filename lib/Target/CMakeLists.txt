@@ -7,7 +7,6 @@ add_meshwright_library(MeshwrightTarget USES_MLIR
   OutlineKernels.cpp
   Pipeline.cpp
   Products.cpp
-  WordCursor.cpp
   Cuda/Distribute.cpp
   Cuda/LowerToGemm.cpp
   Cuda/OffloadKernels.cpp

@@ -4,6 +4,7 @@ add_subdirectory(Step)
 add_subdirectory(Plan)
 add_subdirectory(Partition)
 add_subdirectory(Grad)
+add_subdirectory(Stages)
 add_subdirectory(Comm)
 
 add_meshwright_library(MeshwrightTransforms USES_MLIR

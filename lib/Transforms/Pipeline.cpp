@@ -21,6 +21,8 @@ namespace mlir::mw {
 #define GEN_PASS_REGISTRATION
 #include "meshwright/Transforms/Grad/Passes.h.inc"
 #define GEN_PASS_REGISTRATION
+#include "meshwright/Transforms/Stages/Passes.h.inc"
+#define GEN_PASS_REGISTRATION
 #include "meshwright/Transforms/Comm/Passes.h.inc"
 } // namespace mlir::mw
 
@@ -32,10 +34,14 @@ std::optional<StringRef> mw::findIdleOption(const PipelineOptions &options) {
     return "the option 'differentiate-imported' needs 'grad'";
   if (options.effort != 1 && !options.searches())
     return "the option 'effort' needs 'auto' or 'devices'";
-  if (!options.schedule && options.bucketBytes != defaultBucketBytes)
-    return "the option 'bucket-bytes' needs 'schedule'";
-  if (!options.schedule && options.overlapBytes != defaultOverlapBytes)
-    return "the option 'overlap-bytes' needs 'schedule'";
+  if (!options.overlaps() && options.bucketBytes != defaultBucketBytes)
+    return "the option 'bucket-bytes' needs 'overlap'";
+  if (!options.overlaps() && options.overlapBytes != defaultOverlapBytes)
+    return "the option 'overlap-bytes' needs 'overlap'";
+  if (options.stages.empty() && !options.getStageSchedule().empty())
+    return "the option 'schedule' needs 'stages', unless it is true or false";
+  if (options.stages.empty() && options.stagesPerRank != 0)
+    return "the option 'stages-per-rank' needs 'stages'";
   return std::nullopt;
 }
 
@@ -49,14 +55,14 @@ static void buildLaterPhases(OpPassManager &pm,
 /// A trial's collectives must take the forms and the places that those of the
 /// program will, which is compiled with `real`.
 static LaterPhases getLaterPhases(const PipelineOptions &real) {
-  auto build = [legalize = bool{real.legalize}, schedule = bool{real.schedule},
+  auto build = [legalize = bool{real.legalize}, overlap = real.overlaps(),
                 bucketBytes = uint64_t{real.bucketBytes},
                 overlapBytes = uint64_t{real.overlapBytes}](
                    OpPassManager &pm, const PipelineOptions &given) {
     PipelineOptions options;
     options.copyOptionValuesFrom(given);
     options.legalize = legalize;
-    options.schedule = schedule;
+    options.overlap = overlap;
     options.bucketBytes = bucketBytes;
     options.overlapBytes = overlapBytes;
     buildLaterPhases(pm, options);
@@ -65,7 +71,7 @@ static LaterPhases getLaterPhases(const PipelineOptions &real) {
     return createGrad(
         {.functionName = function.str(), .differentiateImported = true});
   };
-  return {build, createGradient, real.schedule};
+  return {build, createGradient, real.overlaps()};
 }
 
 std::unique_ptr<Pass> mw::createAutoShard(AutoShardOptions options) {
@@ -76,6 +82,7 @@ void mw::buildShardingPipeline(OpPassManager &pm,
                                const PipelineOptions &options) {
   if (std::optional<StringRef> fault = findIdleOption(options))
     return pm.addPass(std::make_unique<RefuseOptionsPass>(*fault));
+  buildStageDescription(pm, options);
   buildImportPipeline(pm, options);
   buildStepPipeline(pm, options);
   buildPlanPipeline(pm, options, getLaterPhases(options));
@@ -90,6 +97,7 @@ void mw::registerShardingPasses() {
   registerPlanPhasePasses();
   registerPartitionPhasePasses();
   registerGradPhasePasses();
+  registerStagesPhasePasses();
   registerCommPhasePasses();
 }
 

@@ -17,7 +17,7 @@ ORDER = [
     *WITHOUT_LLVM,
     *["Dialect", "Builders", "Rules", "Gradients", "Analysis"],
     *[f"Transforms/{name}" for name in ("Common", "Import", "Step", "Plan")],
-    *[f"Transforms/{name}" for name in ("Partition", "Grad", "Comm")],
+    *[f"Transforms/{name}" for name in ("Partition", "Grad", "Stages", "Comm")],
     *["Transforms", "Report", "Conversion", "Export", "Target", "Driver", "Jit", "CAPI", "Plugin"],
 ]
 SIBLINGS = {"Runtime", "Checkpoint"}
@@ -25,6 +25,7 @@ SIBLINGS = {"Runtime", "Checkpoint"}
 # The public headers whose paths do not name the folder that implements them.
 HEADERS = {
     "Support": r"meshwright/Sharding/Result\.h|meshwright-c/Nccl\.h",
+    "Schedules": r"meshwright-c/Commands\.h",
     "TensorIO": r"meshwright/Runtime/(HostTensor|SafetensorsHeader|Shards)\.h",
     "Runtime": r"meshwright-c/Runtime\.h",
     "Transforms/Common": r"meshwright/Transforms/PipelineOptions\.h",
@@ -33,6 +34,7 @@ HEADERS = {
     "Transforms/Plan": r"meshwright/Transforms/Plan\.h",
     "Transforms/Partition": r"meshwright/Transforms/(Partition|VerifySpmd)\.h",
     "Transforms/Grad": r"meshwright/Transforms/(Grad|Chunks)\.h",
+    "Transforms/Stages": r"meshwright/Transforms/Stages\.h",
     "Transforms/Comm": r"meshwright/Transforms/(Comm|LegalizeComm|OptimizeComm)\.h",
     "CAPI": r"meshwright-c/.*",
 }

@@ -8,7 +8,7 @@ import subprocess
 import differences
 import tensor_files
 from generator import generate
-from generator.models import generate_step
+from generator.models import draw_pipeline, generate_step
 
 # Only a guard against a hang; a run takes about a second.
 TIMEOUT_SECONDS = 300
@@ -114,9 +114,9 @@ def _find_peak(source, options):
     return json.loads(report.read_text())["peak_bytes"]
 
 
-def check_step(seed, folder, max_steps, chunks, options):
+def check_step(seed, folder, max_steps, chunks, options, ranks=None):
     """No way of saving memory changes a model's loss or its gradients."""
-    text, economies, holds_backward = generate_step(seed)
+    text, economies, holds_backward = generate_step(seed, ranks)
     source = folder / "program.mlir"
     source.write_text(text)
     if holds_backward:
@@ -131,3 +131,9 @@ def check_step(seed, folder, max_steps, chunks, options):
         options.append(f"memory-limit={max(lean, (plain + lean) // 2)}")
     check_stages(source, " ".join(options))
     _run("mw-run", source, *(f"--{option}" for option in options), "--check")
+
+
+def check_pipeline(seed, folder, max_steps, chunks, options):
+    """Nor does any cut or schedule, together with those."""
+    ranks, pipeline = draw_pipeline(seed)
+    check_step(seed, folder, max_steps, chunks, [*options, *pipeline], ranks)

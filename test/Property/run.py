@@ -16,6 +16,7 @@ def parse_arguments():
     parser.add_argument("--count", type=int, default=1, help="how many seeds to run")
     parser.add_argument("--grad", action="store_true", help="check gradients")
     parser.add_argument("--step", action="store_true", help="check ways of saving memory")
+    parser.add_argument("--pipeline", action="store_true", help="and pipelines with them")
     parser.add_argument("--chunks", action="store_true", help="give the signature mw.chunks")
     parser.add_argument("--auto", action="store_true", help="search for the missing shardings")
     parser.add_argument("--max-steps", type=int, help="end each program early, to narrow a failure")
@@ -31,8 +32,9 @@ def main():
     for tool in ("mw-opt", "mw-run"):
         if not shutil.which(tool):
             sys.exit(f"{tool} is not on PATH; pass --bin build/bin")
-    kind = "step" if options.step else "grad" if options.grad else "forward"
+    kind = next((name for name in ("pipeline", "step", "grad") if vars(options)[name]), "forward")
     check = {
+        "pipeline": checks.check_pipeline,
         "step": checks.check_step,
         "grad": checks.check_gradients,
         "forward": checks.check_forward,

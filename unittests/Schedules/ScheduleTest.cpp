@@ -126,6 +126,9 @@ private:
       if (!send || !receive)
         continue;
       expectMatch(*send, *receive);
+      // NCCL need not move one message of a group without the others.
+      EXPECT_EQ(!findPosted(rank, peer, /*isSend=*/false),
+                !findPosted(peer, rank, /*isSend=*/true));
       complete(rank, send);
       complete(peer, receive);
       return true;

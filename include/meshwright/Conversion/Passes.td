@@ -92,6 +92,19 @@ def PrepareDestinations : Pass<"mw-prepare-destinations"> {
     "::mlir::linalg::LinalgDialect", "::mlir::tensor::TensorDialect"];
 }
 
+def BufferizeStages : Pass<"mw-bufferize-stages", "::mlir::ModuleOp"> {
+  let summary = "Moves the ops of a pipeline, and its passes' signatures, to buffers";
+  let description = [{
+    What one pass hands to another outlives many micro-batches, which no scope in
+    the IR shows. So each result of a pass becomes a buffer of its own that
+    upstream's deallocation leaves alone, and `mw-lower-to-nccl` frees it after
+    its last reader. Totals are updated in place.
+  }];
+  let dependentDialects = [
+    "::mlir::bufferization::BufferizationDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::tensor::TensorDialect"];
+}
+
 def FreeBuffers : Pass<"mw-free-buffers", "::mlir::func::FuncOp"> {
   let summary = "Frees the buffers that stay in their block, after their last use";
   let description = [{
@@ -118,6 +131,10 @@ def LowerToNccl : Pass<"mw-lower-to-nccl", "::mlir::ModuleOp"> {
     and `mw.axis_index` becomes arithmetic on `mwrtPosition`. Making a
     communicator involves every device, so a function asks at its entry for
     those that it and its callees use, in one order for the whole module.
+
+    A `mw.dispatch` becomes a switch on the rank. A `mw.pipeline` becomes a loop
+    over the commands of `mwrtGetCommands`, with a case for each pass, and for the
+    `ncclSend` and `ncclRecv` of each message.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",

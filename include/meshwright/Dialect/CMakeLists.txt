@@ -25,6 +25,12 @@ meshwright_tablegen(ExpertOps.td
   ExpertTypes.h.inc -gen-typedef-decls
   ExpertTypes.cpp.inc -gen-typedef-defs
 )
+meshwright_tablegen(PipelineOps.td
+  PipelineOps.h.inc -gen-op-decls
+  PipelineOps.cpp.inc -gen-op-defs
+  PipelineEnums.h.inc -gen-enum-decls
+  PipelineEnums.cpp.inc -gen-enum-defs
+)
 meshwright_tablegen(ExpertEnums.td
   ExpertEnums.h.inc -gen-enum-decls
   ExpertEnums.cpp.inc -gen-enum-defs

@@ -20,7 +20,7 @@ namespace mlir::mw {
 struct StableHloPipelineOptions : PipelineOptions {
   StableHloPipelineOptions() {
     legalize.setInitialValue(false);
-    schedule.setInitialValue(false);
+    overlap.setInitialValue(false);
   }
 };
 

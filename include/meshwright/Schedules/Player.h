@@ -64,6 +64,10 @@ struct Playback {
 /// `costs` has an entry for each stage.
 Playback play(const Schedule &schedule, std::span<const StageCost> costs);
 
+/// The most that one rank's `actions` hold at once, beyond what is resident.
+double getPeakBytes(std::span<const Action> actions,
+                    std::span<const StageCost> costs);
+
 /// Returns each rank's actions with groups of sends and receives between them.
 /// These follow one global order, so the ranks finish even if each waits for a
 /// group before it goes on, and every send waits for its receive. Between two

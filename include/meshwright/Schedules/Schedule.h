@@ -89,6 +89,10 @@ public:
   static Result<Schedule> parseCsv(std::string_view text);
   static Result<Schedule> readCsv(const std::string &path);
 
+  /// One of the two: a CSV has a line's end, and a name has none.
+  static Result<Schedule> fromText(std::string_view text, int64_t numRanks,
+                                   int64_t numStages, int64_t numMicrobatches);
+
   /// PyTorch's form "compute_only".
   std::string printCsv() const;
 

@@ -17,6 +17,7 @@ namespace mlir::mw {
 #define GEN_PASS_DECL_IMPORTSTABLEHLO
 #define GEN_PASS_DECL_PREPARE
 #define GEN_PASS_DECL_RAISEATTENTION
+#define GEN_PASS_DECL_UNROLLLAYERS
 #include "meshwright/Transforms/Import/Passes.h.inc"
 
 /// From a program as its author or a framework wrote it to global functions

@@ -12,6 +12,7 @@
 #include "meshwright/Transforms/Grad.h"
 #include "meshwright/Transforms/Import.h"
 #include "meshwright/Transforms/Partition.h"
+#include "meshwright/Transforms/Stages.h"
 #include "meshwright/Transforms/Step.h"
 
 namespace mlir::mw {

@@ -43,6 +43,19 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
       *this, "microbatches",
       llvm::cl::desc("Work through the batch in this many parts"),
       llvm::cl::init(1)};
+  Option<std::string> stages{
+      *this, "stages",
+      llvm::cl::desc("Run the program as a pipeline along this axis")};
+  Option<std::string> schedule{
+      *this, "schedule",
+      llvm::cl::desc(
+          "The pipeline's schedule: gpipe, 1f1b, interleaved, zb-h1, "
+          "zb-h2, zb-v, dualpipe-v or a CSV file; true and false set "
+          "'overlap'"),
+      llvm::cl::ValueOptional};
+  Option<int64_t> stagesPerRank{
+      *this, "stages-per-rank",
+      llvm::cl::desc("The chunks of an interleaved schedule; 2 by default")};
   Option<int64_t> lossPieces{
       *this, "loss-pieces",
       llvm::cl::desc("Compute the logits and the loss in this many parts")};
@@ -96,8 +109,8 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
       *this, "legalize",
       llvm::cl::desc("Give collectives the types and layouts that NCCL has"),
       llvm::cl::init(true)};
-  Option<bool> schedule{
-      *this, "schedule",
+  Option<bool> overlap{
+      *this, "overlap",
       llvm::cl::desc("Group collectives, and overlap them with computation"),
       llvm::cl::init(true)};
   Option<uint64_t> bucketBytes{
@@ -110,6 +123,22 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
       llvm::cl::init(defaultOverlapBytes)};
 
   bool searches() const { return autoShard || devices != 0; }
+  /// What `overlap` and `schedule` say together.
+  bool overlaps() const { return overlap && getScheduleFlag() != false; }
+  /// Empty unless `schedule` is a pipeline's.
+  StringRef getStageSchedule() const {
+    return getScheduleFlag() ? StringRef() : StringRef(schedule);
+  }
+
+private:
+  std::optional<bool> getScheduleFlag() const {
+    StringRef text = schedule;
+    if (text == "1" || text.equals_insensitive("true"))
+      return true;
+    if (text == "0" || text.equals_insensitive("false"))
+      return false;
+    return std::nullopt;
+  }
 };
 
 /// Describes an option that is set, but that the others leave without effect.

@@ -1,7 +1,7 @@
 // The report's data, and helpers for text and canvases.
 
 const byId = (id) => document.getElementById(id);
-const { report, notation, timeline, deviceIds, deviceMemory } = JSON.parse(byId("data").textContent);
+const { report, notation, timeline, rankTimelines, deviceIds, deviceMemory } = JSON.parse(byId("data").textContent);
 
 const kindColors = {
   all_reduce: "#d9622b",
@@ -10,6 +10,7 @@ const kindColors = {
   all_to_all: "#9a5cd0",
   permute: "#c99a06",
   broadcast: "#d1569b",
+  send: "#5f8f99",
 };
 
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);

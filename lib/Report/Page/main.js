@@ -79,6 +79,7 @@ function inspectValue(value) {
 }
 
 showTotals();
+if (rankTimelines.length > 0) showPipeline();
 inspect(["The mesh"], [], [], [groupsFigure(null, focus)]);
 const markInTimeline = createTimeline((collective) => {
   clearSelection();

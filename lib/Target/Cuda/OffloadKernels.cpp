@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/WordCursor.h"
 #include "Target/Cuda/Distribute.h"
 #include "Target/Kernels.h"
-#include "Target/WordCursor.h"
 #include "meshwright/Target/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

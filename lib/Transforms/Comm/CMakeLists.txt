@@ -16,5 +16,5 @@ add_meshwright_library(MeshwrightComm USES_MLIR
   Schedule/BlockGraph.cpp
   Schedule/Schedule.cpp
   Schedule/ScheduleComm.cpp
-  LINK MeshwrightTransformsCommon
+  LINK MeshwrightStages
 )

@@ -8,6 +8,7 @@
 #include "Analysis/PeakMemory.h"
 #include "Builders/Specialize.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/PipelineOps.h"
 #include "meshwright/Transforms/Comm.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -24,7 +25,9 @@ struct LimitMemoryPass : impl::LimitMemoryBase<LimitMemoryPass> {
     OwningOpRef<ModuleOp> hinted = copyAtHintedSizes(getOperation());
     ModuleOp module = hinted ? *hinted : getOperation();
     for (auto function : module.getOps<FunctionOpInterface>()) {
-      if (function.isExternal() || !getPartitionMesh(function))
+      // A pipeline's function speaks for those of its ranks.
+      if (function.isExternal() || !getPartitionMesh(function) ||
+          getRank(function))
         continue;
       MemoryUse use = estimateMemory(function);
       double needed = use.getBytesWithOptimizer(optimizerState);

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Transforms/Comm.h"
+#include "meshwright/Transforms/Stages.h"
 #include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
@@ -27,17 +28,22 @@ void mw::buildCommPipeline(OpPassManager &pm, const PipelineOptions &options) {
   // After the gradients, since each pass of an attention has its own ring.
   pm.addPass(createFormRings());
   pm.addPass(createOptimizeComm());
+  // Stages are cut by the collectives that are left, and each rank then fits
+  // its own memory.
+  pm.addPass(createCutStages());
+  pm.addPass(createSplitRanks());
   // An engine that schedules for itself also picks its own algorithms.
-  if (options.schedule)
+  if (options.overlaps())
     pm.addPass(createSplitCollectives({options.bucketBytes}));
   if (options.legalize)
     pm.addPass(createLegalizeComm());
   // It counts the buffers that packing takes.
   pm.addPass(createFitMemory());
+  pm.addPass(createOutlinePasses());
   if (options.gatherLimit != UINT64_MAX)
     pm.addPass(createLimitGathers({options.gatherLimit}));
   // Last, so that it sees the buffers that NCCL will, and their packing.
-  if (options.schedule)
+  if (options.overlaps())
     pm.addPass(createScheduleComm({.bucketBytes = options.bucketBytes,
                                    .overlapBytes = options.overlapBytes,
                                    .memoryLimit = getLimitForOverlap(options),

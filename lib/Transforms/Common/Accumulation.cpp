@@ -6,10 +6,14 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Common/Accumulation.h"
+#include "Analysis/NcclForms.h"
 #include "Analysis/TrainingStep.h"
 #include "Builders/Tensors.h"
 #include "Dialect/Combiners.h"
+#include "meshwright/Dialect/CostInterface.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -60,6 +64,19 @@ Value mw::getAccumulatedTerm(Operation *op) {
   if (auto widening = term.getDefiningOp<arith::ExtFOp>())
     term = widening.getIn();
   return term == body.getArgument(0) ? op->getOperand(0) : nullptr;
+}
+
+bool mw::commutesWithSum(Operation *op) {
+  if (isa<AllGatherOp, AllToAllOp, LocalSliceOp>(op) ||
+      (isa<AllReduceOp, ReduceScatterOp>(op) &&
+       getReducingCombiner(op) == Combiner::Sum))
+    return true;
+  if (auto pad = dyn_cast<tensor::PadOp>(op)) {
+    Value fill = pad.getConstantPaddingValue();
+    return fill && matchPattern(fill, m_AnyZeroFloat());
+  }
+  return getMovement(op).passesElementsOn() &&
+         getElementTypeOrSelf(op->getOperand(0)).isFloat();
 }
 
 scf::ForOp mw::addInits(scf::ForOp loop, ValueRange inits) {

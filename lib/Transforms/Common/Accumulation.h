@@ -25,6 +25,9 @@ Value buildAccumulation(OpBuilder &builder, Location loc, Value total,
 /// The term, if `op` is such a sum of tensors. Otherwise null.
 Value getAccumulatedTerm(Operation *op);
 
+/// Whether a sum may as well be taken before `op` as after it.
+bool commutesWithSum(Operation *op);
+
 /// Replaces `loop` with one that also starts from `inits`. Its body must take
 /// and yield those already.
 scf::ForOp addInits(scf::ForOp loop, ValueRange inits);

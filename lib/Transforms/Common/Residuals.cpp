@@ -8,11 +8,13 @@
 #include "Transforms/Common/Residuals.h"
 #include "Analysis/NcclForms.h"
 #include "Analysis/TrainingStep.h"
+#include "Dialect/StageSettings.h"
 #include "Solver/BinaryEnergy.h"
 #include "Transforms/Common/Functions.h"
 #include "meshwright/Dialect/AsyncOps.h"
 #include "meshwright/Dialect/CostInterface.h"
 #include "meshwright/Dialect/RaggedOps.h"
+#include "meshwright/Schedules/Player.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/EquivalenceClasses.h"
@@ -144,6 +146,21 @@ cutWithin(ArrayRef<double> crossing, ArrayRef<double> residualsBefore,
   return {cuts, least.back()};
 }
 
+/// Whether other micro-batches come between `forwardEnd` and its backward pass,
+/// as in all stages of a pipeline but, in most schedules, the last.
+static bool waitsForBackward(Operation *forwardEnd) {
+  auto next = dyn_cast_or_null<BeginPassOp>(forwardEnd->getNextNode());
+  if (!next)
+    return false;
+  std::shared_ptr<const pipeline::Schedule> schedule =
+      StageSettings::get(next)->getSchedule();
+  auto stage = static_cast<int32_t>(next.getStage());
+  std::vector<pipeline::StageCost> costs(schedule->getNumStages());
+  costs[stage].savedBytes = 1;
+  return getPeakBytes(schedule->getActions(schedule->getRankOf(stage)), costs) >
+         1;
+}
+
 /// The backward pass holds all cuts and one segment, so this minimises the sum
 /// of the two. In a deep transformer, a segment is then a layer or two.
 void Residuals::findCuts() {
@@ -164,6 +181,8 @@ void Residuals::findCuts() {
       residualsBefore[position + 1] += life->second.isResidual ? bytes : 0;
     }
   }
+  if (waitsForBackward(forward.back()))
+    lastProduct = forward.size();
   for (std::vector<double> *sums : {&crossing, &residualsBefore}) {
     std::partial_sum(sums->begin(), sums->end(), sums->begin());
     sums->resize(lastProduct + 1);

@@ -1,6 +1,7 @@
 add_meshwright_library(MeshwrightImport USES_MLIR
   EmulateManual.cpp
   Pipeline.cpp
+  UnrollLayers.cpp
   Attention/Bands.cpp
   Attention/Fuse.cpp
   Attention/Heads.cpp

@@ -14,6 +14,8 @@ using namespace mlir::mw;
 void mw::buildImportPipeline(OpPassManager &pm,
                              const PipelineOptions &options) {
   pm.addPass(createImport());
+  if (!options.stages.empty())
+    pm.addPass(createUnrollLayers());
   pm.addPass(createLowerExperts());
   if (options.sequenceParallel)
     pm.addPass(createSequenceParallel());

@@ -7,6 +7,7 @@
 
 #include "Transforms/Plan/StateSplit.h"
 #include "Builders/Tensors.h"
+#include "Dialect/StageSettings.h"
 #include "Dialect/StepSettings.h"
 #include "Transforms/Common/Signature.h"
 #include "meshwright/Dialect/Annotations.h"
@@ -33,7 +34,8 @@ StateSplit::StateSplit(FunctionOpInterface function, MeshOp mesh)
   // Any axis may turn out to split data that has no annotation.
   if (dataAxes.empty() && *splits)
     for (unsigned axis : llvm::seq<unsigned>(mesh.getMesh().getAxes().size()))
-      dataAxes.push_back(mesh.getMesh().getAxis(axis));
+      if (mesh.getMesh().getAxis(axis) != findStageAxis(mesh))
+        dataAxes.push_back(mesh.getMesh().getAxis(axis));
   dataAxes = sortAxes(dataAxes);
 }
 

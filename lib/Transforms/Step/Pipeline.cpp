@@ -24,7 +24,7 @@ void mw::buildStepPipeline(OpPassManager &pm, const PipelineOptions &options) {
                                  .masterWeights = options.masterWeights,
                                  .gradientType = options.gradientType,
                                  .accumulate = options.accumulate}));
-  if (options.microbatches != 1)
+  if (options.microbatches != 1 || !options.stages.empty())
     pm.addPass(createSplitBatch({options.microbatches}));
   // Whoever spends time to save memory has no use for whole logits.
   bool savesMemory = !options.recompute.empty() && options.recompute != "none";

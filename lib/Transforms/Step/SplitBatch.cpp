@@ -7,6 +7,7 @@
 
 #include "Analysis/TrainingStep.h"
 #include "Builders/Tensors.h"
+#include "Dialect/StageSettings.h"
 #include "Dialect/StepSettings.h"
 #include "Transforms/Common/Signature.h"
 #include "Transforms/Step/TimeSplit.h"
@@ -117,7 +118,12 @@ struct SplitBatchPass : mw::impl::SplitBatchBase<SplitBatchPass> {
     if (!function || function.isExternal() || getPartitionMesh(function))
       return emitError(module.getLoc(), "micro-batches need a function @")
              << mainFunctionName << " that is not yet partitioned";
-    return count == 1 ? success() : splitBatch(function, count);
+    // A schedule from a file has a number of its own.
+    std::optional<StageSettings> stages = StageSettings::get(module);
+    int64_t parts = stages && count == 1 && !findMicrobatchLoop(function)
+                        ? stages->numMicrobatches
+                        : count;
+    return parts == 1 ? success() : splitBatch(function, parts);
   }
 };
 } // namespace

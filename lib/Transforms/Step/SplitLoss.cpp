@@ -7,6 +7,7 @@
 
 #include "Analysis/TrainingStep.h"
 #include "Builders/Tensors.h"
+#include "Dialect/StageSettings.h"
 #include "Transforms/Step/TimeSplit.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Dialect/CostInterface.h"
@@ -145,7 +146,8 @@ private:
 int64_t SplitLossPass::chooseCount(RankedTensorType logits, int64_t extent) {
   int64_t numDevices = 1;
   if (auto meshes = getOperation().getOps<MeshOp>(); !meshes.empty())
-    numDevices = (*meshes.begin()).getMesh().getNumDevices();
+    numDevices = (*meshes.begin()).getMesh().getNumDevices() /
+                 findStageAxis(*meshes.begin()).value_or(AxisRef()).size;
   constexpr int64_t maxCount = 1024;
   double wanted = getVolume(logits.getShape()) * sizeof(float) /
                   static_cast<double>(numDevices) / pieceBytes;

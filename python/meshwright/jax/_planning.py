@@ -26,6 +26,8 @@ _REFUSED = {
     "chunks": "keep the parts of a fused weight in a dimension of their own",
     "legalize": "XLA packs its collectives itself",
     "schedule": "XLA schedules its collectives itself",
+    "overlap": "XLA schedules its collectives itself",
+    "stages": "XLA runs one program on all devices; meshwright.jax.compile has pipelines",
     "device": "pass a mesh",
     "backend": "pass a mesh",
 }

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from .builder import braces
 
 MESHES = [{"dp": 2}, {"dp": 4}, {"dp": 2, "tp": 2}, {"dp": 3, "tp": 2}, {"dp": 2, "cp": 2}]
+SCHEDULES = ["gpipe", "1f1b", "interleaved", "zb-h1", "zb-h2", "zb-v", "dualpipe-v"]
 PRODUCT = "%p = arith.mulf %x0, %x1 : f64; %y = arith.addf %old, %p : f64"
 SUM = "%y = arith.addf %old, %x0 : f64"
 
@@ -20,9 +21,9 @@ class Tensor:
 
 
 class Model:
-    def __init__(self, rng, looks_up):
+    def __init__(self, rng, looks_up, ranks=None):
         self.rng, self.looks_up = rng, looks_up
-        self.mesh = rng.choice(MESHES)
+        self.mesh = ({"pp": ranks} if ranks else {}) | rng.choice(MESHES)
         length = rng.choice([4, 6])
         self.sizes = {"b": rng.choice([4, 8, 12]), "s": length, "k": length, "l": 3}
         self.sizes |= {"h": rng.choice([4, 6]), "w": rng.choice([8, 10]), "v": rng.choice([12, 15])}
@@ -192,12 +193,23 @@ class Model:
         )
 
 
-def generate_step(seed):
+def draw_pipeline(seed):
+    """Returns a number of ranks along "pp", and options for a pipeline on them."""
+    rng = random.Random(f"pipeline {seed}")
+    # Each seed has the next schedule, so that few of them cover all.
+    schedule = SCHEDULES[seed % len(SCHEDULES)]
+    options = ["stages=pp", f"schedule={schedule}"]
+    if schedule == "interleaved":
+        options.append(f"stages-per-rank={rng.choice([2, 3])}")
+    return rng.choice([2, 2, 3, 4]), options
+
+
+def generate_step(seed, ranks=None):
     """Returns a model, options for it, and whether to differentiate it before they apply."""
     rng = random.Random(f"step {seed}")
     holds_backward = rng.random() < 0.4
     # The gradient of a lookup is a loop over scalars, which has no rule for the batch.
-    text = Model(rng, looks_up=not holds_backward).write()
+    text = Model(rng, looks_up=not holds_backward, ranks=ranks).write()
     choices = {
         "recompute": [None, "selective", "full", "auto"],
         "zero": [None, None, 0, 1, 2, 3],

@@ -115,6 +115,19 @@ def SequenceParallel : MW_Pass<"mw-sequence-parallel"> {
   let dependentDialects = tensorDialects # ["::mlir::cf::ControlFlowDialect"];
 }
 
+def UnrollLayers : MW_Pass<"mw-unroll-layers"> {
+  let summary = "Writes out loops over layers, so that a pipeline can be cut in them";
+  let description = [{
+    Unrolls each `scf.for` of `@main` that multiplies, and takes a row of a stacked
+    weight on each trip, as `lax.scan` does. Rows that one such loop stores for
+    another, like its backward pass, are then read where they are made.
+
+    Each stack gets `mw.chunks` of one row, so that `mw-prepare` makes every layer's
+    weight an argument of its own.
+  }];
+  let dependentDialects = tensorDialects;
+}
+
 def Prepare : MW_Pass<"mw-prepare"> {
   let summary = "Rewrites front ends' idioms into forms that split well";
   let description = [{

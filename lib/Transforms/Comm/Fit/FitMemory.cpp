@@ -15,6 +15,7 @@
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Common/Recompute.h"
 #include "Transforms/Common/Residuals.h"
+#include "Transforms/Stages/Passes.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Transforms/Comm.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -56,7 +57,9 @@ public:
 private:
   double getRoom() const {
     return settings.memoryLimit.value_or(machine.memory) -
-           estimateMemory(function).peakBytes;
+           (stages::findMarkedPasses(function).empty()
+                ? estimateMemory(function).peakBytes
+                : stages::estimateOutlinedPeak(function));
   }
   double getSeconds(ArrayRef<Operation *> ops) const;
   std::vector<Upgrade> listUpgrades(const Residuals &residuals) const;
@@ -227,6 +230,19 @@ void MemoryFitter::run() {
   settings.attachTo(function);
 }
 
+/// The report gives what all ranks of a pipeline have done.
+static void addUpRanks(FunctionOpInterface function, DispatchOp dispatch) {
+  StepSettings all = StepSettings::get(function);
+  for (int64_t StepSettings::*count :
+       {&StepSettings::numSelective, &StepSettings::numFull,
+        &StepSettings::numSegments, &StepSettings::numRegathered}) {
+    all.*count = 0;
+    for (int64_t rank : llvm::seq(std::ssize(dispatch.getCallees())))
+      all.*count += StepSettings::get(dispatch.getCallee(rank)).*count;
+  }
+  all.attachTo(function);
+}
+
 namespace {
 struct FitMemoryPass : mw::impl::FitMemoryBase<FitMemoryPass> {
   void runOnOperation() override {
@@ -245,6 +261,9 @@ struct FitMemoryPass : mw::impl::FitMemoryBase<FitMemoryPass> {
       return signalPassFailure();
     for (FunctionOpInterface function : functions)
       MemoryFitter(function, *machine).run();
+    for (FunctionOpInterface function : functions)
+      if (DispatchOp dispatch = getDispatch(function))
+        addUpRanks(function, dispatch);
   }
 };
 } // namespace

@@ -13,7 +13,6 @@
 #include "meshwright/Dialect/CostInterface.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -131,20 +130,6 @@ bool mw::gatherOnce(FunctionOpInterface function, double room) {
 //===----------------------------------------------------------------------===//
 // Reductions
 //===----------------------------------------------------------------------===//
-
-/// Whether a sum may as well be taken before `op` as after it.
-static bool commutesWithSum(Operation *op) {
-  if (isa<AllGatherOp, AllToAllOp, LocalSliceOp>(op) ||
-      (isa<AllReduceOp, ReduceScatterOp>(op) &&
-       getReducingCombiner(op) == Combiner::Sum))
-    return true;
-  if (auto pad = dyn_cast<tensor::PadOp>(op)) {
-    Value fill = pad.getConstantPaddingValue();
-    return fill && matchPattern(fill, m_AnyZeroFloat());
-  }
-  return getMovement(op).passesElementsOn() &&
-         getElementTypeOrSelf(op->getOperand(0)).isFloat();
-}
 
 /// The input of the first collective on the way to `term`, if only linear ops
 /// that serve nothing else follow it.

@@ -8,6 +8,7 @@
 #include "Analysis/Hardware.h"
 #include "Analysis/NcclForms.h"
 #include "Analysis/PeakMemory.h"
+#include "Analysis/Pipelines.h"
 #include "Dialect/StepSettings.h"
 #include "Transforms/Comm/Schedule/Schedule.h"
 #include "meshwright/Dialect/RaggedOps.h"
@@ -170,7 +171,8 @@ void CommScheduler::run(Operation *root) {
     return scheduleBlocks(root, nullptr);
   MemoryUse use = estimateMemory(function);
   double limit = static_cast<double>(options.memoryLimit) -
-                 options.optimizerState * use.parameterBytes;
+                 options.optimizerState * use.parameterBytes -
+                 getBytesBesidePass(function, use);
   if (use.peakBytes > limit)
     return scheduleBlocks(root, nullptr);
 
@@ -205,7 +207,9 @@ struct ScheduleCommPass : mw::impl::ScheduleCommBase<ScheduleCommPass> {
 
   void runOnOperation() override {
     auto mayLaunch = [&](Operation *op) {
+      // The ranks of a pipeline are scheduled apart, and must keep one order.
       return (sendsData(op) || isa<RaggedAllToAllOp>(op)) &&
+             !usesStageAxis(op) &&
              (anyForm || hasNcclForm(cast<CollectiveOpInterface>(op)));
     };
     if (failed(schedule(getOperation(), mayLaunch,

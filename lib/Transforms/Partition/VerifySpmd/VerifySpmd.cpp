@@ -8,6 +8,7 @@
 #include "meshwright/Transforms/VerifySpmd.h"
 #include "Transforms/Partition/VerifySpmd/Checker.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Dialect/PipelineOps.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_VERIFYSPMDPASS
@@ -56,9 +57,10 @@ static AxisList findSubAxes(ModuleOp module, MeshOp mesh) {
   return found;
 }
 
-/// A private function that is called is checked at its calls instead.
+/// A private function that is called is checked at its calls instead. A
+/// pipeline was checked before it was cut.
 static bool isEntry(FunctionOpInterface function, ModuleOp module) {
-  return !function.isExternal() &&
+  return !function.isExternal() && !getDispatch(function) &&
          (function.isPublic() || function.symbolKnownUseEmpty(module));
 }
 

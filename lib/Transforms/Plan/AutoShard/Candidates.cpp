@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Plan/AutoShard/Candidates.h"
+#include "Dialect/StageSettings.h"
 
 #include <numeric>
 
@@ -32,7 +33,8 @@ AxisList search::findAtoms(const Program &program, bool followShapes) {
   const Mesh &mesh = MeshOp(program.mesh).getMesh();
   AxisList whole;
   for (unsigned axis : llvm::seq<unsigned>(mesh.getAxes().size()))
-    if (mesh.getAxis(axis).size > 1)
+    if (mesh.getAxis(axis).size > 1 &&
+        mesh.getAxis(axis) != findStageAxis(program.mesh))
       whole.push_back(mesh.getAxis(axis));
 
   AxisList atoms = whole;

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Plan/AutoShard/Search.h"
+#include "Dialect/StageSettings.h"
 #include "Solver/Solver.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Common/Rewrites.h"
@@ -57,7 +58,10 @@ public:
                         ? machine.memory
                         : toCapacity(options.memoryLimit)),
         parameterLimit(toCapacity(options.parameterLimit)),
-        economies(listEconomies(program)) {}
+        economies(listEconomies(program)) {
+    if (std::optional<AxisRef> axis = findStageAxis(program.mesh))
+      numRanks = static_cast<double>(axis->size);
+  }
 
   FailureOr<Outcome> run();
   bool tryPropagation(FunctionOpInterface copy, Outcome &outcome) const;
@@ -93,6 +97,9 @@ private:
   const meshwright::Machine &machine;
   const Options &options;
   double memoryLimit, parameterLimit;
+  /// The problem is that of all stages together, and the ranks of a pipeline
+  /// share its time and its memory. Trials tell what the busiest really takes.
+  double numRanks = 1;
   SmallVector<Economy> economies;
   ReshardTimes::Plans plans;
   /// The fastest that fits, or else the closest.
@@ -152,8 +159,9 @@ FailureOr<Plan> Searcher::compile(const Round &round, Assignment choices) {
 
   Plan plan{space,
             choices,
-            economy.isFlexible ? footprint->estimatedSeconds
-                               : objective.getSeconds(choices, program.runs),
+            economy.isFlexible && numRanks == 1
+                ? footprint->estimatedSeconds
+                : objective.getSeconds(choices, program.runs),
             objective.getHiddenSeconds(choices),
             getPeak(objective.problem.getProfile(choices)),
             *footprint,
@@ -179,7 +187,7 @@ FailureOr<double> Searcher::searchWithinLimits(Round &round,
   constexpr double closeEnough = 0.99, hopelessEffort = 0.1;
   problem.capacities.back() = parameterLimit;
   bool isHopeless = false;
-  double capacity = memoryLimit, low = 0, high = solver::forbidden;
+  double capacity = numRanks * memoryLimit, low = 0, high = solver::forbidden;
   double bound = solver::forbidden;
   Assignment start;
   for (unsigned attempt = 0; attempt < maxAttempts; ++attempt) {
@@ -267,7 +275,7 @@ FailureOr<double> Searcher::searchEconomies(Round &round, double exposure) {
   // The problem's count of memory is seldom off by this much.
   constexpr double hopeless = 1.5;
   if (economies.size() == 1 || getPeak(problem.getProfile(unlimited.choices)) <=
-                                   hopeless * memoryLimit) {
+                                   hopeless * numRanks * memoryLimit) {
     FailureOr<Plan> plan = compile(round, std::move(unlimited.choices));
     if (failed(plan))
       return failure();
@@ -320,7 +328,7 @@ FailureOr<double> Searcher::searchByTurns(AxisList atoms) {
     std::rotate(atoms.begin(), atoms.begin() + 1, atoms.end());
   }
   // No round has seen all plans.
-  return getWorkBound();
+  return numRanks * getWorkBound();
 }
 
 /// The time of perfectly divided kernels.
@@ -391,8 +399,8 @@ FailureOr<Outcome> Searcher::run() {
   outcome.fits = getLoad(*best) <= 1;
   const Plan &plan = *best;
   outcome.footprint = plan.footprint;
-  outcome.summary.estimateSeconds = plan.seconds;
-  outcome.summary.boundSeconds = std::min(*bound, plan.seconds);
+  outcome.summary.estimateSeconds = plan.seconds / numRanks;
+  outcome.summary.boundSeconds = std::min(*bound, plan.seconds) / numRanks;
   plan.space->annotate(plan.choices, IRMapping());
   if (plan.economy.isFlexible)
     plan.economy.getSettings(program.settings, memoryLimit)

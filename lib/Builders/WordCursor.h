@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef MESHWRIGHT_LIB_TARGET_WORDCURSOR_H
-#define MESHWRIGHT_LIB_TARGET_WORDCURSOR_H
+#ifndef MESHWRIGHT_LIB_BUILDERS_WORDCURSOR_H
+#define MESHWRIGHT_LIB_BUILDERS_WORDCURSOR_H
 
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/IR/Builders.h"
@@ -45,4 +45,4 @@ private:
 
 } // namespace mlir::mw
 
-#endif // MESHWRIGHT_LIB_TARGET_WORDCURSOR_H
+#endif // MESHWRIGHT_LIB_BUILDERS_WORDCURSOR_H

@@ -1,0 +1,1 @@
+meshwright_tablegen(Passes.td Passes.h.inc "-gen-pass-decls -name=StagesPhase")
