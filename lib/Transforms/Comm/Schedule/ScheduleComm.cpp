@@ -63,10 +63,31 @@ WaitOp mw::buildLaunch(OpBuilder builder, ArrayRef<Operation *> collectives) {
   return wait;
 }
 
-/// Makes `barrier` wait for `anchor`, in place of a value that now comes later.
-static void reanchor(Operation *barrier, Value anchor) {
-  barrier->setOperand(1, anchor ? anchor : barrier->getOperand(0));
-  barrier->getResult(1).setType(barrier->getOperand(1).getType());
+/// A barrier that has moved ahead of the value that it waited for takes
+/// another: one that is still needed after it, and so takes no more memory for
+/// that.
+static void reanchorBarriers(const BlockGraph &graph) {
+  DenseSet<Operation *> computing;
+  for (const BlockNode &node : graph.nodes)
+    if (node.isFixed() && node.op->getNumOperands() > 0)
+      computing.insert(node.op);
+  for (Operation *barrier : graph.gatherBarriers) {
+    Operation *maker = barrier->getOperand(1).getDefiningOp();
+    if (!maker || maker->getBlock() != barrier->getBlock() ||
+        maker->isBeforeInBlock(barrier))
+      continue;
+    Operation *user = barrier;
+    while (user->getNextNode() && !computing.contains(user))
+      user = user->getNextNode();
+    Value anchor = barrier->getOperand(0);
+    for (Value operand : llvm::reverse(user->getOperands()))
+      if (Operation *source = operand.getDefiningOp();
+          source && source->getBlock() == barrier->getBlock() &&
+          source->getNumOperands() > 0 && source->isBeforeInBlock(barrier))
+        anchor = operand;
+    barrier->setOperand(1, anchor);
+    barrier->getResult(1).setType(anchor.getType());
+  }
 }
 
 /// Reorders `block` by moving each op to its end in turn.
@@ -77,19 +98,11 @@ static void applySchedule(Block &block, const BlockGraph &graph,
     if (op != &block.back())
       op->moveBefore(&block, block.end());
   };
-  Value latest;
   for (auto [kind, index] : schedule.steps) {
     switch (kind) {
-    case Schedule::Step::Run: {
-      const BlockNode &node = graph.nodes[index];
-      append(node.op);
-      if (graph.gatherBarriers.contains(node.op))
-        reanchor(node.op, latest);
-      else if (node.isFixed() && node.op->getNumResults() > 0 &&
-               node.op->getNumOperands() > 0)
-        latest = node.op->getResult(0);
+    case Schedule::Step::Run:
+      append(graph.nodes[index].op);
       break;
-    }
     case Schedule::Step::Start:
       if (const Launch &launch = schedule.launches[index]; needsStart(launch))
         waits[index] =
@@ -103,6 +116,7 @@ static void applySchedule(Block &block, const BlockGraph &graph,
       break;
     }
   }
+  reanchorBarriers(graph);
 }
 
 namespace {
@@ -178,7 +192,7 @@ void CommScheduler::run(Operation *root) {
 
   // The room is for the collectives' own buffers, but glue moves with them. So
   // the result is measured.
-  for (double share : {1.0, 0.5, 0.0}) {
+  for (double share : {1.0, 0.5, 0.125}) {
     Region original;
     IRMapping unused;
     function.getFunctionBody().cloneInto(&original, unused);

@@ -416,21 +416,21 @@ void ProblemBuilder::addReshard(const Flow &flow, Port from, Port to,
                                 unsigned numRepeats) {
   RankedTensorType type = flow.tensor->type;
   Block *block = Value(flow.value).getParentBlock();
-  Time begin = Program::getReshardTime(*use.step), end = remakes.getEnd(use);
+  Time begin = program.getReshardTime(flow, use), end = remakes.getEnd(use);
   bool isWeight = program.weights.contains(flow.tensor);
   bool isInMicrobatch = block == program.passes;
   bool isHoisted = isWeight && isInMicrobatch && economy.gathersOnce;
   OpOperand *total = getRunningTotal(use.step->op);
-  bool isDeferred = total && total->get() != flow.value && economy.reducesOnce;
+  bool isDeferred = economy.reducesOnce && isInMicrobatch &&
+                    program.finalSteps.contains(use.step) &&
+                    (!total || total->get() != flow.value);
   Interval gap = remakes.getGap(*flow.tensor);
   bool isRepeated =
       begin < gap.begin && gap.begin < gap.end && gap.end < end &&
       (isWeight ? economy.regathers : economy.recompute == Recomputation::Full);
 
-  // No product waits for a weight's gradient. What has left the loop over
-  // micro-batches has nothing to hide behind.
-  bool isGradient = begin >= program.forwardEnd &&
-                    (total || use.step->op->hasTrait<OpTrait::IsTerminator>());
+  // What has left the loop over micro-batches has nothing to hide behind.
+  bool isGradient = program.finalSteps.contains(use.step);
   bool isOnce = isHoisted || isDeferred;
   addCost(getSeconds(type, from, to, /*isBackward=*/false),
           isOnce ? 1 / program.numMicrobatches
@@ -566,7 +566,7 @@ std::optional<Objective> ProblemBuilder::build() && {
   }
   for (const Flow &flow : program.flows) {
     Time &end = sourceEnds[flow.tensor];
-    end = std::max(end, Program::getReshardTime(*flow.uses.front().step) + 1);
+    end = std::max(end, program.getReshardTime(flow, flow.uses.front()) + 1);
     for (const Use &use : flow.uses)
       if (use.hasGradient)
         gradientBegins[flow.tensor] = program.getBackwardTime(*use.step) + 2;

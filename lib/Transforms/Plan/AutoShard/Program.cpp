@@ -83,9 +83,18 @@ LogicalResult Program::analyze(std::unique_ptr<Pass> grad) {
     backward.analyzeHeld(graph, function, last);
   }
   runs = Runs(graph, function, backward);
+  findFinalSteps();
   findFlows();
   findLifetimes();
   return success();
+}
+
+Time Program::getReshardTime(const Flow &flow, const Use &use) const {
+  const Step *maker = makers.lookup(flow.tensor).first;
+  return maker && flow.uses.size() == 1 &&
+                 use.step->op->hasTrait<OpTrait::IsTerminator>()
+             ? std::min(getReshardTime(*maker) + 2, getReshardTime(*use.step))
+             : getReshardTime(*use.step);
 }
 
 bool Program::isParameter(const Tensor &tensor) const {
@@ -99,6 +108,22 @@ bool Program::isView(const Step &step) {
   return isa<ShardingConstraintOp, ReshardOp>(step.op) ||
          step.op->hasTrait<OpTrait::IsTerminator>() ||
          (step.op->getNumResults() > 0 && getViewed(step.op->getOpResult(0)));
+}
+
+void Program::findFinalSteps() {
+  for (const Step &step : llvm::reverse(graph.steps)) {
+    auto isOnlyHandedOn = [&](const Tensor *result) {
+      return result && llvm::all_of(result->steps, [&](const Step *other) {
+               return other == &step || finalSteps.contains(other);
+             });
+    };
+    bool passesOn = isView(step) || getMovement(step.op).passesElementsOn();
+    if (getReshardTime(step) >= forwardEnd &&
+        (step.op->hasTrait<OpTrait::IsTerminator>() ||
+         getRunningTotal(step.op) ||
+         (passesOn && llvm::all_of(step.results, isOnlyHandedOn))))
+      finalSteps.insert(&step);
+  }
 }
 
 static bool needSameLayout(const OperandRule &lhs, const OperandRule &rhs) {

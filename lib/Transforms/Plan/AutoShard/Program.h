@@ -58,6 +58,8 @@ public:
   bool tieLayers();
 
   static Time getReshardTime(const Step &step) { return 2 * step.index; }
+  /// When `flow` is resharded for `use`. A result does not wait for the return.
+  Time getReshardTime(const Flow &flow, const Use &use) const;
   Time getBackwardTime(const Step &step) const {
     return getEnd() - 2 - getReshardTime(step);
   }
@@ -88,6 +90,9 @@ public:
   std::vector<Flow> flows;
   /// Parameters, and what is computed from them alone.
   DenseSet<const Tensor *> weights;
+  /// The steps of a backward pass in the function that only hand gradients on
+  /// to its results, so that no product waits for them.
+  DenseSet<const Step *> finalSteps;
   /// When the backward pass begins, whoever built it, or else the end.
   Time forwardEnd = 0;
   /// The block that holds the two passes, and how often it runs.
@@ -96,6 +101,7 @@ public:
 
 private:
   void tieChunks(ArrayRef<const Tensor *> tensors, const Boundary &boundary);
+  void findFinalSteps();
   void findFlows();
   void findLifetimes();
 };
