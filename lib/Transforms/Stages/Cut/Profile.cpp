@@ -6,12 +6,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Stages/Cut/Profile.h"
-#include "Analysis/KernelTimes.h"
-#include "Analysis/OpCosts.h"
+#include "Analysis/StepCost.h"
 #include "Analysis/TrainingStep.h"
 #include "Analysis/Trips.h"
 #include "Dialect/StepSettings.h"
-#include "Transforms/Common/Functions.h"
 #include "Transforms/Common/Residuals.h"
 #include "Transforms/Stages/Passes.h"
 #include "meshwright/Dialect/Annotations.h"
@@ -39,14 +37,7 @@ namespace {
 class Profiler {
 public:
   Profiler(FunctionOpInterface function, const Positions &positions,
-           const Copies &copies, const meshwright::Machine &machine)
-      : function(function), mesh(getPartitionMesh(function)),
-        settings(StepSettings::get(function)), positions(positions),
-        copies(copies), kernels(machine), network(mesh.getMesh(), machine),
-        crossingBytes(positions.size() + 1) {
-    profile.cuts.resize(positions.size() + 1);
-    profile.memoryLimit = settings.memoryLimit.value_or(machine.memory);
-  }
+           const Copies &copies, const meshwright::Machine &machine);
 
   void addTimes();
   void addWeights();
@@ -55,7 +46,9 @@ public:
   Profile finish();
 
 private:
-  double getSeconds(Operation *root, bool withCollectives = true);
+  double getSeconds(Operation *op) const {
+    return computing.lookup(op) + sending.lookup(op);
+  }
   /// Until `finish`, a cut holds only what the position before it adds.
   Profile::Cut &after(size_t position) { return profile.cuts[position + 1]; }
   StageCost &costOf(Operation *op) { return after(positions.at(op)).before; }
@@ -66,30 +59,28 @@ private:
   StepSettings settings;
   const Positions &positions;
   const Copies &copies;
-  KernelTimes kernels;
+  /// The seconds of each op of the loop's body, for one micro-batch.
+  DenseMap<Operation *, double> computing, sending;
   meshwright::CostModel network;
   Profile profile;
   std::vector<double> crossingBytes;
 };
 } // namespace
 
-double Profiler::getSeconds(Operation *root, bool withCollectives) {
-  auto getOwn = [&](Operation *op) {
-    std::optional<Traffic> traffic = getTraffic(op, mesh);
-    if (!traffic)
-      return kernels.getSeconds(op);
-    return withCollectives
-               ? network.estimateSeconds(traffic->kind, traffic->axes,
-                                         traffic->bytesSent)
-               : 0;
-  };
-  double seconds = getOwn(root);
-  if (!isa<linalg::LinalgOp>(root))
-    walkTensorOps(root, [&](Operation *op) {
-      seconds += getOwn(op) * getRunCount(op->getBlock()) /
-                 getRunCount(root->getBlock());
-    });
-  return seconds;
+Profiler::Profiler(FunctionOpInterface function, const Positions &positions,
+                   const Copies &copies, const meshwright::Machine &machine)
+    : function(function), mesh(getPartitionMesh(function)),
+      settings(StepSettings::get(function)), positions(positions),
+      copies(copies), network(mesh.getMesh(), machine),
+      crossingBytes(positions.size() + 1) {
+  profile.cuts.resize(positions.size() + 1);
+  profile.memoryLimit = settings.memoryLimit.value_or(machine.memory);
+  Block &body = getPassesBlock(function);
+  double numMicrobatches = getTripCount(body.getParentOp());
+  for (const Activity &activity : estimateStep(function, machine).activities)
+    if (Operation *op = body.findAncestorOpInBlock(*activity.op))
+      (activity.traffic ? sending : computing)[op] +=
+          activity.count * activity.seconds / numMicrobatches;
 }
 
 void Profiler::addTimes() {
@@ -105,7 +96,7 @@ void Profiler::addTimes() {
   for (Operation *op : llvm::reverse(positions.getBackward())) {
     bool isUrgent = leadsToProduct.contains(op);
     (isUrgent ? costOf(op).inputGradient : costOf(op).weightGradient) +=
-        getSeconds(op, /*withCollectives=*/isUrgent);
+        isUrgent ? getSeconds(op) : computing.lookup(op);
     if (isUrgent || multiplies(op))
       forEachRead(op, [&](OpOperand &use) {
         leadsToProduct.insert(use.get().getDefiningOp());
