@@ -22,6 +22,7 @@ static constexpr std::string_view usage =
     "Prints the mesh and the groups that the sizes give, as JSON.\n"
     "\n"
     "  dp tp ep cp ulysses  the degrees of parallelism; 1 by default\n"
+    "  pp                   a pipeline's ranks, each with all of those\n"
     "  world                the number of devices; without dp, it sets dp\n"
     "  rank                 describe this rank, instead of listing all groups\n"
     "  per_node             the devices in a node; 8 by default\n";

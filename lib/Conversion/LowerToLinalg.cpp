@@ -13,6 +13,7 @@
 #include "Dialect/Combiners.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/Ops.h"
+#include "meshwright/Dialect/PipelineOps.h"
 #include "meshwright/Dialect/ScatterOps.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -289,7 +290,8 @@ struct ReplaceEmptyResults : RewritePattern {
 
   LogicalResult matchAndRewrite(Operation *op,
                                 PatternRewriter &rewriter) const override {
-    if (isa<tensor::EmptyOp>(op))
+    // The results of a pipeline's calls must keep their readers.
+    if (isa<tensor::EmptyOp, DispatchOp, PassOp>(op))
       return failure();
     for (Value result : op->getResults()) {
       auto type = dyn_cast<RankedTensorType>(result.getType());

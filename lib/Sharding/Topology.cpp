@@ -10,17 +10,19 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <utility>
 
 using namespace meshwright;
 
 using SizeField = std::optional<int64_t> TopologySizes::*;
 
-static constexpr std::array<std::pair<std::string_view, SizeField>, 6> fields =
+static constexpr std::array<std::pair<std::string_view, SizeField>, 7> fields =
     {{{"dp", &TopologySizes::dp},
       {"tp", &TopologySizes::tp},
       {"ep", &TopologySizes::ep},
       {"cp", &TopologySizes::cp},
       {"ulysses", &TopologySizes::ulysses},
+      {"pp", &TopologySizes::pp},
       {"world", &TopologySizes::world}}};
 
 Status TopologySizes::set(std::string_view name, int64_t size) {
@@ -33,7 +35,7 @@ Status TopologySizes::set(std::string_view name, int64_t size) {
     return ok();
   }
   return Error{"unknown size '" + std::string(name) +
-               "'; expected dp, tp, ep, cp, ulysses or world"};
+               "'; expected dp, tp, ep, cp, ulysses, pp or world"};
 }
 
 std::string_view meshwright::getName(TopologyKind kind) {
@@ -127,9 +129,41 @@ static void addGroups(Mesh &mesh, const TopologySizes &sizes) {
   add("world", 1, world);
 }
 
+Result<Topology> Topology::createPipeline(TopologySizes sizes) {
+  int64_t pp = *std::exchange(sizes.pp, std::nullopt);
+  if (sizes.world && *sizes.world % pp != 0)
+    return Error{"pp is " + std::to_string(pp) +
+                 ", which does not divide a world of " +
+                 std::to_string(*sizes.world) + "; it can be " +
+                 listDivisors(*sizes.world)};
+  if (sizes.world)
+    *sizes.world /= pp;
+  Result<Topology> stage = create(sizes);
+  if (!stage)
+    return Error{"in each of " + std::to_string(pp) + " stages, " +
+                 stage.getError().message};
+
+  std::vector<MeshAxis> axes = stage->mesh.getAxes();
+  axes.insert(axes.begin(), {"pp", pp});
+  Result<Mesh> mesh = Mesh::create(std::move(axes));
+  if (!mesh)
+    return mesh.getError();
+  for (MeshGroup group : stage->mesh.getNamedGroups()) {
+    for (AxisRef &ref : group.axes)
+      ++ref.axis;
+    if (group.name == "world")
+      group.axes.insert(group.axes.begin(), mesh->getAxis(0));
+    if (Status status = mesh->addGroup(std::move(group)); !status)
+      return status.getError();
+  }
+  return Topology(stage->kind, std::move(*mesh));
+}
+
 Result<Topology> Topology::create(const TopologySizes &given) {
   if (Status status = checkRanges(given); !status)
     return status.getError();
+  if (given.pp > 1)
+    return createPipeline(given);
   Result<TopologySizes> sizes = inferDp(given);
   if (!sizes)
     return sizes.getError();

@@ -28,6 +28,7 @@ class Topology:
 
     A degree that is left out is 1, except that `dp` takes what the others leave of `world`.
     On `mesh`, a spec may name each degree, and "unified", "model_parallel", "expert_dp" or "world".
+    `pp` repeats the others along a first axis of that name, for `stages="pp"`.
     """
 
     def __init__(
@@ -38,9 +39,11 @@ class Topology:
         ep: int | None = None,
         cp: int | None = None,
         ulysses: int | None = None,
+        pp: int | None = None,
         world: int | None = None,
     ) -> None:
-        given = {"dp": dp, "tp": tp, "ep": ep, "cp": cp, "ulysses": ulysses, "world": world}
+        given = {"dp": dp, "tp": tp, "ep": ep, "cp": cp, "ulysses": ulysses}
+        given |= {"pp": pp, "world": world}
         self._sizes = {
             name: to_int64(size, name, 1) for name, size in given.items() if size is not None
         }

@@ -52,9 +52,7 @@ def test_an_encoders_output_reaches_every_stage_of_the_decoder(rng):
 
     step = compile_and_compare(loss, make_arguments(rng, scans=False), 4, microbatches=4)
     report = step.report.data
-    assert all(
-        len(each["ranks"]) == 1 for each in report["parameters"] if "layers" in each["name"]
-    )
+    assert all(len(each["ranks"]) == 1 for each in report["parameters"] if "layers" in each["name"])
     played = Schedule("1f1b", 4, 4).play(report["stages"])
     assert played.step_s == pytest.approx(report["simulated_step_s"])
     assert played.bubble == pytest.approx(report["bubble"])

@@ -14,7 +14,7 @@ mw.mesh @mesh = <topology dp=2, tp=2, ep=3>
 
 // -----
 
-// expected-error @below {{unknown size 'sp'; expected dp, tp, ep, cp, ulysses or world}}
+// expected-error @below {{unknown size 'sp'; expected dp, tp, ep, cp, ulysses, pp or world}}
 mw.mesh @mesh = <topology sp=2>
 
 // -----

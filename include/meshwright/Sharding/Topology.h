@@ -15,7 +15,7 @@ namespace meshwright {
 /// The degrees of parallelism. One that is absent is 1, except that `dp` takes
 /// whatever the others leave of `world`.
 struct TopologySizes {
-  std::optional<int64_t> dp, tp, ep, cp, ulysses, world;
+  std::optional<int64_t> dp, tp, ep, cp, ulysses, world, pp;
 
   /// Fails for a name that is no field, or whose field is set already.
   Status set(std::string_view name, int64_t size);
@@ -63,6 +63,9 @@ struct RankInfo {
 /// - "ep" is `ep` consecutive ranks, which together hold every expert once, and
 ///   "expert_dp" is the ranks that hold the same experts.
 /// - "world" is all ranks.
+///
+/// A `pp` above 1 repeats all that along a first axis of that name, for the
+/// stages of a pipeline. Only "world" spans it.
 class Topology {
 public:
   /// An error lists the sizes that would work.
@@ -82,6 +85,8 @@ public:
 
 private:
   Topology(TopologyKind kind, Mesh mesh) : kind(kind), mesh(std::move(mesh)) {}
+
+  static Result<Topology> createPipeline(TopologySizes sizes);
 
   TopologyKind kind;
   Mesh mesh;
