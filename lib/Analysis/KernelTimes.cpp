@@ -16,6 +16,7 @@
 #include "mlir/Interfaces/CallInterfaces.h"
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/IntEqClasses.h"
 
 using namespace mlir;
@@ -66,6 +67,9 @@ Kernels::Role Kernels::classify(Operation *op, const OpWork &work) {
       op->hasTrait<OpTrait::ConstantLike>() ||
       llvm::none_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
     return Role::Free;
+  // These copy their operands into a new tensor.
+  if (isa<tensor::ConcatOp, tensor::InsertSliceOp, tensor::PadOp>(op))
+    return Role::Sink;
   return getMovement(op).fuses || op->hasTrait<OpTrait::Elementwise>() ||
                  isa<CollectiveOpInterface>(op)
              ? Role::Map
@@ -109,27 +113,62 @@ double Kernels::getReadBytes(Value value) const {
   return maker ? std::min(bytes, maker->inlinedBytes.value_or(bytes)) : bytes;
 }
 
+static bool isPadded(LocalSliceOp op) {
+  return llvm::any_of(llvm::zip_equal(op.getInput().getType().getShape(),
+                                      op.getType().getShape()),
+                      [](auto extents) {
+                        auto [whole, block] = extents;
+                        return block > 0 && whole % block != 0;
+                      });
+}
+
+/// The tensors that `op` uses, or for one that is made again its own sources.
+SetVector<Value> Kernels::findSources(Operation *op) const {
+  SetVector<Value> sources, used(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), used);
+  for (Value operand : used) {
+    auto number = numbers.find(operand.getDefiningOp());
+    if (number != numbers.end() && nodes[number->second].inlinedBytes)
+      sources.insert_range(nodes[number->second].sources);
+    else if (isa<TensorType>(operand.getType()))
+      sources.insert(operand);
+  }
+  return sources;
+}
+
 /// A map that reads less than it writes, as a fill or a broadcast does, is not
-/// worth storing. Nor is a transposition or a fill that only products read.
+/// worth storing. Nor is one that reads hardly more, as the steps of an
+/// activation function do, or a transposition or fill that only products read.
 void Kernels::inlineCheapMaps() {
+  // Beside one tensor, a normalisation reads a few numbers for each row.
+  constexpr double slack = 1.125;
   for (Node &node : nodes) {
     if (node.role == Role::Free && node.op->getNumOperands() == 0)
       node.inlinedBytes = 0;
     if (node.role != Role::Map)
       continue;
+    // A device's block of an argument is read where it lies.
+    if (isa<LocalSliceOp>(node.op) && !findMaker(node.op->getOperand(0)) &&
+        allReaders(node.op, [](const Node &user) {
+          return user.role != Role::Boundary;
+        }))
+      node.isStored = isPadded(cast<LocalSliceOp>(node.op));
     double bytes = 0;
-    for (Value operand : node.op->getOperands())
-      bytes += getReadBytes(operand);
-    bytes = std::min(bytes, node.work.bytesRead);
+    SetVector<Value> sources = findSources(node.op);
+    for (Value source : sources)
+      bytes += getReadBytes(source);
+    bool isViewed = llvm::any_of(node.op->getUsers(), isView);
     auto takesItIn = [&](const Node &user) {
       if (user.role == Role::Product)
         return bytes == 0 || (getMovement(node.op).rearranges() &&
                               llvm::is_contained(node.op->getUsers(), user.op));
       return (user.role == Role::Map || user.role == Role::Sink) &&
-             bytes < node.work.bytesWritten;
+             bytes < node.work.bytesWritten * (isViewed ? 1 : slack);
     };
     if (allReaders(node.op, takesItIn)) {
       node.inlinedBytes = bytes;
+      if (bytes > 0)
+        node.sources.assign(sources.begin(), sources.end());
       node.isStored = false;
     }
   }
@@ -158,11 +197,18 @@ void Kernels::joinMaps() {
   }
   for (auto [number, node] : llvm::enumerate(nodes))
     node.kernel = classes.findLeader(number);
-  for (Node &node : nodes)
-    if (node.role == Role::Map && allReaders(node.op, [&](const Node &user) {
-          return user.kernel == node.kernel;
+  // A map that other kernels make again needs its sources in memory.
+  DenseSet<Operation *> madeElsewhere;
+  for (Node &node : llvm::reverse(nodes)) {
+    if (node.role != Role::Map)
+      continue;
+    if (allReaders(node.op, [&](const Node &user) {
+          return user.kernel == node.kernel && !madeElsewhere.contains(user.op);
         }))
       node.isStored = false;
+    else if (node.inlinedBytes)
+      madeElsewhere.insert(node.op);
+  }
 }
 
 void Kernels::findLastReaders() {
@@ -187,7 +233,7 @@ void Kernels::shareOutWork() {
         node.inlinedBytes)
       continue;
     double bytes = 0;
-    for (Value operand : node.op->getOperands()) {
+    for (Value operand : findSources(node.op)) {
       const Node *maker = findMaker(operand);
       if ((!maker || maker->inlinedBytes || maker->kernel != node.kernel) &&
           read.insert({node.kernel, operand}).second)

@@ -20,6 +20,8 @@
 #include "meshwright/Dialect/CostInterface.h"
 #include "meshwright/Sharding/Machine.h"
 
+#include "llvm/ADT/SetVector.h"
+
 #include <map>
 
 namespace mlir::mw {
@@ -67,6 +69,8 @@ private:
     unsigned stretch = 0, depth = 0;
     /// It is made again by each of its users, which reads this many bytes.
     std::optional<double> inlinedBytes = std::nullopt;
+    /// The tensors that it is then made from.
+    SmallVector<Value, 2> sources = {};
     bool isStored = true;
     /// Nodes by number.
     unsigned kernel = 0, lastReader = 0;
@@ -77,6 +81,7 @@ private:
   const Node *findMaker(Value value) const;
   bool allReaders(Operation *op, function_ref<bool(const Node &)> holds) const;
   double getReadBytes(Value value) const;
+  SetVector<Value> findSources(Operation *op) const;
   void inlineCheapMaps();
   void joinMaps();
   void findLastReaders();

@@ -77,7 +77,8 @@ def test_each_option_saves_memory():
         plan(make_loss(), args, **options)["peak_bytes"]
         for options in ({"loss_pieces": 8}, {"recompute": "selective"}, {"recompute": "full"})
     ]
-    assert plain["peak_bytes"] > peaks[0] > 1.5 * peaks[1] > 1.5 * peaks[2]
+    # Fusion already drops part of what selective recomputation would.
+    assert plain["peak_bytes"] > peaks[0] > 1.25 * peaks[1] > 1.25 * peaks[2]
     assert plan(make_loss(), args, microbatches=4)["peak_bytes"] < 0.5 * plain["peak_bytes"]
     checkpointed = plan(make_loss(wrap=jax.checkpoint), args, loss_pieces=8)
     assert checkpointed["peak_bytes"] < 0.5 * peaks[0]

@@ -82,9 +82,9 @@ func.func @eager(%a: !v) -> !v attributes {mw.partitioned = @mesh, mw.step = {ea
 
 // -----
 
-// A reduction ends its kernel: the first writes the exponentials, and the second reads them.
+// A reduction ends its kernel: the second reads the input again, and makes the exponentials anew.
 // CHECK-LABEL: "function": "softmax"
-// CHECK: "simulated_step_s": 4{{(.00000[0-9]*)?}},
+// CHECK: "simulated_step_s": 3{{(.00000[0-9]*)?}},
 mw.mesh @mesh = <["x"=2]>
 !v = tensor<1000000000000xf32>
 func.func @softmax(%a: !v) -> !v attributes {mw.partitioned = @mesh} {

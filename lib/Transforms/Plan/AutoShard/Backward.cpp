@@ -215,6 +215,31 @@ LogicalResult Backward::analyze(const Graph &graph,
            (!loss || loss->isBeforeInBlock(body.findAncestorOpInBlock(*op)));
   };
   KernelTimes kernels(machine);
+  // Where a kernel makes a forward result again, it needs that op's operands.
+  DenseSet<Operation *> fused;
+  std::function<void(Operation *, const Step *)> markOperands =
+      [&](Operation *op, const Step *step) {
+        for (Value operand : op->getOperands()) {
+          if (auto barrier = operand.getDefiningOp<BarrierOp>())
+            operand =
+                barrier->getOperand(cast<OpResult>(operand).getResultNumber());
+          std::optional<ValueName> name = nameValue(operand);
+          if (!name)
+            continue;
+          Operation *maker = operand.getDefiningOp();
+          if (maker && !isBackward(maker) &&
+              !kernels.getKernels(maker->getBlock()).isStored(maker)) {
+            if (fused.insert(maker).second)
+              markOperands(maker, name->first);
+            continue;
+          }
+          OfStep &own = steps[step->index];
+          auto &slots = isBackward(maker) ? own.remadeSlots : own.savedSlots;
+          for (auto [slot, slotName] : llvm::enumerate(names[step->index]))
+            if (slotName == name)
+              slots.set(slot);
+        }
+      };
   walkTensorOps(body.getParentOp(), [&](Operation *op) {
     const Step *step = getStep(op->getLoc());
     if (!step || !isBackward(op))
@@ -230,19 +255,7 @@ LogicalResult Backward::analyze(const Graph &graph,
       backward.remadeSlots.set();
       ++backward.numCopies;
     }
-    for (Value operand : op->getOperands()) {
-      if (auto barrier = operand.getDefiningOp<BarrierOp>())
-        operand =
-            barrier->getOperand(cast<OpResult>(operand).getResultNumber());
-      std::optional<ValueName> name = nameValue(operand);
-      if (!name)
-        continue;
-      auto &slots = isBackward(operand.getDefiningOp()) ? backward.remadeSlots
-                                                        : backward.savedSlots;
-      for (auto [slot, slotName] : llvm::enumerate(names[step->index]))
-        if (slotName == name)
-          slots.set(slot);
-    }
+    markOperands(op, step);
   });
   findRemade(copy, findForwardEnd(copy),
              [](Operation *op, DenseSet<const Step *> &found) {
