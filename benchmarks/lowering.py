@@ -77,7 +77,7 @@ def lower(case: models.Case, program: str) -> Any:
     params = [i for i, arg in enumerate(case.args.values()) if arg.param]
     inputs = [
         jax.ShapeDtypeStruct(
-            a.shape, jnp.int32 if a.below else jnp.float32, sharding=NamedSharding(mesh, a.spec)
+            a.shape, jnp.int32 if a.below else case.dtype, sharding=NamedSharding(mesh, a.spec)
         )
         for a in case.args.values()
     ]

@@ -31,6 +31,7 @@ class Case:
     mesh: dict[str, int]
     args: dict[str, Arg]
     loss: Callable[[dict[str, jax.Array]], jax.Array]
+    dtype: str = "float32"
 
 
 def data(shape: tuple[int, ...], spec: P, below: int = 0) -> Arg:

@@ -115,9 +115,10 @@ linalg::LinalgOp mw::widenLongSums(RewriterBase &rewriter,
   double terms = 1;
   for (auto [extent, kind] :
        llvm::zip(op.getStaticLoopRanges(), op.getIteratorTypesArray()))
-    if (kind == utils::IteratorType::reduction && ShapedType::isStatic(extent))
-      terms *= static_cast<double>(extent);
-  if (terms <= maxTerms || isSumOfProducts(op))
+    if (kind == utils::IteratorType::reduction)
+      terms *= ShapedType::isStatic(extent) ? static_cast<double>(extent)
+                                            : maxTerms + 1;
+  if (terms <= maxTerms || isMatrixProduct(op))
     return op;
   return widen(rewriter, op, llvm::IsaPred<Float32Type>, rewriter.getF64Type());
 }

@@ -1,5 +1,6 @@
 add_meshwright_library(MeshwrightBuilders USES_MLIR
   Accumulators.cpp
+  AttentionBlock.cpp
   Buffers.cpp
   DynamicBlocks.cpp
   ForeignAttrs.cpp

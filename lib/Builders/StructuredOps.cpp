@@ -85,6 +85,33 @@ bool mw::isSumOfProducts(linalg::LinalgOp op) {
                              op.getRegionInputArgs().begin());
 }
 
+bool mw::isMatrixProduct(Operation *op) {
+  auto product = dyn_cast_or_null<linalg::LinalgOp>(op);
+  if (!product || !isSumOfProducts(product))
+    return false;
+  SmallVector<AffineMap> maps = product.getIndexingMapsArray();
+  for (auto [loop, extent] : llvm::enumerate(product.getStaticLoopRanges()))
+    if (extent != 1 && maps[2].isFunctionOfDim(loop) &&
+        maps[0].isFunctionOfDim(loop) != maps[1].isFunctionOfDim(loop))
+      return true;
+  return false;
+}
+
+Operation *mw::matchConversion(Operation *op) {
+  auto map = dyn_cast_or_null<linalg::LinalgOp>(op);
+  if (!map || op->getNumOperands() != 2 || map.getNumDpsInputs() != 1 ||
+      !llvm::all_of(map.getIndexingMapsArray(),
+                    std::mem_fn(&AffineMap::isIdentity)))
+    return nullptr;
+  Block &body = *map.getBlock();
+  Operation &first = body.front();
+  bool converts = isa<arith::ExtFOp, arith::TruncFOp>(first) &&
+                  first.getNextNode() == body.getTerminator() &&
+                  first.getOperand(0) == body.getArgument(0) &&
+                  first.hasOneUse() && !first.hasAttr("roundingmode");
+  return converts ? &first : nullptr;
+}
+
 bool mw::isSurjective(AffineMap map, ArrayRef<int64_t> shape) {
   for (auto [expr, extent] : llvm::zip_equal(map.getResults(), shape)) {
     auto loop = dyn_cast<AffineDimExpr>(expr);

@@ -44,6 +44,13 @@ inline bool readsOperand(linalg::LinalgOp op, OpOperand *operand) {
 /// neutral. Unlike upstream's contractions, this takes in convolutions.
 bool isSumOfProducts(linalg::LinalgOp op);
 
+/// Whether `op` is such a sum that uses elements of an input more than once, so
+/// that a library can compute it faster than memory delivers them.
+bool isMatrixProduct(Operation *op);
+
+/// The op of its body, if `op` only widens or rounds each float of its input.
+Operation *matchConversion(Operation *op);
+
 /// Whether the indexing map `map` reaches every element of a tensor of `shape`.
 bool isSurjective(AffineMap map, ArrayRef<int64_t> shape);
 

@@ -170,6 +170,22 @@ static void bufferize(PipelineOp pipeline) {
   pipeline.erase();
 }
 
+/// The part of `targets`, the arguments that the results of `function` may
+/// overwrite, that concerns `rank`, by the numbers that they have there.
+static SmallVector<int64_t> findOwnTargets(FunctionOpInterface function,
+                                           ArrayRef<int64_t> targets,
+                                           int64_t rank) {
+  DenseMap<int64_t, int64_t> numbers;
+  for (unsigned index : llvm::seq(function.getNumArguments()))
+    if (llvm::is_contained(getArgumentRanks(function, index), rank))
+      numbers.try_emplace(index, numbers.size());
+  SmallVector<int64_t> own;
+  for (auto [index, target] : llvm::enumerate(targets))
+    if (llvm::is_contained(getResultRanks(function, index), rank))
+      own.push_back(numbers.lookup_or(target, -1));
+  return own;
+}
+
 static void bufferize(DispatchOp dispatch) {
   // A rank may overwrite an argument only if the function may.
   auto function = cast<FunctionOpInterface>(dispatch->getParentOp());
@@ -187,6 +203,13 @@ static void bufferize(DispatchOp dispatch) {
   }
 
   OpBuilder builder(dispatch);
+  if (auto targets =
+          function->getAttrOfType<DenseI64ArrayAttr>(overwritesAttrName))
+    for (auto [rank, callee] : llvm::enumerate(callees))
+      callee->setDiscardableAttr(
+          overwritesAttrName,
+          builder.getDenseI64ArrayAttr(
+              findOwnTargets(function, targets, static_cast<int64_t>(rank))));
   for (OpOperand &use : dispatch.getInputsMutable())
     use.set(toBuffer(builder, use.get(), /*isReadOnly=*/true));
   builder.setInsertionPointAfter(dispatch);

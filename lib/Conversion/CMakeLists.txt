@@ -3,6 +3,7 @@ add_meshwright_library(MeshwrightConversion USES_MLIR
   BufferizeStages.cpp
   DeviceState.cpp
   FreeBuffers.cpp
+  FuseElementwise.cpp
   KeepSliceRanks.cpp
   LowerAttention.cpp
   LowerLocalOps.cpp
@@ -12,5 +13,7 @@ add_meshwright_library(MeshwrightConversion USES_MLIR
   Pipelines.cpp
   PrepareDestinations.cpp
   StripShardings.cpp
+  Transpositions.cpp
+  UpdateInPlace.cpp
   LINK MeshwrightTransforms
 )

@@ -12,7 +12,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Builders/Padding.h"
+#include "Builders/AttentionBlock.h"
 #include "Builders/Tensors.h"
 #include "Transforms/Common/Einsum.h"
 #include "Transforms/Common/Functions.h"
@@ -23,7 +23,6 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::mw {
@@ -34,23 +33,8 @@ namespace mlir::mw {
 using namespace mlir;
 using namespace mlir::mw;
 
-static Loops getLoops(AffineMap map) {
-  return llvm::map_to_vector<6>(
-      llvm::seq(map.getNumResults()),
-      [&](unsigned dim) { return map.getDimPosition(dim); });
-}
-
 namespace {
 using Values = SmallVector<Value>;
-
-/// What the op's `scores` makes of one score.
-struct Scored {
-  Value logit, factor;
-  /// Whether it lies in the band.
-  Value isVisible;
-  /// What the region was given.
-  Values arguments;
-};
 
 class Tiler {
 public:
@@ -64,7 +48,6 @@ private:
   /// Also gets the elements of the further operands.
   using ScoreFn = function_ref<Value(const Scored &, ValueRange)>;
 
-  void findBlocks();
   Values forEachTile(unsigned loop, Value begin, Value end, ValueRange start,
                      StepFn step);
   Values forEachQueryTile(ValueRange start, StepFn step);
@@ -78,7 +61,6 @@ private:
   Indexed fill(const Loops &loops, Value element);
   Indexed map(ArrayRef<Indexed> inputs, const Loops &loops, ElementFn body);
 
-  Values inlineScalarCode(Region &region, ValueRange arguments);
   Indexed mapScores(const Indexed &scores, ArrayRef<Indexed> others,
                     ScoreFn body);
   Values addKeys(const Indexed &queries, ValueRange state);
@@ -89,39 +71,19 @@ private:
   Value toValue(OpFoldResult number) {
     return getValueOrCreateConstantIndexOp(builder, builder.getLoc(), number);
   }
-  Value constant(double number) {
-    return arith::ConstantOp::create(builder,
-                                     builder.getFloatAttr(type, number));
-  }
-  /// Where a maximum starts. It is finite, or logits that are all hidden would
-  /// give inf - inf.
-  Value buildLowest() {
-    return constant(APFloat::getLargest(type.getFloatSemantics(),
-                                        /*Negative=*/true)
-                        .convertToDouble());
-  }
+  Value constant(double number) { return block.constant(number); }
   template <typename OpT>
   Value apply(Value lhs, Value rhs) {
     return builder.createOrFold<OpT>(lhs, rhs);
   }
-  Value buildExpOfDifference(Value lhs, Value rhs) {
-    return math::ExpOp::create(builder, apply<arith::SubFOp>(lhs, rhs));
-  }
-  Value divideUnlessBlind(Value term, Value sum);
 
   AttentionOpInterface op;
   int64_t tileSize;
   ImplicitLocOpBuilder builder;
   EinsumBuilder einsum;
-  /// Of the scores and of all sums.
-  FloatType type;
+  AttentionBlock block;
   SmallVector<Loops> operandLoops;
   Loops outputLoops, rowLoops, scoreLoops;
-  /// For each loop: where the device's block starts, and how much of it is not
-  /// padding. Along the sequences its positions lie `stride` apart.
-  Values starts;
-  SmallVector<OpFoldResult> lengths;
-  int64_t stride = 1;
   /// The current tile of the block.
   SmallVector<OpFoldResult> offsets, sizes;
 };
@@ -129,52 +91,23 @@ private:
 
 Tiler::Tiler(AttentionOpInterface op, int64_t tileSize)
     : op(op), tileSize(tileSize), builder(op.getLoc(), op), einsum(builder),
+      block(builder, op, op.getStep()),
       operandLoops(llvm::map_to_vector(op.getOperandMaps(), getLoops)),
       outputLoops(getLoops(op.getOutputMap())),
       rowLoops(getLoops(op.getRowMap())), scoreLoops(rowLoops) {
   scoreLoops.push_back(KeyLoop);
-  findBlocks();
-  offsets.assign(lengths.size(), builder.getIndexAttr(0));
-  sizes = lengths;
+  sizes.assign(block.getLengths().begin(), block.getLengths().end());
+  offsets.assign(sizes.size(), builder.getIndexAttr(0));
 }
 
 //===----------------------------------------------------------------------===//
 // Tiles
 //===----------------------------------------------------------------------===//
 
-void Tiler::findBlocks() {
-  for (auto [loop, axes, block, whole] : llvm::enumerate(
-           op.getLoopAxes(), op.getLoopExtents(), op.getWholeExtents())) {
-    int64_t numDevices = getGroupSize(axes);
-    if (numDevices == 1) {
-      starts.push_back(index(0));
-      lengths.push_back(builder.getIndexAttr(whole));
-      continue;
-    }
-    Value owner = AxisIndexOp::create(
-        builder, MeshOp::lookup(op, op.getMeshAttr()), axes);
-    if (loop == KeyLoop) {
-      Value forward = apply<arith::SubIOp>(index(numDevices), op.getStep());
-      owner = apply<arith::AddIOp>(owner, forward);
-      owner = apply<arith::RemUIOp>(owner, index(numDevices));
-    }
-    bool isStriped = loop <= KeyLoop && op.getStep() && op.getBalanced();
-    if (isStriped)
-      stride = numDevices;
-    starts.push_back(apply<arith::MulIOp>(owner, index(isStriped ? 1 : block)));
-    lengths.push_back(builder.getIndexAttr(block));
-    if (block * numDevices != whole) {
-      Value left = apply<arith::SubIOp>(index(whole), starts.back());
-      left = apply<arith::MaxSIOp>(left, index(0));
-      lengths.back() = apply<arith::MinSIOp>(left, index(block));
-    }
-  }
-}
-
 /// `begin` must be a multiple of the tiles' size.
 Values Tiler::forEachTile(unsigned loop, Value begin, Value end,
                           ValueRange start, StepFn step) {
-  std::optional<int64_t> length = getConstantIntValue(lengths[loop]);
+  std::optional<int64_t> length = getConstantIntValue(block.getLengths()[loop]);
   Value size = index(tileSize);
   auto buildBody = [&](OpBuilder &, Location, Value offset,
                        ValueRange carried) {
@@ -183,7 +116,7 @@ Values Tiler::forEachTile(unsigned loop, Value begin, Value end,
       sizes[loop] = builder.getIndexAttr(std::min(*length, tileSize));
     else
       sizes[loop] = apply<arith::MinSIOp>(
-          apply<arith::SubIOp>(toValue(lengths[loop]), offset), size);
+          apply<arith::SubIOp>(block.getLength(loop), offset), size);
     scf::YieldOp::create(builder, step(carried));
   };
   return scf::ForOp::create(builder, begin, end, size, start, buildBody)
@@ -192,38 +125,22 @@ Values Tiler::forEachTile(unsigned loop, Value begin, Value end,
 
 Values Tiler::forEachQueryTile(ValueRange start, StepFn step) {
   Value begin = index(0);
-  return forEachTile(QueryLoop, begin, toValue(lengths[QueryLoop]), start,
-                     step);
+  return forEachTile(QueryLoop, begin, block.getLength(QueryLoop), start, step);
 }
 
 /// Leaves out the tiles that the band hides from the current queries.
 Values Tiler::forEachKeyTile(ValueRange start, StepFn step) {
-  // The index in the block of keys of `reach` positions after a query.
-  auto findKey = [&](Value query, int64_t reach) {
-    Value position = getPosition(QueryLoop, query);
-    position = apply<arith::AddIOp>(position, index(reach));
-    position = apply<arith::SubIOp>(position, starts[KeyLoop]);
-    position = apply<arith::MaxSIOp>(position, index(0));
-    return apply<arith::DivUIOp>(position, index(stride));
-  };
-  Value begin = index(0), end = toValue(lengths[KeyLoop]);
-  if (std::optional<int64_t> behind = op.getBehind()) {
-    begin = findKey(begin, -*behind);
-    begin = apply<arith::SubIOp>(begin,
-                                 apply<arith::RemUIOp>(begin, index(tileSize)));
-  }
-  if (std::optional<int64_t> ahead = op.getAhead())
-    end =
-        apply<arith::MinSIOp>(end, findKey(toValue(sizes[QueryLoop]), *ahead));
+  Value first = toValue(offsets[QueryLoop]);
+  auto [begin, end] = block.findVisible(
+      KeyLoop, first, apply<arith::AddIOp>(first, toValue(sizes[QueryLoop])),
+      tileSize);
   return forEachTile(KeyLoop, begin, end, start, step);
 }
 
 /// The position in the whole tensors of an element of the current tile.
 Value Tiler::getPosition(unsigned loop, Value inTile) {
-  Value position = apply<arith::AddIOp>(inTile, toValue(offsets[loop]));
-  if (loop <= KeyLoop)
-    position = apply<arith::MulIOp>(position, index(stride));
-  return apply<arith::AddIOp>(position, starts[loop]);
+  return block.getPosition(
+      loop, apply<arith::AddIOp>(inTile, toValue(offsets[loop])));
 }
 
 /// An input has all keys, wherever a ring is.
@@ -231,7 +148,7 @@ SmallVector<Range> Tiler::getSlice(const Loops &loops, bool isInput) {
   return llvm::map_to_vector(loops, [&](unsigned loop) -> Range {
     if (isInput && loop == KeyLoop)
       return {getPosition(loop, index(0)), sizes[loop],
-              builder.getIndexAttr(stride)};
+              builder.getIndexAttr(block.getStride())};
     return {offsets[loop], sizes[loop], builder.getIndexAttr(1)};
   });
 }
@@ -263,26 +180,14 @@ Indexed Tiler::map(ArrayRef<Indexed> inputs, const Loops &loops,
                    ElementFn body) {
   auto shape =
       llvm::map_to_vector(loops, [&](unsigned loop) { return sizes[loop]; });
-  return einsum.update({tensor::EmptyOp::create(builder, shape, type), loops},
-                       inputs, body);
+  return einsum.update(
+      {tensor::EmptyOp::create(builder, shape, block.getType()), loops}, inputs,
+      body);
 }
 
 //===----------------------------------------------------------------------===//
 // Scores
 //===----------------------------------------------------------------------===//
-
-/// Floats are converted on the way in and out. Spare `arguments` are ignored.
-Values Tiler::inlineScalarCode(Region &region, ValueRange arguments) {
-  IRMapping mapping;
-  for (auto [argument, value] : llvm::zip(region.getArguments(), arguments))
-    mapping.map(argument, einsum.convert(value, argument.getType()));
-  for (Operation &nested : region.front().without_terminator())
-    builder.clone(nested, mapping);
-  return llvm::map_to_vector(
-      region.front().getTerminator()->getOperands(), [&](Value yielded) {
-        return einsum.convert(mapping.lookup(yielded), type);
-      });
-}
 
 Indexed Tiler::mapScores(const Indexed &scores, ArrayRef<Indexed> others,
                          ScoreFn body) {
@@ -293,45 +198,16 @@ Indexed Tiler::mapScores(const Indexed &scores, ArrayRef<Indexed> others,
   llvm::append_range(operands, others);
 
   return map(operands, scoreLoops, [&](ValueRange in) {
-    Scored scored{in[0], constant(1),
-                  arith::ConstantOp::create(builder, builder.getBoolAttr(true)),
-                  in.take_front(numElements)};
-    for (unsigned loop : llvm::seq(starts.size()))
-      scored.arguments.push_back(
+    Values positions;
+    for (unsigned loop : llvm::seq(sizes.size()))
+      positions.push_back(
           scores.has(loop)
               ? getPosition(
                     loop, linalg::IndexOp::create(builder, scores.getDim(loop)))
               : index(0));
-    if (!op.getScores().empty()) {
-      Values yielded = inlineScalarCode(op.getScores(), scored.arguments);
-      scored.logit = yielded.front();
-      if (yielded.size() > 1)
-        scored.factor = yielded.back();
-    }
-    auto limit = [&](unsigned first, unsigned second, int64_t reach) {
-      Value distance =
-          apply<arith::SubIOp>(scored.arguments[numElements + second],
-                               scored.arguments[numElements + first]);
-      Value isNear = arith::CmpIOp::create(builder, arith::CmpIPredicate::sle,
-                                           distance, index(reach));
-      scored.isVisible = apply<arith::AndIOp>(isNear, scored.isVisible);
-    };
-    if (std::optional<int64_t> ahead = op.getAhead())
-      limit(QueryLoop, KeyLoop, *ahead);
-    if (std::optional<int64_t> behind = op.getBehind())
-      limit(KeyLoop, QueryLoop, *behind);
-    scored.logit = arith::SelectOp::create(
-        builder, scored.isVisible, scored.logit,
-        constant(-std::numeric_limits<double>::infinity()));
-    return body(scored, in.drop_front(numElements));
+    return body(block.score(in.take_front(numElements), positions),
+                in.drop_front(numElements));
   });
-}
-
-Value Tiler::divideUnlessBlind(Value term, Value sum) {
-  Value isBlind = arith::CmpFOp::create(builder, arith::CmpFPredicate::OEQ, sum,
-                                        constant(0));
-  return apply<arith::DivFOp>(
-      term, arith::SelectOp::create(builder, isBlind, constant(1), sum));
 }
 
 //===----------------------------------------------------------------------===//
@@ -345,43 +221,46 @@ Values Tiler::addKeys(const Indexed &queries, ValueRange state) {
   Indexed logits = mapScores(scores, {}, [](const Scored &scored, ValueRange) {
     return scored.logit;
   });
-  Indexed before = map({{state[1], rowLoops}}, rowLoops,
-                       [](ValueRange in) { return in[0]; });
-  Indexed maxima =
-      einsum.update({state[1], rowLoops}, logits, [&](ValueRange in) {
-        return apply<arith::MaximumFOp>(in[1], in[0]);
-      });
-  Indexed terms = einsum.update(logits, maxima, [&](ValueRange in) {
-    return buildExpOfDifference(in[1], in[0]);
-  });
-  Indexed decay = einsum.update(before, maxima, [&](ValueRange in) {
-    return buildExpOfDifference(in[1], in[0]);
+  auto raise = [&](const Indexed &maxima, const Indexed &others) {
+    return einsum.update(maxima, others, [&](ValueRange in) {
+      return apply<arith::MaximumFOp>(in[1], in[0]);
+    });
+  };
+  Indexed before{state[1], rowLoops};
+  Indexed ofTile = raise(fill(rowLoops, block.buildLowest()), logits);
+  Indexed decay = map({before, ofTile}, rowLoops, [&](ValueRange in) {
+    return block.buildExpOfDifference(in[0],
+                                      apply<arith::MaximumFOp>(in[0], in[1]));
   });
   auto rescale = [&](const Indexed &sums) {
     return einsum.update(sums, decay, [&](ValueRange in) {
       return apply<arith::MulFOp>(in[1], in[0]);
     });
   };
-  Indexed sums =
-      einsum.update(rescale({state[2], rowLoops}), terms, [&](ValueRange in) {
-        return apply<arith::AddFOp>(in[1], in[0]);
-      });
+  // These read the old maxima, which are then overwritten.
+  Indexed output = rescale({state[0], outputLoops});
+  Indexed sums = rescale({state[2], rowLoops});
+  Indexed maxima = raise(before, ofTile);
+  Indexed terms = einsum.update(logits, maxima, [&](ValueRange in) {
+    return block.buildExpOfDifference(in[1], in[0]);
+  });
+  sums = einsum.update(sums, terms, [&](ValueRange in) {
+    return apply<arith::AddFOp>(in[1], in[0]);
+  });
   if (!op.getScores().empty() &&
       op.getScores().front().getTerminator()->getNumOperands() > 1)
     terms = mapScores(scores, terms, [&](const Scored &scored, ValueRange in) {
       return apply<arith::MulFOp>(in[0], scored.factor);
     });
-  Indexed output = einsum.addProducts(rescale({state[0], outputLoops}), terms,
-                                      readOperand(2));
+  output = einsum.addProducts(output, terms, readOperand(2));
   return {output.tensor, maxima.tensor, sums.tensor};
 }
 
 Values Tiler::lowerForward(AttentionOp forward) {
-  type = cast<FloatType>(forward.getSums().getType().getElementType());
   auto buildStart = [&]() -> Values {
     if (op.getCarried().empty())
       return {fill(outputLoops, constant(0)).tensor,
-              fill(rowLoops, buildLowest()).tensor,
+              fill(rowLoops, block.buildLowest()).tensor,
               fill(rowLoops, constant(0)).tensor};
     auto copy = [&](Value rows) {
       return map(read(rows, rowLoops), rowLoops,
@@ -406,8 +285,9 @@ Values Tiler::lowerForward(AttentionOp forward) {
     Indexed sums{end[2], rowLoops};
     Indexed output =
         einsum.update({end[0], outputLoops}, sums, [&](ValueRange in) {
-          return forward.getNanIfBlind() ? apply<arith::DivFOp>(in[1], in[0])
-                                         : divideUnlessBlind(in[1], in[0]);
+          return forward.getNanIfBlind()
+                     ? apply<arith::DivFOp>(in[1], in[0])
+                     : block.divideUnlessBlind(in[1], in[0]);
         });
     return {write(output, whole[0]), write({end[1], rowLoops}, whole[1]),
             write(sums, whole[2])};
@@ -415,14 +295,14 @@ Values Tiler::lowerForward(AttentionOp forward) {
 }
 
 Values Tiler::lowerBackward(AttentionBackwardOp backward) {
-  type = cast<FloatType>(backward.getSums().getType().getElementType());
   auto resultLoops = llvm::map_to_vector(op.getResultMaps(), getLoops);
   Indexed queries, cotangent;
   // For each query: its maximum and sum, and the mean of its weights'
   // cotangents under the weights.
   SmallVector<Indexed> rows;
   auto buildProbability = [&](const Scored &scored, ValueRange in) {
-    return divideUnlessBlind(buildExpOfDifference(scored.logit, in[0]), in[1]);
+    return block.divideUnlessBlind(
+        block.buildExpOfDifference(scored.logit, in[0]), in[1]);
   };
 
   auto addKeyTile = [&](ValueRange whole) {
@@ -436,16 +316,8 @@ Values Tiler::lowerBackward(AttentionBackwardOp backward) {
     auto buildCotangents = [&](size_t position) {
       return mapScores(
           scores, others, [&](const Scored &scored, ValueRange in) {
-            Value probability = buildProbability(scored, in);
-            Value excess = apply<arith::SubFOp>(
-                apply<arith::MulFOp>(in[3], scored.factor), in[2]);
-            Values arguments = {apply<arith::MulFOp>(probability, excess),
-                                apply<arith::MulFOp>(probability, in[3])};
-            arguments.append(scored.arguments);
-            if (!backward.getGradient().empty())
-              arguments = inlineScalarCode(backward.getGradient(), arguments);
-            return arith::SelectOp::create(builder, scored.isVisible,
-                                           arguments[position], constant(0));
+            return block.differentiate(scored, buildProbability(scored, in),
+                                       in[3], in[2])[position];
           });
     };
     Values sums;
@@ -477,8 +349,8 @@ Values Tiler::lowerBackward(AttentionBackwardOp backward) {
   Values sums = op.getCarried();
   if (sums.empty())
     for (Value result : op->getResults())
-      sums.push_back(
-          einsum.fillWithZeros(getTensorType(result).getShape(), type));
+      sums.push_back(einsum.fillWithZeros(getTensorType(result).getShape(),
+                                          block.getType()));
   sums = forEachQueryTile(sums, [&](ValueRange whole) {
     queries = readOperand(0);
     cotangent = read(backward.getCotangent(), outputLoops);

@@ -281,6 +281,20 @@ static void copyPartlyWrittenInits(RewriterBase &rewriter,
   }
 }
 
+/// A matrix product is rounded back into the tensor that it adds to, so that a
+/// loop which carries that keeps one buffer.
+static linalg::LinalgOp widen(RewriterBase &rewriter, linalg::LinalgOp op) {
+  if (!op.hasPureTensorSemantics() || !isMatrixProduct(op))
+    return widenAccumulators(rewriter, widenLongSums(rewriter, op));
+  Value init = op.getDpsInits().front();
+  op = widenAccumulators(rewriter, op);
+  if (op->getResult(0).getType() != init.getType() && !getSplatValue(init))
+    for (Operation *rounding : op->getUsers())
+      if (matchConversion(rounding))
+        rounding->setOperand(1, init);
+  return op;
+}
+
 namespace {
 /// Nothing need compute a tensor without elements, and views of one would have
 /// strides of zero, which upstream's layouts cannot express.
@@ -336,6 +350,13 @@ void LowerToLinalgPass::runOnOperation() {
   getOperation()->walk([&](linalg::LinalgOp op) { structured.push_back(op); });
   IRRewriter rewriter(&getContext());
   for (linalg::LinalgOp op : structured)
-    copyPartlyWrittenInits(
-        rewriter, widenAccumulators(rewriter, widenLongSums(rewriter, op)));
+    copyPartlyWrittenInits(rewriter, widen(rewriter, op));
+
+  // A tensor must not be kept from fusing only because its extents are needed.
+  getOperation()->walk([](tensor::DimOp dim) {
+    while (auto maker = dim.getSource().getDefiningOp<linalg::LinalgOp>())
+      dim.getSourceMutable().assign(
+          maker.getDpsInits()[cast<OpResult>(dim.getSource())
+                                  .getResultNumber()]);
+  });
 }

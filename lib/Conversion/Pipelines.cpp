@@ -58,6 +58,7 @@ void mw::buildBufferizationPipeline(OpPassManager &pm) {
   // Unwraps scalars in reduction bodies, so that accumulators can be found.
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createLowerToLinalg());
+  pm.addPass(createFuseElementwise());
   pm.addPass(createBufferizeStages());
   pm.addPass(createPrepareDestinations());
 
@@ -74,6 +75,7 @@ void mw::buildBufferizationPipeline(OpPassManager &pm) {
   // Removes the buffers that loops carry unchanged, so that they stay put.
   pm.addPass(createCanonicalizerPass());
   addDeallocation(pm);
+  pm.addNestedPass<func::FuncOp>(createUpdateInPlace());
 }
 
 void mw::buildNcclPipeline(OpPassManager &pm, const PipelineOptions &options) {

@@ -26,6 +26,8 @@ using namespace mlir::mw;
 
 /// The analysis of bufferization is cubic in the updates of one buffer.
 constexpr unsigned maxChainLength = 16;
+/// Over how many ops the maker of a slice may move to where that is inserted.
+constexpr int maxMove = 16;
 
 /// The result that would like to overwrite `use`, or null.
 static OpResult getOverwritingResult(OpOperand &use) {
@@ -56,7 +58,9 @@ static Operation *findFirstUser(Value value) {
 static void replaceSplat(IRRewriter &rewriter, arith::ConstantOp constant) {
   auto splat = dyn_cast<SplatElementsAttr>(constant.getValue());
   auto type = dyn_cast<RankedTensorType>(constant.getType());
-  if (!splat || !type || type.getNumElements() <= 1)
+  if (!splat || !type ||
+      (type.getNumElements() <= 1 &&
+       llvm::none_of(constant->getUses(), getOverwritingResult)))
     return;
   Location loc = constant.getLoc();
   rewriter.setInsertionPoint(constant);
@@ -126,6 +130,36 @@ static void placeStarts(IRRewriter &rewriter, Operation *root) {
   }
 }
 
+/// Lets the op that makes the source of `insert` write into the slice itself.
+static void writeIntoSlice(RewriterBase &rewriter,
+                           tensor::InsertSliceOp insert) {
+  auto maker = insert.getSource().getDefiningOp<linalg::LinalgOp>();
+  if (!maker || maker->getNumResults() != 1 || !maker->hasOneUse() ||
+      maker->getBlock() != insert->getBlock() ||
+      !maker.getDpsInits().front().getDefiningOp<tensor::EmptyOp>())
+    return;
+  // A later place must not keep the maker's inputs for long.
+  Operation *between = insert;
+  for (int count = 0; between && between != maker && count < maxMove; ++count)
+    between = between->getPrevNode();
+  if (between != maker)
+    return;
+
+  rewriter.moveOpBefore(maker, insert);
+  rewriter.setInsertionPoint(maker);
+  for (Value input : maker.getDpsInputs())
+    if (auto slice = input.getDefiningOp<tensor::ExtractSliceOp>();
+        slice && slice.getSource() == insert.getDest() &&
+        slice.getType() == insert.getSourceType() &&
+        slice.isSameAs(insert, isEqualConstantIntOrValue))
+      return maker.setDpsInitOperand(0, slice);
+  maker.setDpsInitOperand(
+      0, tensor::ExtractSliceOp::create(
+             rewriter, insert.getLoc(), insert.getSourceType(),
+             insert.getDest(), insert.getMixedOffsets(), insert.getMixedSizes(),
+             insert.getMixedStrides()));
+}
+
 /// Passes through a buffer now and then in each chain of updates, such as the
 /// gradient of a residual stream. The analysis then sees a new tensor.
 static void cutChains(OpBuilder &builder, Block &block) {
@@ -168,6 +202,7 @@ struct PrepareDestinationsPass
     // From here on, nothing merges what a barrier has kept apart.
     root->walk([&](BarrierOp op) { rewriter.replaceOp(op, op.getInputs()); });
     root->walk([&](arith::ConstantOp op) { replaceSplat(rewriter, op); });
+    root->walk([&](tensor::InsertSliceOp op) { writeIntoSlice(rewriter, op); });
     placeStarts(rewriter, root);
     root->walk([&](Block *block) { cutChains(rewriter, *block); });
   }

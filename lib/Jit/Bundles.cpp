@@ -9,6 +9,7 @@
 #include "Builders/RuntimeCalls.h"
 #include "Jit/Update.h"
 #include "Launcher/Manifest.h"
+#include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "llvm/ADT/StringExtras.h"
@@ -112,6 +113,10 @@ ProgramCompiler::compileFunction(ModuleOp module, bool isUpdate,
       main.setArgAttr(argument.getArgNumber(),
                       bufferization::BufferizationDialect::kWritableAttrName,
                       BoolAttr::get(module.getContext(), false));
+  if (isUpdate)
+    allowUpdateInPlace(main);
+  else
+    main->removeDiscardableAttr(overwritesAttrName);
 
   Function function;
   if (options.folder.empty()) {

@@ -270,6 +270,8 @@ static FailureOr<Signature> lower(ModuleOp module, Target target,
       (isLocal && target == Target::Cpu &&
        failed(verifyFitsInMemory(main, numDevices))) ||
       failed(runPasses(module, [&](OpPassManager &pm) {
+        if (target == Target::Cuda)
+          buildCudaPreparation(pm);
         buildBufferizationPipeline(pm);
         pm.addPass(createLowerToNccl());
         if (target == Target::Cuda)

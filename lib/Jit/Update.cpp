@@ -15,6 +15,7 @@
 #include "Dialect/Chunks.h"
 #include "Dialect/StageSettings.h"
 #include "Jit/Compile.h"
+#include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Target/Passes.h"
 #include "mlir/Pass/PassManager.h"
@@ -34,6 +35,18 @@ std::vector<size_t> mw::getParameterIndices(func::FuncOp main) {
 /// The argument that result `index` becomes in the next step.
 static unsigned getCarriedArgument(unsigned index, size_t numParameters) {
   return index < numParameters ? index : index + numParameters;
+}
+
+void mw::allowUpdateInPlace(func::FuncOp update) {
+  size_t count = update.getNumArguments() - update.getNumResults();
+  update->setDiscardableAttr(
+      overwritesAttrName,
+      DenseI64ArrayAttr::get(
+          update.getContext(),
+          llvm::map_to_vector(llvm::seq(update.getNumResults()),
+                              [&](unsigned index) -> int64_t {
+                                return getCarriedArgument(index, count);
+                              })));
 }
 
 /// For example "argument 3 of @update, the gradient of parameter 1,".

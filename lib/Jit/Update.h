@@ -27,6 +27,9 @@ FailureOr<OwningOpRef<ModuleOp>> extractUpdate(ModuleOp module);
 LogicalResult shardUpdate(ModuleOp program, func::FuncOp model,
                           const PipelineOptions &options);
 
+/// Lets each result of `update` overwrite the argument that it replaces.
+void allowUpdateInPlace(func::FuncOp update);
+
 } // namespace mlir::mw
 
 #endif // MESHWRIGHT_LIB_JIT_UPDATE_H

@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 //
 // The loops are sorted into the batch, rows, columns and depth of a matrix
-// product, which is then computed tile by tile. BLAS works on a tile in place
-// if it is a strided matrix, and otherwise on a packed copy. That handles
-// convolutions too, without ever unfolding a whole image.
+// product. If all operands are then strided matrices, BLAS gets them whole.
+// Otherwise it works tile by tile, on packed copies of the tiles that are not.
+// That handles convolutions too, without ever unfolding a whole image.
 //
 //===----------------------------------------------------------------------===//
 
@@ -50,6 +50,18 @@ public:
 
   int64_t getSize() const { return size; }
 
+  /// The distance between neighbouring iterations in `operand`, if it has one.
+  std::optional<int64_t> getStride(Operand operand) const {
+    int64_t stride = loops.empty() ? 1 : loops.back().strides[operand];
+    int64_t expected = stride;
+    for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
+      if (loop->strides[operand] != expected)
+        return std::nullopt;
+      expected *= loop->extent;
+    }
+    return stride;
+  }
+
   int64_t getOffset(Operand operand, int64_t iteration) const {
     int64_t offset = 0;
     for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
@@ -83,6 +95,24 @@ struct Matrix {
   int leadingDim;
 };
 
+/// `operand` with these `rows` and `columns`, if BLAS can take it whole.
+template <typename T>
+std::optional<Matrix<T>> getWhole(T *data, Operand operand,
+                                  const LoopGroup &rows,
+                                  const LoopGroup &columns) {
+  for (CBLAS_TRANSPOSE transpose : {CblasNoTrans, CblasTrans}) {
+    const LoopGroup &lines = transpose == CblasNoTrans ? rows : columns;
+    const LoopGroup &elements = transpose == CblasNoTrans ? columns : rows;
+    int64_t leading = lines.getSize() == 1
+                          ? elements.getSize()
+                          : lines.getStride(operand).value_or(0);
+    if (elements.getStride(operand) == 1 && leading >= elements.getSize() &&
+        std::max(leading, lines.getSize()) <= INT_MAX)
+      return Matrix<T>{data, transpose, static_cast<int>(leading)};
+  }
+  return std::nullopt;
+}
+
 /// The elements of a buffer at the sums of a row's and a column's offset.
 struct Tile {
   Offsets rows, columns;
@@ -110,10 +140,10 @@ struct Tile {
   }
 
   template <typename T>
-  void accumulate(const T *packed, T *base) const {
+  void write(const T *packed, T *base, bool accumulates) const {
     for (int64_t row : rows)
       for (int64_t column : columns)
-        base[row + column] += *packed++;
+        base[row + column] = (accumulates ? base[row + column] : 0) + *packed++;
   }
 
 private:
@@ -135,17 +165,20 @@ private:
   }
 };
 
-/// Row-major `C += A * B` as CBLAS has it, for a machine without OpenBLAS.
+/// Row-major `C = A * B + beta * C` as CBLAS has it, for a machine without
+/// OpenBLAS.
 template <typename T>
 void multiplyByLoops(CBLAS_ORDER, CBLAS_TRANSPOSE transposeA,
                      CBLAS_TRANSPOSE transposeB, blasint m, blasint n,
                      blasint k, T, const T *a, blasint leadingA, const T *b,
-                     blasint leadingB, T, T *c, blasint leadingC) {
+                     blasint leadingB, T beta, T *c, blasint leadingC) {
   auto at = [](const T *matrix, CBLAS_TRANSPOSE transpose, int64_t leading,
                int64_t row, int64_t column) {
     return transpose == CblasNoTrans ? matrix[row * leading + column]
                                      : matrix[column * leading + row];
   };
+  for (int64_t row = 0; row < m && beta == 0; ++row)
+    std::fill_n(c + row * leadingC, n, 0);
   for (int64_t row = 0; row < m; ++row)
     for (int64_t depth = 0; depth < k; ++depth) {
       T factor = at(a, transposeA, leadingA, row, depth);
@@ -207,15 +240,34 @@ private:
 };
 
 template <typename T>
+void multiply(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, int64_t m,
+              int64_t n, int64_t k, bool accumulates) {
+  auto call = [&](auto gemm) {
+    gemm(CblasRowMajor, a.transpose, b.transpose, static_cast<int>(m),
+         static_cast<int>(n), static_cast<int>(k), /*alpha=*/1, a.data,
+         a.leadingDim, b.data, b.leadingDim, /*beta=*/accumulates ? 1 : 0,
+         c.data, c.leadingDim);
+  };
+  if constexpr (std::is_same_v<T, float>)
+    call(Blas::get().sgemm);
+  else
+    call(Blas::get().dgemm);
+}
+
+template <typename T>
 class Contraction {
 public:
-  Contraction(int64_t numLoops, const int64_t *words);
+  Contraction(int64_t numLoops, const int64_t *words, bool accumulates);
   void run(const T *lhs, const T *rhs, T *out);
 
 private:
+  void multiplyMatrices(const T *lhs, const T *rhs, T *out);
   void multiplyTile(const T *lhs, const T *rhs, T *out, int64_t row,
                     int64_t column);
 
+  bool accumulates;
+  /// Whether the factors change places, so that the result lies by rows.
+  bool isSwapped = false;
   std::array<int64_t, NumOperands> starts;
   LoopGroup batch, rows, columns, depth;
   std::array<std::vector<T>, NumOperands> scratch;
@@ -223,15 +275,22 @@ private:
 } // namespace
 
 template <typename T>
-Contraction<T>::Contraction(int64_t numLoops, const int64_t *words) {
-  auto getAccess = [&](int operand) {
-    return words + numLoops + operand * (numLoops + 1);
-  };
-  starts = {*getAccess(Lhs), *getAccess(Rhs), *getAccess(Out)};
+Contraction<T>::Contraction(int64_t numLoops, const int64_t *words,
+                            bool accumulates)
+    : accumulates(accumulates) {
+  std::array<const int64_t *, NumOperands> accesses;
+  for (int operand : {Lhs, Rhs, Out})
+    accesses[operand] = words + numLoops + operand * (numLoops + 1) + 1;
+  for (int64_t i = 0; i < numLoops; ++i)
+    isSwapped |= words[i] > 1 && accesses[Out][i] == 1 && accesses[Rhs][i] == 0;
+  if (isSwapped)
+    std::swap(accesses[Lhs], accesses[Rhs]);
+
+  starts = {accesses[Lhs][-1], accesses[Rhs][-1], accesses[Out][-1]};
   for (int64_t i = 0; i < numLoops; ++i) {
-    Loop loop{
-        words[i],
-        {getAccess(Lhs)[i + 1], getAccess(Rhs)[i + 1], getAccess(Out)[i + 1]}};
+    Loop loop{words[i], {accesses[Lhs][i], accesses[Rhs][i], accesses[Out][i]}};
+    if (loop.extent == 1)
+      continue;
     if (loop.extent <= 0)
       batch.add({0, {}});
     else if (loop.strides[Out] == 0)
@@ -268,38 +327,44 @@ void Contraction<T>::multiplyTile(const T *lhs, const T *rhs, T *out,
     rhsTile.rows = depth.getTile(Rhs, k);
     Matrix<const T> a = lhsTile.read(lhs, scratch[Lhs]);
     Matrix<const T> b = rhsTile.read(rhs, scratch[Rhs]);
-    auto callGemm = [&](auto gemm) {
-      gemm(CblasRowMajor, a.transpose, b.transpose, m, n,
-           static_cast<int>(rhsTile.rows.size()), /*alpha=*/1, a.data,
-           a.leadingDim, b.data, b.leadingDim, /*beta=*/1, sum->data,
-           sum->leadingDim);
-    };
-    if constexpr (std::is_same_v<T, float>)
-      callGemm(Blas::get().sgemm);
-    else
-      callGemm(Blas::get().dgemm);
+    multiply(a, b, *sum, m, n, std::ssize(rhsTile.rows), accumulates || k > 0);
   }
   if (isPacked)
-    outTile.accumulate(sum->data, out);
+    outTile.write(sum->data, out, accumulates);
+}
+
+template <typename T>
+void Contraction<T>::multiplyMatrices(const T *lhs, const T *rhs, T *out) {
+  auto a = getWhole(lhs, Lhs, rows, depth),
+       b = getWhole(rhs, Rhs, depth, columns);
+  auto c = getWhole(out, Out, rows, columns);
+  if (a && b && c && c->transpose == CblasNoTrans)
+    return multiply(*a, *b, *c, rows.getSize(), columns.getSize(),
+                    depth.getSize(), accumulates);
+  for (int64_t m = 0; m < rows.getSize(); m += LoopGroup::tileSize)
+    for (int64_t n = 0; n < columns.getSize(); n += LoopGroup::tileSize)
+      multiplyTile(lhs, rhs, out, m, n);
 }
 
 template <typename T>
 void Contraction<T>::run(const T *lhs, const T *rhs, T *out) {
+  if (isSwapped)
+    std::swap(lhs, rhs);
   BlasTurn turn;
   for (int64_t i = 0; i < batch.getSize(); ++i)
-    for (int64_t m = 0; m < rows.getSize(); m += LoopGroup::tileSize)
-      for (int64_t n = 0; n < columns.getSize(); n += LoopGroup::tileSize)
-        multiplyTile(lhs + starts[Lhs] + batch.getOffset(Lhs, i),
+    multiplyMatrices(lhs + starts[Lhs] + batch.getOffset(Lhs, i),
                      rhs + starts[Rhs] + batch.getOffset(Rhs, i),
-                     out + starts[Out] + batch.getOffset(Out, i), m, n);
+                     out + starts[Out] + batch.getOffset(Out, i));
 }
 
 void mwcpuContractF32(const float *lhs, const float *rhs, float *out,
-                      int64_t numLoops, const int64_t *loops) {
-  Contraction<float>(numLoops, loops).run(lhs, rhs, out);
+                      int64_t numLoops, const int64_t *loops,
+                      int32_t accumulates) {
+  Contraction<float>(numLoops, loops, accumulates != 0).run(lhs, rhs, out);
 }
 
 void mwcpuContractF64(const double *lhs, const double *rhs, double *out,
-                      int64_t numLoops, const int64_t *loops) {
-  Contraction<double>(numLoops, loops).run(lhs, rhs, out);
+                      int64_t numLoops, const int64_t *loops,
+                      int32_t accumulates) {
+  Contraction<double>(numLoops, loops, accumulates != 0).run(lhs, rhs, out);
 }

@@ -13,14 +13,17 @@
 extern "C" {
 
 /// Adds `lhs * rhs` to `out` in each iteration of `numLoops` nested loops.
+/// Unless it `accumulates`, `out` starts from zero, whatever it holds.
 ///
 /// `loops` holds the extent of each loop. Then, for each of the three operands
 /// in turn, it holds the offset of the first iteration's element and the stride
 /// of each loop, all in elements.
 void mwcpuContractF32(const float *lhs, const float *rhs, float *out,
-                      int64_t numLoops, const int64_t *loops);
+                      int64_t numLoops, const int64_t *loops,
+                      int32_t accumulates);
 void mwcpuContractF64(const double *lhs, const double *rhs, double *out,
-                      int64_t numLoops, const int64_t *loops);
+                      int64_t numLoops, const int64_t *loops,
+                      int32_t accumulates);
 
 /// Whether the calling thread has stack left for another call.
 int32_t mwcpuHasStack();

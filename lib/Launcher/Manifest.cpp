@@ -30,7 +30,7 @@ namespace fs = std::filesystem;
 
 static constexpr std::string_view formatName = "meshwright-program";
 /// Also stands for the entry point's words and the runtime's functions.
-static constexpr int formatVersion = 1;
+static constexpr int formatVersion = 2;
 
 static Result<std::string> readFile(const fs::path &path) {
   std::error_code error;

@@ -66,14 +66,14 @@ struct Program {
   Function main;
 
   /// If so, `main` returns the loss and then a gradient for each parameter.
-  /// Neither function writes to its arguments, and parameters and state have
-  /// static shapes.
+  /// It does not write to its arguments. Parameters and state have static
+  /// shapes.
   bool trains = false;
   /// The arguments of `main` that are parameters, in order.
   std::vector<size_t> parameters;
   /// Takes the parameters, their gradients and the state, and returns the new
-  /// parameters and state, each in the layout that it came in. Without it,
-  /// every step computes the same gradients.
+  /// parameters and state, each in the layout that it came in, and perhaps in
+  /// the same memory. Without it, every step computes the same gradients.
   std::optional<Function> update;
   /// Whether `main` is known to return a gradient for each parameter after the
   /// loss, as it does in training.

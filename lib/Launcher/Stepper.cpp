@@ -106,6 +106,9 @@ Status Stepper::runUpdate() {
     Words &input = inputs[getUpdatedInput(i)];
     if (port.isScalar)
       input = results[i];
+    else if (getElements(results[i].data()) == getElements(input.data()))
+      // It was updated in place, so there is nothing to free.
+      results[i].assign(results[i].size(), 0);
     else if (holds(port))
       device.copy(getElements(input.data()), getElements(results[i].data()),
                   *getByteSize(port.type, getShape(port, input.data())));

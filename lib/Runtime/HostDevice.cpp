@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
+#include <utility>
 
 using namespace meshwright;
 using namespace meshwright::runtime;
@@ -47,15 +48,19 @@ MemoryBudget::MemoryBudget(const LaunchOptions &options)
     : limit(options.memoryLimit.value_or(getHostMemorySize())) {}
 
 HostDevice::~HostDevice() {
+  operator delete(spare, alignment);
   for (auto [pointer, size] : allocations)
     operator delete(pointer, alignment);
 }
 
 void *HostDevice::allocate(size_t size) {
+  if (size != spareSize)
+    operator delete(std::exchange(spare, nullptr), alignment);
   void *pointer = nullptr;
   if (size <= budget.limit &&
       budget.used.fetch_add(size) <= budget.limit - size)
-    pointer = operator new(size, alignment, std::nothrow);
+    pointer = spare ? std::exchange(spare, nullptr)
+                    : operator new(size, alignment, std::nothrow);
   if (!pointer) {
     fail("out of memory: cannot allocate " + std::to_string(size) +
          " bytes, with " + std::to_string(budget.limit) +
@@ -94,10 +99,12 @@ void HostDevice::deallocate(void *pointer) {
   countDeallocation(memory.size());
   budget.used -= memory.size();
   allocations.erase(allocation);
-  operator delete(pointer, alignment);
+  operator delete(std::exchange(spare, pointer), alignment);
+  spareSize = memory.size();
 }
 
 void *HostDevice::adopt(HostTensor tensor) {
+  countAllocation(tensor.getBytes().size());
   // Moving a tensor leaves its elements where they are.
   return adopted.emplace_back(std::move(tensor)).getBytes().data();
 }

@@ -59,6 +59,10 @@ private:
   /// The stream: work that is enqueued, and runs in order once waited for.
   std::deque<Step> steps;
   std::map<void *, size_t> allocations;
+  /// The buffer that was freed last, until the next allocation. A step thus
+  /// finds the pages of the one before.
+  void *spare = nullptr;
+  size_t spareSize = 0;
   std::vector<HostTensor> adopted;
   double computeStart = 0;
 };

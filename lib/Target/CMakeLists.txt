@@ -3,13 +3,24 @@ add_meshwright_library(MeshwrightTarget USES_MLIR
   ConvertToLLVM.cpp
   Float8.cpp
   InsertRuntimeChecks.cpp
+  Iterations.cpp
   LowerContractions.cpp
   OutlineKernels.cpp
   Pipeline.cpp
+  PlanBuffers.cpp
   Products.cpp
-  Cuda/Distribute.cpp
+  TuneKernels.cpp
+  Cuda/AttentionKernels.cpp
+  Cuda/FuseAttention.cpp
+  Cuda/KernelBuilder.cpp
   Cuda/LowerToGemm.cpp
   Cuda/OffloadKernels.cpp
+  Cuda/ParallelizeKernels.cpp
+  Cuda/PrintLaunches.cpp
+  Cuda/ScalarUpdates.cpp
+  Cuda/SortScatters.cpp
+  Cuda/SplitReductions.cpp
   Cuda/StageHostAccesses.cpp
-  LINK MeshwrightAnalysis
+  Cuda/Warp.cpp
+  LINK MeshwrightConversion
 )

@@ -8,13 +8,26 @@
 #ifndef MESHWRIGHT_LIB_TARGET_KERNELS_H
 #define MESHWRIGHT_LIB_TARGET_KERNELS_H
 
-#include "llvm/ADT/StringRef.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::mw {
 
-/// Marks a function that `mw-outline-kernels` has made for a GPU. Its work is
-/// the op before its return.
+/// The op that does the work of a function from `mw-outline-kernels`.
+inline Operation *getKernelOp(func::FuncOp kernel) {
+  return kernel.front().getTerminator()->getPrevNode();
+}
+
+/// Marks such a function if it is for a GPU, and before that an `scf.parallel`
+/// that is to become one.
 constexpr llvm::StringLiteral kernelAttrName = "mw_kernel";
+
+/// Marks one for the CPU that is worth optimising. LLVM gets its value.
+constexpr llvm::StringLiteral hotAttrName = "passthrough";
+
+/// The runtime starts blocks of this size, if a kernel has as many threads.
+constexpr int64_t threadsPerBlock = 128;
+
+constexpr llvm::StringLiteral gemmFunctionName = "mwgpuGemm";
 
 /// Marks a kernel's op that one thread must run, because it may reach what it
 /// writes through a second argument.

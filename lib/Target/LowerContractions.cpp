@@ -88,6 +88,7 @@ static void lower(linalg::LinalgOp op, Operation *product,
                   RuntimeCalls &runtime) {
   OpBuilder builder(op);
   Location loc = op.getLoc();
+  bool overwrites = takeOverZeroFill(op);
   SmallVector<Value> buffers(op->getOperands()), temporaries;
   for (Value factor : product->getOperands().take_front(2)) {
     if (isa<BlockArgument>(factor))
@@ -110,6 +111,7 @@ static void lower(linalg::LinalgOp op, Operation *product,
   }
   arguments.push_back(buildI64(builder, loc, op.getNumLoops()));
   arguments.push_back(buildWords(builder, op, words, runtime));
+  arguments.push_back(buildI32(builder, loc, !overwrites));
   runtime.call(builder, loc,
                type.isF32() ? "mwcpuContractF32" : "mwcpuContractF64", Type(),
                arguments);

@@ -11,9 +11,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/Trips.h"
+#include "Target/Cuda/ScalarUpdates.h"
 #include "Target/Kernels.h"
 #include "meshwright/Target/Passes.h"
-#include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -22,7 +22,6 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
-#include "llvm/ADT/SetOperations.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_OUTLINEKERNELS
@@ -37,9 +36,13 @@ constexpr double hotIterations = 4e6;
 /// Stands in for an extent or a trip count that is not known.
 constexpr double guessedCount = 64;
 
-/// How many times the body of `op` runs in one call of its function.
+/// How many times the body of `op` runs in one call of its function. A fused
+/// body counts as several.
 static double estimateIterations(linalg::LinalgOp op) {
-  double count = getRunCount(op->getBlock(), guessedCount);
+  size_t weight =
+      std::max<size_t>(op.getBlock()->getOperations().size() / 2, 1);
+  double count =
+      getRunCount(op->getBlock(), guessedCount) * static_cast<double>(weight);
   for (int64_t extent : op.getStaticLoopRanges())
     count *= ShapedType::isDynamic(extent) ? guessedCount
                                            : static_cast<double>(extent);
@@ -52,36 +55,6 @@ static bool isMemcpy(memref::CopyOp copy) {
     auto buffer = dyn_cast<MemRefType>(type);
     return buffer && buffer.getLayout().isIdentity();
   });
-}
-
-/// Whether `op` stores elements, and does nothing that only the host can.
-static bool isScalarUpdate(Operation *op) {
-  if (op->getNumResults() != 0 || isa<ModuleOp, FunctionOpInterface>(op))
-    return false;
-  bool stores = false;
-  WalkResult result = op->walk([&](Operation *nested) -> WalkResult {
-    stores |= isa<memref::StoreOp>(nested);
-    return failure(isa<CallOpInterface, linalg::LinalgOp, memref::AllocOp,
-                       memref::DeallocOp>(nested));
-  });
-  return stores && !result.wasInterrupted();
-}
-
-/// Whether `op` stores into a buffer that may share memory with another that it
-/// captures. Inside a kernel, two arguments would look unrelated.
-static bool writesThroughAlias(Operation *op,
-                               const BufferViewFlowAnalysis &views) {
-  SetVector<Value> captured;
-  getUsedValuesDefinedAbove(op->getRegions(), captured);
-  WalkResult result = op->walk([&](memref::StoreOp store) -> WalkResult {
-    auto origins = views.resolveReverse(store.getMemRef());
-    return success(llvm::none_of(captured, [&](Value other) {
-      return other != store.getMemRef() &&
-             isa<BaseMemRefType>(other.getType()) &&
-             llvm::set_intersects(origins, views.resolveReverse(other));
-    }));
-  });
-  return result.wasInterrupted();
 }
 
 /// Returns a detached function that does what `op` does, given `arguments`.
@@ -169,7 +142,8 @@ void OutlineKernelsPass::runOnOperation() {
   SmallVector<Operation *> ops;
   getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
     auto structured = dyn_cast<linalg::LinalgOp>(op);
-    if (!structured && !(forGpu && isScalarUpdate(op)))
+    if (!structured &&
+        !(forGpu && (op->hasAttr(kernelAttrName) || isScalarUpdate(op))))
       return WalkResult::advance();
     if (!structured || structured.hasPureBufferSemantics())
       ops.push_back(op);
@@ -180,7 +154,8 @@ void OutlineKernelsPass::runOnOperation() {
   if (forGpu) {
     BufferViewFlowAnalysis views(getOperation());
     for (Operation *op : ops)
-      if (!isa<linalg::LinalgOp>(op) && writesThroughAlias(op, views))
+      if (!isa<linalg::LinalgOp>(op) && !op->hasAttr(kernelAttrName) &&
+          writesThroughAlias(op, views))
         op->setDiscardableAttr(inOrderAttrName, rewriter.getUnitAttr());
   }
 
@@ -203,6 +178,6 @@ void OutlineKernelsPass::runOnOperation() {
 
   for (auto [kernel, count] : iterations)
     if (count >= hotIterations)
-      kernel->setDiscardableAttr("passthrough",
+      kernel->setDiscardableAttr(hotAttrName,
                                  rewriter.getStrArrayAttr({"hot"}));
 }

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "meshwright/Conversion/Passes.h"
 #include "meshwright/Target/Passes.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
@@ -39,16 +40,35 @@ void mw::buildCpuPipeline(OpPassManager &pm, int64_t numDevices) {
   addEntryPointAndChecks(pm);
   pm.addPass(createLowerContractions());
   pm.addPass(createOutlineKernels({numDevices}));
+  pm.addPass(createTuneKernels());
+  pm.addPass(createPlanBuffers());
   addScalarLowering(pm);
 }
 
-void mw::buildCudaPipeline(OpPassManager &pm) {
+void mw::buildCudaPreparation(OpPassManager &pm) {
+  pm.addPass(createStripGradientOps());
+  pm.addPass(createFormRings());
+  pm.addPass(createFuseAttention());
+  // For the rest, a tile's kernels must take longer than launching them.
+  pm.addPass(createLowerAttention({/*tileSize=*/512}));
+}
+
+/// Ends with a function for each kernel, and calls for the matrix products.
+static void addKernelFormation(OpPassManager &pm) {
   addEntryPointAndChecks(pm);
   // A reshape reads its extents from a buffer, which has to show as loads.
   pm.addPass(memref::createExpandOpsPass());
   pm.addPass(createLowerToGemm());
+  pm.addPass(createSortScatters());
+  pm.addPass(createSplitReductions());
   pm.addPass(createOutlineKernels({/*numDevices=*/1, /*forGpu=*/true}));
+  pm.addPass(createParallelizeKernels());
+}
+
+void mw::buildCudaPipeline(OpPassManager &pm) {
+  addKernelFormation(pm);
   pm.addPass(createOffloadKernels());
+  pm.addPass(createPlanBuffers());
   pm.addPass(createStageHostAccesses());
   addScalarLowering(pm);
 }
@@ -60,4 +80,17 @@ void mw::registerTargetPipelines() {
   PassPipelineRegistration<>("mw-cuda-pipeline",
                              "Lowers the output of mw-nccl-pipeline for CUDA",
                              buildCudaPipeline);
+  PassPipelineRegistration<>("mw-cuda-prepare",
+                             "Prepares the output of mw-pipeline for CUDA",
+                             buildCudaPreparation);
+  PassPipelineRegistration<>(
+      "mw-count-launches",
+      "Compiles the output of mw-pipeline for CUDA, and lists its launches",
+      [](OpPassManager &pm) {
+        buildCudaPreparation(pm);
+        buildBufferizationPipeline(pm);
+        pm.addPass(createLowerToNccl());
+        addKernelFormation(pm);
+        pm.addPass(createPrintLaunches());
+      });
 }

@@ -8,6 +8,7 @@
 #include "Target/Products.h"
 
 #include "Builders/StructuredOps.h"
+#include "Target/Iterations.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
@@ -30,7 +31,7 @@ static bool isLinear(AffineMap map) {
 }
 
 Operation *mw::matchProduct(linalg::LinalgOp op) {
-  if (!op.hasPureBufferSemantics() || !isSumOfProducts(op))
+  if (!op.hasPureBufferSemantics() || !isMatrixProduct(op))
     return nullptr;
   Value init = op.getDpsInits().front();
   Type type = getElementTypeOrSelf(init);
@@ -50,6 +51,22 @@ Operation *mw::matchProduct(linalg::LinalgOp op) {
   if (!isa<arith::AddFOp>(sum.chain.front()))
     return nullptr;
   return sum.terms.front()->get().getDefiningOp<arith::MulFOp>();
+}
+
+bool mw::takeOverZeroFill(linalg::LinalgOp op) {
+  OpOperand &init = *op.getDpsInitOperand(0);
+  linalg::FillOp fill = findStartFill(init);
+  if (!fill || !matchPattern(fill.value(), m_AnyZeroFloat()))
+    return false;
+  // A product without terms writes nothing.
+  AffineMap map = op.getMatchingIndexingMap(&init);
+  for (auto [loop, extent] : llvm::enumerate(op.getStaticLoopRanges()))
+    if (!map.isFunctionOfDim(loop) && extent <= 0)
+      return false;
+  if (!map.isProjectedPermutation(/*allowZeroInResults=*/true))
+    return false;
+  fill.erase();
+  return true;
 }
 
 BlockArgument mw::getSource(Value factor) {

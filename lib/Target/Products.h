@@ -16,6 +16,10 @@ namespace mlir::mw {
 /// operands, the factors, are the inputs, perhaps converted.
 Operation *matchProduct(linalg::LinalgOp op);
 
+/// Erases the fill with zeros that the product `op` adds to, if overwriting the
+/// result does as well. Returns whether it has.
+bool takeOverZeroFill(linalg::LinalgOp op);
+
 /// The argument of the body that `factor` is converted from.
 BlockArgument getSource(Value factor);
 

@@ -15,8 +15,8 @@ func.func @matmul(%a: memref<2x3xf32>, %b: memref<3x4xf32>, %c: memref<2x4xf32>)
 // CHECK: linalg.map { arith.extf } ins(%arg0 : memref<?xbf16>) outs(%[[WIDE]]
 // CHECK: llvm.call @mwcpuContractF64
 // CHECK-NEXT: memref.dealloc %[[WIDE]]
-func.func @converted(%a: memref<?xbf16>, %b: memref<?xf64>, %c: memref<f64>) {
-  linalg.dot ins(%a, %b : memref<?xbf16>, memref<?xf64>) outs(%c : memref<f64>)
+func.func @converted(%a: memref<?xbf16>, %b: memref<?x2xf64>, %c: memref<2xf64>) {
+  linalg.vecmat ins(%a, %b : memref<?xbf16>, memref<?x2xf64>) outs(%c : memref<2xf64>)
   return
 }
 

@@ -30,3 +30,33 @@ func.func @integers(%a: memref<2x2xi32>, %c: memref<2x2xi32>) {
   linalg.matmul ins(%a, %a : memref<2x2xi32>, memref<2x2xi32>) outs(%c : memref<2x2xi32>)
   return
 }
+
+// cuBLAS starts from zero and rounds by itself, and takes dynamic rows in place.
+// CHECK-LABEL: func.func @rounded
+// CHECK-NOT: {{linalg|xf32}}
+// CHECK: llvm.call @mwgpuGemm
+// CHECK-NOT: {{linalg|xf32}}
+// CHECK: return
+func.func @rounded(%a: memref<?x3xbf16>, %b: memref<3x4xbf16>, %rows: index) -> memref<?x4xbf16> {
+  %zero = arith.constant 0.0 : f32
+  %wide = memref.alloc(%rows) : memref<?x4xf32>
+  linalg.fill ins(%zero : f32) outs(%wide : memref<?x4xf32>)
+  linalg.matmul ins(%a, %b : memref<?x3xbf16>, memref<3x4xbf16>) outs(%wide : memref<?x4xf32>)
+  %c = memref.alloc(%rows) : memref<?x4xbf16>
+  linalg.copy ins(%wide : memref<?x4xf32>) outs(%c : memref<?x4xbf16>)
+  memref.dealloc %wide : memref<?x4xf32>
+  return %c : memref<?x4xbf16>
+}
+
+// Not so where it would overwrite a factor.
+// CHECK-LABEL: func.func @onto_a_factor
+// CHECK: llvm.call @mwgpuGemm
+// CHECK: linalg.copy
+func.func @onto_a_factor(%a: memref<4x4xbf16>) {
+  %wide = memref.alloc() : memref<4x4xf32>
+  linalg.copy ins(%a : memref<4x4xbf16>) outs(%wide : memref<4x4xf32>)
+  linalg.matmul ins(%a, %a : memref<4x4xbf16>, memref<4x4xbf16>) outs(%wide : memref<4x4xf32>)
+  linalg.copy ins(%wide : memref<4x4xf32>) outs(%a : memref<4x4xbf16>)
+  memref.dealloc %wide : memref<4x4xf32>
+  return
+}

@@ -1,4 +1,4 @@
-// RUN: mw-opt %s --mw-outline-kernels=gpu --mw-offload-kernels --mw-stage-host-accesses | FileCheck %s
+// RUN: mw-opt %s --mw-outline-kernels=gpu --mw-parallelize-kernels --mw-offload-kernels --mw-stage-host-accesses | FileCheck %s
 
 // CHECK-LABEL: func.func @main
 func.func @main(%a: memref<4x6xf32>, %sums: memref<4xf32>, %table: memref<9x6xf32>, %ids: memref<4xindex>) -> f32 {
@@ -42,6 +42,6 @@ func.func @main(%a: memref<4x6xf32>, %sums: memref<4xf32>, %table: memref<9x6xf3
 // CHECK-LABEL: module @mw_device
 // CHECK: func.func @kernel0(%{{.*}}: !llvm.ptr {llvm.align = 8 : i64, llvm.byval = !llvm.array<2 x i64>})
 // CHECK: llvm.call @mwgpuThreadIndex
-// CHECK: scf.for %[[ROW:.*]] =
-// CHECK-NEXT: scf.for %[[COLUMN:.*]] =
-// CHECK-NEXT: memref.load %{{.*}}[%[[ROW]], %[[COLUMN]]]
+// CHECK: scf.for %[[THREAD:.*]] =
+// CHECK: scf.for %[[COLUMN:.*]] =
+// CHECK-NEXT: memref.load %{{.*}}[%{{.*}}, %[[COLUMN]]]

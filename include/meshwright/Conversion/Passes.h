@@ -20,6 +20,9 @@ namespace mlir::mw {
 #define GEN_PASS_REGISTRATION
 #include "meshwright/Conversion/Passes.h.inc"
 
+/// On a function: for each result, the argument that it may overwrite, or -1.
+constexpr StringLiteral overwritesAttrName = "mw_overwrites";
+
 /// Lets One-Shot Bufferize turn legalized collectives into `mw.nccl` ops.
 void registerCollectiveBufferization(DialectRegistry &registry);
 

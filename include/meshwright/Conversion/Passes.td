@@ -74,6 +74,20 @@ def LowerToLinalg : Pass<"mw-lower-to-linalg"> {
     "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"];
 }
 
+def FuseElementwise : Pass<"mw-fuse-elementwise"> {
+  let summary = "Computes elementwise ops inside the ops that read them";
+  let description = [{
+    An elementwise op or a reduction takes in the elementwise ops before it, and
+    a matrix product the transpositions. A result stays in memory where the
+    report's model of memory says so, and where fusing would repeat a costly
+    function for each element of a broadcast. Transpositions that undo each
+    other become reshapes.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::tensor::TensorDialect"];
+}
+
 def PrepareDestinations : Pass<"mw-prepare-destinations"> {
   let summary = "Gives each op its own start value, right before it";
   let description = [{
@@ -81,7 +95,8 @@ def PrepareDestinations : Pass<"mw-prepare-destinations"> {
     whole size in the compiled program. An empty or filled tensor is then made
     anew for each op that overwrites it. Shared, it would be copied, and the
     analysis of bufferization would compare all pairs of its users. For the same
-    reason a long chain of updates is cut, at no cost in the program.
+    reason a long chain of updates is cut, at no cost in the program. An op
+    whose result is only inserted into a slice writes there itself.
 
     `mw.barrier` is removed, so nothing may merge ops after this pass.
   }];
@@ -114,6 +129,17 @@ def FreeBuffers : Pass<"mw-free-buffers", "::mlir::func::FuncOp"> {
     marks them `bufferization.manual_deallocation`. Upstream handles the rest.
   }];
   let dependentDialects = ["::mlir::bufferization::BufferizationDialect"];
+}
+
+def UpdateInPlace : Pass<"mw-update-in-place", "::mlir::func::FuncOp"> {
+  let summary = "Leaves results in the memory of the arguments that they replace";
+  let description = [{
+    `mw_overwrites = array<i64: ...>` on a function on buffers names an argument
+    for each result. The result is computed in that argument if its old value is
+    not needed afterwards, and is otherwise copied there as soon as may be. The
+    function then returns the argument, which its caller must not free.
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect"];
 }
 
 def LowerToNccl : Pass<"mw-lower-to-nccl", "::mlir::ModuleOp"> {

@@ -28,10 +28,16 @@ constexpr StringLiteral entryPointName = "mw_entry";
 /// how often the host will run the code, which guides optimisation.
 void buildCpuPipeline(OpPassManager &pm, int64_t numDevices);
 
-/// The same for a GPU. Its kernels are left in a nested module.
+/// What a program for a GPU needs before `mw-bufferize`. Without it, attention
+/// takes many more launches.
+void buildCudaPreparation(OpPassManager &pm);
+
+/// The same as `buildCpuPipeline` for a GPU. Its kernels are left in a nested
+/// module.
 void buildCudaPipeline(OpPassManager &pm);
 
-/// Registers those as `mw-cpu-pipeline` and `mw-cuda-pipeline`.
+/// Registers those as `mw-cpu-pipeline`, `mw-cuda-prepare` and
+/// `mw-cuda-pipeline`, and also `mw-count-launches`.
 void registerTargetPipelines();
 
 } // namespace mlir::mw

@@ -30,7 +30,7 @@
   X(ncclGetErrorString) X(ncclGetLastError) X(ncclGetUniqueId)
 #define MESHWRIGHT_CUBLAS_FUNCTIONS(X)                                         \
   X(cublasCreate) X(cublasGemmStridedBatchedEx_64) X(cublasGetStatusString)    \
-  X(cublasSetStream)
+  X(cublasSetMathMode) X(cublasSetStream)
 // clang-format on
 
 namespace meshwright::runtime {

@@ -74,14 +74,17 @@ static void launch(const char *ptx, const char *name, int64_t numThreads,
   getDevice().getKernels().launch(ptx, name, numThreads, words);
 }
 
-static void multiply(int32_t type, int64_t batch, int64_t rows, int64_t columns,
-                     int64_t depth, void *lhs, int64_t lhsStride,
-                     int64_t lhsLeading, int32_t lhsByColumn, void *rhs,
-                     int64_t rhsStride, int64_t rhsLeading, int32_t rhsByColumn,
-                     void *out, int64_t outStride, int64_t outLeading,
-                     int32_t outByColumn) {
+static void multiply(int32_t factorType, int32_t resultType,
+                     int32_t accumulates, int64_t batch, int64_t rows,
+                     int64_t columns, int64_t depth, void *lhs,
+                     int64_t lhsStride, int64_t lhsLeading, int32_t lhsByColumn,
+                     void *rhs, int64_t rhsStride, int64_t rhsLeading,
+                     int32_t rhsByColumn, void *out, int64_t outStride,
+                     int64_t outLeading, int32_t outByColumn) {
   getDevice().getKernels().multiply(
-      {static_cast<MwNcclDataType>(type),
+      {static_cast<MwNcclDataType>(factorType),
+       static_cast<MwNcclDataType>(resultType),
+       accumulates != 0,
        batch,
        rows,
        columns,

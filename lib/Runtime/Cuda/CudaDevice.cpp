@@ -196,6 +196,7 @@ Result<Message> CudaDevice::receive(int64_t source,
 //===----------------------------------------------------------------------===//
 
 void *CudaDevice::reserve(size_t size) {
+  countAllocation(size);
   if (void *pointer = allocator.allocate(size))
     return pointer;
   synchronize();
@@ -209,7 +210,6 @@ void *CudaDevice::reserve(size_t size) {
 
 void *CudaDevice::allocate(size_t size) {
   void *pointer = reserve(size);
-  countAllocation(size);
   if (poisonMemory && size != 0) {
     makeRoom();
     gpu.require("cuMemsetD8Async",

@@ -8,19 +8,24 @@
 #include "Runtime/Cuda/Kernels.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 using namespace meshwright::runtime;
 
+/// The kernels of attention count on this.
 static constexpr int64_t threadsPerBlock = 128;
 /// Each thread loops over the work, so any grid gives the same result. This one
 /// fills the largest GPUs several times over.
 static constexpr int64_t maxBlocks = 8192;
-static constexpr int64_t blocksForUnknownWork = 256;
 
 Kernels::Kernels(const Gpu &gpu) : gpu(gpu) {
   gpu.require("cublasCreate", gpu.api.cublasCreate(&cublas));
   gpu.require("cublasSetStream", gpu.api.cublasSetStream(cublas, gpu.compute));
+  // Or partial sums may be rounded to a half-precision result's type.
+  gpu.require("cublasSetMathMode",
+              gpu.api.cublasSetMathMode(
+                  cublas, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
 }
 
 Kernels::Module &Kernels::getModule(const char *ptx) {
@@ -39,7 +44,7 @@ Kernels::Module &Kernels::getModule(const char *ptx) {
 
 void Kernels::launch(const char *ptx, const char *name, int64_t numThreads,
                      const int64_t *words) {
-  if (numThreads == 0)
+  if (numThreads <= 0)
     return;
   Module &module = getModule(ptx);
   CUfunction &function = module.functions[name];
@@ -47,8 +52,6 @@ void Kernels::launch(const char *ptx, const char *name, int64_t numThreads,
     gpu.require("cuModuleGetFunction",
                 gpu.api.cuModuleGetFunction(&function, module.handle, name));
 
-  if (numThreads < 0)
-    numThreads = blocksForUnknownWork * threadsPerBlock;
   int64_t threads = std::min(numThreads, threadsPerBlock);
   int64_t blocks = std::min((numThreads - 1) / threads + 1, maxBlocks);
   void *parameter = const_cast<int64_t *>(words);
@@ -58,8 +61,16 @@ void Kernels::launch(const char *ptx, const char *name, int64_t numThreads,
                                      &parameter, /*extra=*/nullptr));
 }
 
+static cudaDataType getCudaType(MwNcclDataType type) {
+  return type == MwNcclFloat16    ? CUDA_R_16F
+         : type == MwNcclBfloat16 ? CUDA_R_16BF
+         : type == MwNcclFloat32  ? CUDA_R_32F
+                                  : CUDA_R_64F;
+}
+
 void Kernels::multiply(const MatrixProduct &product) {
-  auto [type, batch, rows, columns, depth, lhs, rhs, out] = product;
+  auto [factorType, resultType, accumulates, batch, rows, columns, depth, lhs,
+        rhs, out] = product;
   if (std::min({batch, rows, columns, depth}) <= 0)
     return;
   // cuBLAS writes column-major, so for rows it computes the transposed product.
@@ -72,23 +83,23 @@ void Kernels::multiply(const MatrixProduct &product) {
                                                              : CUBLAS_OP_T;
   };
 
-  bool isDouble = type == MwNcclFloat64;
-  cudaDataType sumType = isDouble ? CUDA_R_64F : CUDA_R_32F;
-  cudaDataType factorType = type == MwNcclFloat16    ? CUDA_R_16F
-                            : type == MwNcclBfloat16 ? CUDA_R_16BF
-                                                     : sumType;
-  const double doubleOne = 1;
-  const float floatOne = 1;
-  const void *one =
-      isDouble ? static_cast<const void *>(&doubleOne) : &floatOne;
+  bool isDouble = factorType == MwNcclFloat64;
+  auto getScale = [&](bool isOne) -> const void * {
+    static constexpr std::array<double, 2> doubles = {0, 1};
+    static constexpr std::array<float, 2> floats = {0, 1};
+    return isDouble ? static_cast<const void *>(&doubles[isOne])
+                    : &floats[isOne];
+  };
+  cudaDataType type = getCudaType(factorType);
   gpu.require("cublasGemmStridedBatchedEx",
               gpu.api.cublasGemmStridedBatchedEx_64(
                   cublas, getOperation(lhs), getOperation(rhs), rows, columns,
-                  depth, /*alpha=*/one, lhs.data, factorType, lhs.leadingDim,
-                  lhs.batchStride, rhs.data, factorType, rhs.leadingDim,
-                  rhs.batchStride, /*beta=*/one, out.data, sumType,
-                  out.leadingDim, out.batchStride, batch,
-                  isDouble ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
+                  depth, /*alpha=*/getScale(true), lhs.data, type,
+                  lhs.leadingDim, lhs.batchStride, rhs.data, type,
+                  rhs.leadingDim, rhs.batchStride,
+                  /*beta=*/getScale(accumulates), out.data,
+                  getCudaType(resultType), out.leadingDim, out.batchStride,
+                  batch, isDouble ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
                   CUBLAS_GEMM_DEFAULT));
 }
 

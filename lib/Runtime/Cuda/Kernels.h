@@ -21,10 +21,13 @@ struct Matrices {
   bool isColumnMajor;
 };
 
-/// `out += lhs * rhs` for each of `batch` matrices.
+/// `out = lhs * rhs`, or if it `accumulates` `out += lhs * rhs`, for each of
+/// `batch` matrices.
 struct MatrixProduct {
-  /// Of the factors. `out` is f64 if they are, and otherwise f32.
-  MwNcclDataType type;
+  /// Sums are in f64 if the factors are, and otherwise in f32. `out` has that
+  /// type or the factors'.
+  MwNcclDataType factorType, resultType;
+  bool accumulates;
   int64_t batch, rows, columns, depth;
   Matrices lhs, rhs, out;
 };
@@ -35,8 +38,7 @@ public:
   explicit Kernels(const Gpu &gpu);
 
   /// Starts the kernel `name` of `ptx`; both strings must outlive this object.
-  /// Its one parameter is a copy of `words`. It has work for `numThreads`, or
-  /// an unknown number if that is negative.
+  /// Its one parameter is a copy of `words`. It has work for `numThreads`.
   void launch(const char *ptx, const char *name, int64_t numThreads,
               const int64_t *words);
   void multiply(const MatrixProduct &product);

@@ -12,15 +12,22 @@
 //===----------------------------------------------------------------------===//
 
 #include "Builders/RuntimeCalls.h"
+#include "Builders/StructuredOps.h"
 #include "Builders/Tensors.h"
+#include "Target/Iterations.h"
+#include "Target/Kernels.h"
 #include "Target/Products.h"
 #include "meshwright-c/Nccl.h"
 #include "meshwright/Target/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/SetOperations.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_LOWERTOGEMM
@@ -40,9 +47,25 @@ struct Roles {
   LoopGroup batch, rows, columns;
 };
 
+/// A number times the extents of some loops, which only the run knows.
+struct Amount {
+  int64_t factor = 1;
+  /// A bit for each of those loops.
+  uint64_t loops = 0;
+
+  Amount operator*(Amount other) const {
+    return {factor * other.factor, loops | other.loops};
+  }
+  bool operator==(const Amount &) const = default;
+  /// Whether it is at least `other`, unless an extent is zero.
+  bool covers(Amount other) const {
+    return factor >= other.factor && (other.loops & ~loops) == 0;
+  }
+};
+
 /// How such a batch lies in memory. Distances count elements.
 struct MatrixLayout {
-  int64_t batchStride, leadingDim;
+  Amount batchStride, leadingDim;
   bool isColumnMajor;
 };
 
@@ -50,9 +73,13 @@ class GemmLowering {
 public:
   GemmLowering(linalg::LinalgOp op, RuntimeCalls &runtime);
 
-  void lower(Operation *product);
+  void lower(Operation *product, const BufferViewFlowAnalysis &views);
 
 private:
+  Amount getExtent(unsigned loop) const;
+  std::optional<SmallVector<Amount>> getLoopStrides(OpOperand &operand) const;
+  void takeOverRounding(Type narrow, const BufferViewFlowAnalysis &views);
+  Value buildAmount(Amount amount);
   std::optional<MatrixLayout> findLayout(OpOperand &operand,
                                          const Roles &roles) const;
   Value buildCount(ArrayRef<unsigned> loops);
@@ -71,6 +98,8 @@ private:
   SmallVector<OpFoldResult> extents;
   LoopGroup batch, rows, columns, depth;
   SmallVector<Value> arguments;
+  /// Whether the product is added to what the result holds.
+  bool accumulates;
 };
 
 struct LowerToGemmPass : mw::impl::LowerToGemmBase<LowerToGemmPass> {
@@ -79,33 +108,44 @@ struct LowerToGemmPass : mw::impl::LowerToGemmBase<LowerToGemmPass> {
 
 } // namespace
 
+Amount GemmLowering::getExtent(unsigned loop) const {
+  if (std::optional<int64_t> known = getConstantIntValue(extents[loop]))
+    return {*known};
+  return {1, uint64_t{1} << loop};
+}
+
 /// The distance between the elements of neighbouring iterations of each loop.
 /// Nothing unless all are known, and the first iteration has the first element.
-static std::optional<SmallVector<int64_t>> getLoopStrides(MemRefType type,
-                                                          AffineMap map) {
+std::optional<SmallVector<Amount>>
+GemmLowering::getLoopStrides(OpOperand &operand) const {
+  auto type = cast<MemRefType>(operand.get().getType());
+  AffineMap map = linalg::LinalgOp(op).getMatchingIndexingMap(&operand);
+  SmallVector<Amount> result(map.getNumDims(), Amount{0});
+  if (type.getLayout().isIdentity() && map.isProjectedPermutation()) {
+    Amount stride;
+    for (unsigned dim : llvm::reverse(llvm::seq(map.getNumResults()))) {
+      result[map.getDimPosition(dim)] = stride;
+      stride = stride * getExtent(map.getDimPosition(dim));
+    }
+    return result;
+  }
+
   SmallVector<int64_t> strides = type.getStridesAndOffset().first;
-  if (ShapedType::isDynamicShape(strides))
+  SmallVector<int64_t> iteration(map.getNumDims(), 0);
+  if (ShapedType::isDynamicShape(strides) ||
+      linearize(map.compose(iteration), strides) != 0)
     return std::nullopt;
-  SmallVector<int64_t> iteration(map.getNumDims(), 0), result;
-  auto getOffset = [&] {
-    int64_t offset = 0;
-    for (auto [index, stride] :
-         llvm::zip_equal(map.compose(iteration), strides))
-      offset += index * stride;
-    return offset;
-  };
-  if (getOffset() != 0)
-    return std::nullopt;
-  for (int64_t &position : iteration) {
+  for (auto [position, stride] : llvm::zip_equal(iteration, result)) {
     position = 1;
-    result.push_back(getOffset());
+    stride = {linearize(map.compose(iteration), strides)};
     position = 0;
   }
   return result;
 }
 
 GemmLowering::GemmLowering(linalg::LinalgOp op, RuntimeCalls &runtime)
-    : op(op), runtime(runtime), builder(op), loc(op.getLoc()) {
+    : op(op), runtime(runtime), builder(op), loc(op.getLoc()),
+      accumulates(!takeOverZeroFill(op)) {
   for (const Range &loop : op.createLoopRanges(builder, loc))
     extents.push_back(loop.size);
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
@@ -131,15 +171,12 @@ GemmLowering::GemmLowering(linalg::LinalgOp op, RuntimeCalls &runtime)
 
 std::optional<MatrixLayout> GemmLowering::findLayout(OpOperand &operand,
                                                      const Roles &roles) const {
-  std::optional<SmallVector<int64_t>> strides =
-      getLoopStrides(cast<MemRefType>(operand.get().getType()),
-                     linalg::LinalgOp(op).getMatchingIndexingMap(&operand));
-  std::optional<SmallVector<int64_t>> sizes = getConstantIntValues(extents);
-  if (!strides || !sizes)
+  std::optional<SmallVector<Amount>> strides = getLoopStrides(operand);
+  if (!strides)
     return std::nullopt;
 
   struct Run {
-    int64_t count = 1, stride = 1;
+    Amount count, stride;
   };
   bool isRegular = true;
   auto merge = [&](const LoopGroup &loops) {
@@ -147,8 +184,9 @@ std::optional<MatrixLayout> GemmLowering::findLayout(OpOperand &operand,
     if (!loops.empty())
       run.stride = (*strides)[loops.back()];
     for (unsigned loop : llvm::reverse(loops)) {
-      isRegular &= (*strides)[loop] == run.count * run.stride && run.stride > 0;
-      run.count *= (*sizes)[loop];
+      isRegular &=
+          (*strides)[loop] == run.count * run.stride && run.stride.factor > 0;
+      run.count = run.count * getExtent(loop);
     }
     return run;
   };
@@ -156,25 +194,33 @@ std::optional<MatrixLayout> GemmLowering::findLayout(OpOperand &operand,
       across = merge(roles.columns);
   if (!isRegular)
     return std::nullopt;
+  const Amount one;
   for (bool isColumnMajor : {false, true}) {
     Run lines = isColumnMajor ? across : down;
     Run elements = isColumnMajor ? down : across;
-    int64_t leadingDim = lines.count == 1 ? elements.count : lines.stride;
-    if (elements.stride == 1 && leadingDim >= elements.count)
-      return MatrixLayout{matrices.count == 1 ? 0 : matrices.stride, leadingDim,
-                          isColumnMajor};
+    Amount leadingDim = lines.count == one ? elements.count : lines.stride;
+    if (elements.stride == one && leadingDim.covers(elements.count))
+      return MatrixLayout{matrices.count == one ? Amount{0} : matrices.stride,
+                          leadingDim, isColumnMajor};
   }
   return std::nullopt;
 }
 
-Value GemmLowering::buildCount(ArrayRef<unsigned> loops) {
-  Value count = buildIndex(builder, loc, 1);
-  for (unsigned loop : loops)
-    count = builder.createOrFold<arith::MulIOp>(
-        loc, count,
-        getValueOrCreateConstantIndexOp(builder, loc, extents[loop]));
+Value GemmLowering::buildAmount(Amount amount) {
+  Value count = buildIndex(builder, loc, amount.factor);
+  for (auto [loop, extent] : llvm::enumerate(extents))
+    if (amount.loops >> loop & 1)
+      count =
+          builder.createOrFold<arith::MulIOp>(loc, count, cast<Value>(extent));
   return builder.createOrFold<arith::IndexCastOp>(loc, builder.getI64Type(),
                                                   count);
+}
+
+Value GemmLowering::buildCount(ArrayRef<unsigned> loops) {
+  Amount count;
+  for (unsigned loop : loops)
+    count = count * getExtent(loop);
+  return buildAmount(count);
 }
 
 static LoopGroup getLoops(const Roles &roles) {
@@ -214,8 +260,8 @@ Value GemmLowering::pass(OpOperand &operand, const Roles &roles, Value factor) {
   std::optional<MatrixLayout> layout = findLayout(operand, roles);
   if (layout && (!factor || isa<BlockArgument>(factor))) {
     arguments.append({buildDataPointer(builder, loc, buffer, elementBytes),
-                      buildI64(builder, loc, layout->batchStride),
-                      buildI64(builder, loc, layout->leadingDim),
+                      buildAmount(layout->batchStride),
+                      buildAmount(layout->leadingDim),
                       buildI32(builder, loc, layout->isColumnMajor)});
     return {};
   }
@@ -223,8 +269,9 @@ Value GemmLowering::pass(OpOperand &operand, const Roles &roles, Value factor) {
   SmallVector<OpFoldResult> sizes = llvm::map_to_vector(
       getLoops(roles), [&](unsigned loop) { return extents[loop]; });
   Value packed = memref::AllocOp::create(builder, loc, sizes, type);
-  buildCopy(buffer, getPackedMap(operand, roles), packed,
-            builder.getMultiDimIdentityMap(sizes.size()), factor);
+  if (accumulates || !op.isDpsInit(&operand))
+    buildCopy(buffer, getPackedMap(operand, roles), packed,
+              builder.getMultiDimIdentityMap(sizes.size()), factor);
   arguments.append({buildDataPointer(builder, loc, packed, elementBytes),
                     buildCount(getLoops({{}, roles.rows, roles.columns})),
                     buildCount(roles.columns), buildI32(builder, loc, 0)});
@@ -240,7 +287,85 @@ static Type getNarrowType(Value factor) {
   return dyn_cast<FloatType>(widening.getIn().getType());
 }
 
-void GemmLowering::lower(Operation *product) {
+/// Whether `op` follows `wide`, a product's own buffer, before that is freed.
+/// This leaves the order of a long block alone, which is costly to renew.
+static bool isSoonAfter(Operation *op, memref::AllocOp wide) {
+  for (Operation *next = wide; next; next = next->getNextNode()) {
+    if (next == op)
+      return true;
+    if (isa<memref::DeallocOp>(next) && next->getOperand(0) == wide)
+      break;
+  }
+  return false;
+}
+
+/// Makes the product write the `narrow` buffer into which its result is
+/// rounded. cuBLAS sums in f32 all the same.
+void GemmLowering::takeOverRounding(Type narrow,
+                                    const BufferViewFlowAnalysis &views) {
+  auto wide = op.getDpsInits().front().getDefiningOp<memref::AllocOp>();
+  Operation *rounding = getNextAccess(op);
+  Operation *widening = accumulates ? getPreviousAccess(op) : nullptr;
+  auto converts = [&](Operation *conversion, unsigned wideOperand) {
+    return matchConversion(conversion) &&
+           conversion->getOperand(wideOperand) == wide &&
+           getElementTypeOrSelf(conversion->getOperand(1 - wideOperand)) ==
+               narrow;
+  };
+  if (!wide || !converts(rounding, 0) ||
+      (accumulates && !converts(widening, 1)) ||
+      !llvm::all_of(wide->getUsers(), [&](Operation *user) {
+        return llvm::is_contained<Operation *>({op, rounding, widening},
+                                               user) ||
+               isa<memref::DeallocOp, memref::DimOp>(user);
+      }))
+    return;
+
+  // The target must exist by now, and hold nothing that the product reads.
+  Value target = rounding->getOperand(1);
+  Value start = accumulates ? widening->getOperand(0) : nullptr;
+  auto alloc = target.getDefiningOp<memref::AllocOp>();
+  if (target != start && alloc && isSoonAfter(alloc, wide) &&
+      alloc.getType().getShape() == wide.getType().getShape()) {
+    alloc->moveAfter(wide);
+    alloc.getDynamicSizesMutable().assign(wide.getDynamicSizes());
+  } else if (target != start || (target.getDefiningOp() &&
+                                 isSoonAfter(target.getDefiningOp(), wide))) {
+    return;
+  }
+  if (llvm::any_of(op.getDpsInputs(), [&](Value input) {
+        return llvm::set_intersects(views.resolveReverse(input),
+                                    views.resolveReverse(target));
+      }))
+    return;
+
+  if (start && start != target) {
+    OpBuilder before(widening);
+    memref::CopyOp::create(before, loc, start, target);
+  }
+  op.setDpsInitOperand(0, target);
+  rounding->erase();
+  if (widening)
+    widening->erase();
+  for (Operation *user : llvm::make_early_inc_range(wide->getUsers())) {
+    if (isa<memref::DimOp>(user))
+      user->setOperand(0, target);
+    else
+      user->erase();
+  }
+  wide.erase();
+}
+
+static Value buildTypeCode(OpBuilder &builder, Location loc, Type type) {
+  return buildI32(builder, loc,
+                  type.isF16()    ? MwNcclFloat16
+                  : type.isBF16() ? MwNcclBfloat16
+                  : type.isF32()  ? MwNcclFloat32
+                                  : MwNcclFloat64);
+}
+
+void GemmLowering::lower(Operation *product,
+                         const BufferViewFlowAnalysis &views) {
   SmallVector<Value> factors(product->getOperands().take_front(2));
   if (getSource(factors[0]).getArgNumber() != 0)
     std::swap(factors[0], factors[1]);
@@ -250,22 +375,24 @@ void GemmLowering::lower(Operation *product) {
       narrow == getNarrowType(factors[1])) {
     type = narrow;
     factors.assign(2, Value());
+    takeOverRounding(narrow, views);
   }
 
-  arguments = {buildI32(builder, loc,
-                        type.isF16()    ? MwNcclFloat16
-                        : type.isBF16() ? MwNcclBfloat16
-                        : type.isF32()  ? MwNcclFloat32
-                                        : MwNcclFloat64),
-               buildCount(batch), buildCount(rows), buildCount(columns),
-               buildCount(depth)};
+  arguments = {
+      buildTypeCode(builder, loc, type),
+      buildTypeCode(builder, loc, getElementTypeOrSelf(op->getOperand(2))),
+      buildI32(builder, loc, accumulates),
+      buildCount(batch),
+      buildCount(rows),
+      buildCount(columns),
+      buildCount(depth)};
   Roles outRoles{batch, rows, columns};
   OpOperand &out = op->getOpOperand(2);
   Value packedLhs = pass(op->getOpOperand(0), {batch, rows, depth}, factors[0]);
   Value packedRhs =
       pass(op->getOpOperand(1), {batch, depth, columns}, factors[1]);
   Value packedOut = pass(out, outRoles);
-  runtime.call(builder, loc, "mwgpuGemm", Type(), arguments);
+  runtime.call(builder, loc, gemmFunctionName, Type(), arguments);
 
   if (packedOut) {
     AffineMap map = getPackedMap(out, outRoles);
@@ -280,14 +407,18 @@ void GemmLowering::lower(Operation *product) {
 
 void LowerToGemmPass::runOnOperation() {
   RuntimeCalls runtime(getOperation());
+  BufferViewFlowAnalysis views(getOperation());
+  SmallVector<linalg::LinalgOp> products;
   getOperation().walk([&](linalg::LinalgOp op) {
-    Operation *product = matchProduct(op);
     // Where iterations of the result overlap, they are no matrix.
-    if (product && !op->getParentOfType<linalg::LinalgOp>() &&
+    if (matchProduct(op) && !op->getParentOfType<linalg::LinalgOp>() &&
+        op.getNumLoops() <= 64 &&
         op.getIndexingMapsArray().back().isProjectedPermutation(
             /*allowZeroInResults=*/true))
-      GemmLowering(op, runtime).lower(product);
+      products.push_back(op);
   });
+  for (linalg::LinalgOp op : products)
+    GemmLowering(op, runtime).lower(matchProduct(op), views);
   if (failed(runtime.getStatus()))
     signalPassFailure();
 }

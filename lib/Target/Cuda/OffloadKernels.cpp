@@ -5,8 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builders/RuntimeCalls.h"
 #include "Builders/WordCursor.h"
-#include "Target/Cuda/Distribute.h"
+#include "Target/Cuda/KernelBuilder.h"
 #include "Target/Kernels.h"
 #include "meshwright/Target/Passes.h"
 
@@ -15,6 +16,8 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/IRMapping.h"
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_OFFLOADKERNELS
@@ -32,7 +35,6 @@ namespace {
 /// What the host must know to launch a kernel.
 struct Entry {
   std::string name;
-  int64_t numThreads;
   int32_t numWords;
 };
 
@@ -98,7 +100,52 @@ LogicalResult Offloader::importUses(Operation *op) {
   return success();
 }
 
+/// Lets any number of threads together run the iterations of `threads`.
+static void mapToGrid(scf::ParallelOp threads, RuntimeCalls &runtime) {
+  KernelBuilder builder(threads.getLoc(), threads);
+  auto query = [&](StringRef name) -> Value {
+    return arith::IndexCastOp::create(builder, builder.getIndexType(),
+                                      runtime.call(builder, threads.getLoc(),
+                                                   name, builder.getI64Type(),
+                                                   {}));
+  };
+  Value first = query("mwgpuThreadIndex"), step = query("mwgpuThreadCount");
+  auto grid = scf::ForOp::create(
+      builder, first, builder.product(threads.getUpperBound()), step);
+  builder.setInsertionPointToStart(grid.getBody());
+  SmallVector<Value> position =
+      builder.delinearize(grid.getInductionVar(), threads.getUpperBound());
+  IRRewriter rewriter(builder);
+  rewriter.eraseOp(threads.getBody()->getTerminator());
+  rewriter.inlineBlockBefore(threads.getBody(), grid.getBody()->getTerminator(),
+                             position);
+  rewriter.eraseOp(threads);
+}
+
+/// How many threads have work in `call`, a call of `kernel`.
+static Value countThreads(func::CallOp call, func::FuncOp kernel) {
+  KernelBuilder builder(call.getLoc(), call);
+  auto threads = cast<scf::ParallelOp>(getKernelOp(kernel));
+  if (std::optional<SmallVector<int64_t>> known =
+          getConstantIntValues(getAsOpFoldResult(threads.getUpperBound())))
+    return buildI64(builder, call.getLoc(), computeProduct(*known));
+  // The ops before the threads only compute extents.
+  IRMapping mapping;
+  mapping.map(kernel.getArguments(), call.getOperands());
+  for (Operation &op :
+       llvm::make_range(kernel.front().begin(), threads->getIterator()))
+    builder.clone(op, mapping);
+  return arith::IndexCastOp::create(
+      builder, builder.getI64Type(),
+      builder.product(
+          llvm::map_to_vector(threads.getUpperBound(), [&](Value extent) {
+            return mapping.lookup(extent);
+          })));
+}
+
 FailureOr<Entry> Offloader::buildEntry(func::FuncOp kernel) {
+  if (!isa<scf::ParallelOp>(getKernelOp(kernel)))
+    return kernel.emitError("has no threads; run mw-parallelize-kernels first");
   if (failed(importUses(kernel)))
     return failure();
   func::FuncOp function = kernel.clone();
@@ -109,10 +156,7 @@ FailureOr<Entry> Offloader::buildEntry(func::FuncOp kernel) {
   device.push_back(function);
 
   Block &body = function.front();
-  FailureOr<int64_t> numThreads =
-      distributeOverThreads(body.getTerminator()->getPrevNode(), deviceRuntime);
-  if (failed(numThreads))
-    return failure();
+  mapToGrid(cast<scf::ParallelOp>(getKernelOp(function)), deviceRuntime);
 
   auto builder = OpBuilder::atBlockBegin(&body);
   Type pointer = builder.getType<LLVM::LLVMPointerType>();
@@ -134,7 +178,7 @@ FailureOr<Entry> Offloader::buildEntry(func::FuncOp kernel) {
                                 builder.getI64Type(), numWords))},
                            {LLVM::LLVMDialect::getAlignAttrName(),
                             builder.getI64IntegerAttr(sizeof(int64_t))}});
-  return Entry{name, *numThreads, numWords};
+  return Entry{name, numWords};
 }
 
 LogicalResult Offloader::buildLaunches(func::FuncOp function) {
@@ -175,7 +219,7 @@ LogicalResult Offloader::buildLaunches(func::FuncOp function) {
         builder, loc, "mwgpuLaunch", Type(),
         {LLVM::AddressOfOp::create(builder, loc, pointer, ptxSymbol),
          hostRuntime.getString(builder, loc, entry.name),
-         buildI64(builder, loc, entry.numThreads), array});
+         countThreads(call, cast<func::FuncOp>(kernel)), array});
     call.erase();
   }
   return success();
@@ -194,6 +238,16 @@ LogicalResult Offloader::run() {
       return failure();
   for (func::FuncOp kernel : kernels)
     kernel.erase();
+  // Shared memory has no meaning on the host.
+  for (func::FuncOp function : others)
+    function.walk([](LLVM::AddressOfOp address) {
+      if (address->use_empty())
+        address.erase();
+    });
+  for (Operation *symbol : imported)
+    if (auto global = dyn_cast<LLVM::GlobalOp>(symbol);
+        global && global.getAddrSpace() != 0)
+      global.erase();
   return failure(failed(hostRuntime.getStatus()) ||
                  failed(deviceRuntime.getStatus()));
 }

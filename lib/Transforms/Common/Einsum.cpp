@@ -14,6 +14,12 @@
 using namespace mlir;
 using namespace mlir::mw;
 
+Loops mw::getLoops(AffineMap map) {
+  return llvm::map_to_vector<6>(
+      llvm::seq(map.getNumResults()),
+      [&](unsigned dim) { return map.getDimPosition(dim); });
+}
+
 FloatType mw::getAccumulatorType(Type type) {
   return type.getIntOrFloatBitWidth() > 32
              ? cast<FloatType>(type)

@@ -16,6 +16,9 @@ namespace mlir::mw {
 /// Names for loops, which need not be consecutive.
 using Loops = SmallVector<unsigned, 6>;
 
+/// The loop of each dimension in `map`, a projected permutation.
+Loops getLoops(AffineMap map);
+
 /// A static tensor with the name of a loop for each dimension, as in "bqd".
 struct Indexed {
   /// For a dimension of extent one that no loop runs over.

@@ -19,6 +19,7 @@ from safetensors.numpy import load_file
 TOLERANCE = 1e-4  # of a result's largest magnitude; one device and stock MLIR stay under 1e-5
 SCALAR_SLACK = 64  # bytes: a few scalar reductions either way do not decide a case
 FLOPS_SLACK = 1.02
+PEAK_SLACK = 0.1
 
 
 def mismatch(got: dict, expected: dict, names: list[str]) -> str | None:
@@ -91,6 +92,9 @@ def check(
     predicted = json.loads(report.read_text())
     if abs(predicted["bytes_sent"] - sent) > SCALAR_SLACK:
         return f"the report says {predicted['bytes_sent']} bytes, the run sent {sent}", ratio
+    held = json.loads(traffic.read_text())["peak_bytes"]
+    if abs(held / predicted["peak_bytes"] - 1) > PEAK_SLACK:
+        return f"the report's peak is {predicted['peak_bytes']} bytes, the run's {held}", ratio
     if sent > xla["bytes_sent"] + SCALAR_SLACK:
         return f"sends {sent} bytes, XLA {xla['bytes_sent']}", ratio
     if predicted["matmul_flops"] > FLOPS_SLACK * xla["matmul_flops"]:

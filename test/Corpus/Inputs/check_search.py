@@ -15,7 +15,7 @@ from safetensors.numpy import load_file
 
 from unannotate import keep_data_shardings
 
-# The search's plans for these are 10% and 12% slower than the hand-written ones; see docs/limits.md.
+# The search's plans for these are 10% and 12% slower than the hand-written; see docs/limits.md.
 KNOWN_MISSES = {"gpt_fsdp", "gpt_tp"}
 
 

@@ -6,6 +6,7 @@ add_meshwright_library(MeshwrightMockGpu MODULE
   PtxArithmetic.cpp
   PtxParser.cpp
   PtxThreads.cpp
+  PtxWarps.cpp
   LINK MeshwrightRuntime
 )
 target_include_directories(MeshwrightMockGpu SYSTEM PRIVATE

@@ -31,6 +31,10 @@ cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
+cublasStatus_t cublasSetMathMode(cublasHandle_t, cublasMath_t) {
+  return CUBLAS_STATUS_SUCCESS;
+}
+
 const char *cublasGetStatusString(cublasStatus_t) { return "mock error"; }
 
 template <typename T>
@@ -49,6 +53,26 @@ static double load(Operation &gemm, cudaDataType type, const void *base,
           : type == CUDA_R_32F ? load<float>
           : type == CUDA_R_16F ? load<Float16>
                                : load<BFloat16>)(gemm, base, index);
+}
+
+template <typename T>
+static void store(Operation &gemm, void *base, int64_t index, T value) {
+  std::memcpy(gemm.write(reinterpret_cast<uint64_t>(base) + index * sizeof(T),
+                         sizeof(T)),
+              &value, sizeof(T));
+}
+
+static void store(Operation &gemm, cudaDataType type, void *base, int64_t index,
+                  double value) {
+  auto single = static_cast<float>(value);
+  if (type == CUDA_R_64F)
+    store(gemm, base, index, value);
+  else if (type == CUDA_R_32F)
+    store(gemm, base, index, single);
+  else if (type == CUDA_R_16F)
+    store(gemm, base, index, Float16(single));
+  else
+    store(gemm, base, index, BFloat16(single));
 }
 
 /// Returns a column-major matrix, or its transpose, with `lines` outermost.
@@ -77,7 +101,7 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
     return CUBLAS_STATUS_INVALID_VALUE;
   bool isDouble = computeType == CUBLAS_COMPUTE_64F;
   if (typeA != typeB || (typeA == CUDA_R_64F) != isDouble ||
-      typeC != (isDouble ? CUDA_R_64F : CUDA_R_32F))
+      (typeC != typeA && (isDouble || typeC != CUDA_R_32F)))
     return CUBLAS_STATUS_NOT_SUPPORTED;
   auto getScalar = [&](const void *value) {
     return isDouble ? *static_cast<const double *>(value)
@@ -86,7 +110,6 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
 
   log("cublasGemm");
   Operation gemm(handle->stream, "a matrix product");
-  size_t width = isDouble ? sizeof(double) : sizeof(float);
   for (int64_t matrix = 0; matrix < batch; ++matrix) {
     std::vector rows = loadMatrix(gemm, typeA, a, matrix * strideA, m,
                                   plainA ? 1 : lda, k, plainA ? lda : 1);
@@ -98,12 +121,10 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
       double sum = 0;
       for (int64_t i = 0; i < k; ++i)
         sum += rows[row * k + i] * columns[column * k + i];
-      sum = getScalar(alpha) * sum +
-            getScalar(beta) * load(gemm, typeC, c, index);
-      auto narrow = static_cast<float>(sum);
-      std::memcpy(
-          gemm.write(reinterpret_cast<uint64_t>(c) + index * width, width),
-          isDouble ? static_cast<void *>(&sum) : &narrow, width);
+      sum *= getScalar(alpha);
+      if (getScalar(beta) != 0)
+        sum += getScalar(beta) * load(gemm, typeC, c, index);
+      store(gemm, typeC, c, index, sum);
     }
   }
   return CUBLAS_STATUS_SUCCESS;

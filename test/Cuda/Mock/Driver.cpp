@@ -218,7 +218,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocksY,
     die("only grids of one dimension are modelled");
   log("cuLaunchKernel");
   Operation kernel(stream, "a kernel");
-  launch(*reinterpret_cast<Function *>(function), blocks, threads, parameters,
-         kernel);
+  uint64_t steps = launch(*reinterpret_cast<Function *>(function), blocks,
+                          threads, parameters, kernel);
+  log("instructions in the longest thread: " + std::to_string(steps));
   return CUDA_SUCCESS;
 }

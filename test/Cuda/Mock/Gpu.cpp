@@ -77,12 +77,25 @@ Clock mock::getEnqueued() {
   return all;
 }
 
+void Footprint::add(size_t offset, size_t size) {
+  for (size_t piece = offset / pieceSize; piece * pieceSize < offset + size;
+       ++piece)
+    bits[piece / 64] |= uint64_t{1} << piece % 64;
+}
+
+bool Footprint::meets(const Footprint &other) const {
+  return std::ranges::any_of(bits, [&](const auto &own) {
+    auto theirs = other.bits.find(own.first);
+    return theirs != other.bits.end() && (theirs->second & own.second) != 0;
+  });
+}
+
 struct mock::Allocation {
   struct Use {
     size_t stream;
     uint64_t time;
     bool isWrite;
-    uint64_t begin, end;
+    Footprint footprint;
     std::string name;
   };
 
@@ -145,24 +158,22 @@ std::byte *Operation::access(uint64_t address, size_t size, bool isWrite) {
     if (next == allocations.begin() ||
         !std::prev(next)->second.holds(address, size))
       die(name + " uses memory that is not allocated on the GPU");
-    extent = extents.insert(
-        extent, {&std::prev(next)->second, isWrite, address, address});
+    extent = extents.insert(extent, {&std::prev(next)->second, isWrite});
   }
-  extent->begin = std::min(extent->begin, address);
-  extent->end = std::max(extent->end, address + size);
+  extent->footprint.add(address - extent->allocation->address, size);
   return &extent->allocation->bytes[address - extent->allocation->address];
 }
 
 Operation::~Operation() {
-  for (auto [allocation, isWrite, begin, end] : extents) {
+  for (auto &[allocation, isWrite, footprint] : extents) {
     std::erase_if(allocation->uses, [](const Allocation::Use &use) {
       return use.time <= getHostClock().counts[use.stream];
     });
     for (const Allocation::Use &use : allocation->uses)
       if (use.time > stream->clock.counts[use.stream] &&
-          (isWrite || use.isWrite) && begin < use.end && use.begin < end)
+          (isWrite || use.isWrite) && footprint.meets(use.footprint))
         die("race: nothing orders " + name + " after " + use.name);
     allocation->uses.push_back({stream->id, stream->clock.counts[stream->id],
-                                isWrite, begin, end, name});
+                                isWrite, std::move(footprint), name});
   }
 }

@@ -23,6 +23,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -65,6 +66,18 @@ Stream *createStream();
 Clock &getHostClock();
 Clock getEnqueued();
 
+/// Which pieces of 16 bytes an operation has used of one allocation, which may
+/// hold many buffers.
+struct Footprint {
+  static constexpr size_t pieceSize = 16;
+
+  void add(size_t offset, size_t size);
+  bool meets(const Footprint &other) const;
+
+  /// For each 64 pieces of which any is used, a bit for each.
+  std::map<size_t, uint64_t> bits;
+};
+
 /// One piece of work on a stream. Its accesses are judged when it ends.
 class Operation {
 public:
@@ -83,7 +96,7 @@ private:
   struct Extent {
     Allocation *allocation;
     bool isWrite;
-    uint64_t begin, end;
+    Footprint footprint = {};
   };
 
   std::byte *access(uint64_t address, size_t size, bool isWrite);

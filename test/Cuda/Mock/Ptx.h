@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// It knows the instructions that LLVM and libdevice use in kernels whose
-// threads do not cooperate. Executing any other ends the process.
+// It knows the instructions that LLVM and libdevice use in our kernels.
+// Executing any other ends the process.
 //
 //===----------------------------------------------------------------------===//
 
@@ -92,6 +92,8 @@ struct Variable {
 
 struct Function {
   bool isKernel = false;
+  /// Whether its threads wait for each other.
+  bool cooperates = false;
   /// Any result comes first.
   std::vector<Variable> parameters;
   size_t frameSize = 0, numRegisters = 0;
@@ -101,7 +103,45 @@ struct Function {
 struct Module {
   std::map<std::string, Variable> globals;
   std::map<std::string, Function> functions;
+  /// The addresses of variables in shared memory count up to this.
+  size_t sharedBytes = 0;
 };
+
+constexpr size_t warpSize = 32;
+
+/// Whether all threads of a warp execute `instruction` together.
+inline bool isCollective(const Instruction &instruction) {
+  uint64_t opcode = instruction.opcode;
+  return opcode == tag("bar") || opcode == tag("barrier") ||
+         opcode == tag("shfl") || opcode == tag("mma") ||
+         opcode == tag("ldmatrix");
+}
+
+/// The shared memory of one block. It ends the process if a byte is read before
+/// it is written, or if only luck would order two threads' accesses.
+class SharedMemory {
+public:
+  std::byte *access(uint64_t address, size_t size, bool isWrite, size_t thread);
+  void passBarrier() { ++epoch; }
+
+private:
+  struct Access {
+    size_t epoch = 0, thread = 0;
+  };
+  struct Chunk {
+    alignas(16) std::array<std::byte, 16> bytes;
+    Access write, read;
+  };
+
+  std::map<uint64_t, Chunk> chunks;
+  size_t epoch = 1;
+};
+
+/// Executes a shuffle, or a load or product of matrices, in the `registers` of
+/// the warp whose first thread is `firstThread`.
+void executeInWarp(const Instruction &instruction,
+                   const std::array<uint64_t *, warpSize> &registers,
+                   SharedMemory &shared, size_t firstThread);
 
 void parse(const std::string &ptx, Module &module);
 
@@ -109,9 +149,10 @@ void parse(const std::string &ptx, Module &module);
 uint64_t evaluate(const Instruction &instruction,
                   const std::array<uint64_t, 4> &operands);
 
-/// Runs the threads one after the other, the last first.
-void launch(const Function &kernel, unsigned blocks, unsigned threads,
-            void **parameters, Operation &memory);
+/// Runs each thread until it ends or has to wait, the last first. Returns the
+/// most instructions that one has executed.
+uint64_t launch(const Function &kernel, unsigned blocks, unsigned threads,
+                void **parameters, Operation &memory);
 
 } // namespace mock
 

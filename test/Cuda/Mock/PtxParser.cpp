@@ -82,6 +82,7 @@ private:
   };
   Declaration parseDeclaration();
   void parseGlobal();
+  void parseShared();
   Variable parseLocal(Function &function);
   void parseFunction(bool isKernel);
   size_t getRegister(const std::string &name);
@@ -129,6 +130,13 @@ void Parser::parseGlobal() {
     std::memcpy(next, &value, width);
     next += width;
   }
+}
+
+void Parser::parseShared() {
+  auto [name, width, count] = parseDeclaration();
+  module.globals[name] = {module.sharedBytes, width * count};
+  module.sharedBytes += (width * count + 15) / 16 * 16;
+  skipStatement();
 }
 
 Variable Parser::parseLocal(Function &function) {
@@ -229,6 +237,8 @@ void Parser::parseFunction(bool isKernel) {
       depth += token == "{" ? 1 : -1;
     } else if (token.ends_with(':')) {
       labels[token.substr(0, token.size() - 1)] = function.code.size();
+    } else if (token == ".shared") {
+      parseShared();
     } else if (token.starts_with('.')) {
       if (token == ".param" || token == ".local")
         parseLocal(function);
@@ -240,6 +250,7 @@ void Parser::parseFunction(bool isKernel) {
   for (Instruction &instruction : function.code)
     if (!instruction.label.empty())
       instruction.target = labels.at(instruction.label);
+  function.cooperates = std::ranges::any_of(function.code, isCollective);
   function.numRegisters = registers.size();
   module.functions[name] = std::move(function);
 }
@@ -249,6 +260,8 @@ void Parser::parseModule() {
     std::string token = take();
     if (token == ".global" || token == ".const")
       parseGlobal();
+    else if (token == ".shared")
+      parseShared();
     else if (token == ".entry" || token == ".func")
       parseFunction(token == ".entry");
     else if (token == ".version" || token == ".target" ||

@@ -19,7 +19,7 @@ using namespace mlir::mw;
 
 /// Whether each input has a loop that the other lacks. Such a result is as
 /// large as an input, so sending it in f32 would double a model's traffic.
-static bool isMatrixProduct(linalg::LinalgOp op) {
+static bool isPlainMatmul(linalg::LinalgOp op) {
   if (!isSumOfProducts(op))
     return false;
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
@@ -77,7 +77,7 @@ void mw::normalizeAccumulators(RewriterBase &rewriter, linalg::LinalgOp op) {
     });
   };
   // Eight bits cannot hold a part of a sum, and are summed in f32 in any case.
-  if (isNarrowerThan(32) && (isNarrowerThan(16) || !isMatrixProduct(op)) &&
+  if (isNarrowerThan(32) && (isNarrowerThan(16) || !isPlainMatmul(op)) &&
       llvm::none_of(op->getResults(), isUnreduced)) {
     detachAnnotations(rewriter, op);
     op = widenAccumulators(rewriter, op);

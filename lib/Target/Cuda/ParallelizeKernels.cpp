@@ -1,4 +1,4 @@
-//===- Distribute.cpp - Spreading a kernel's loops over threads -----------===//
+//===- ParallelizeKernels.cpp - A kernel's loops as its threads -----------===//
 //
 // Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -6,20 +6,25 @@
 //===----------------------------------------------------------------------===//
 //
 // A loop goes to the threads if its iterations write different elements, and
-// read none that another writes. All other loops run in order within a thread,
-// so sums are added up as on the CPU and need no atomics.
+// read none that another writes. All other loops run in order within a thread.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Target/Cuda/Distribute.h"
-
-#include "Builders/Tensors.h"
+#include "Target/Cuda/KernelBuilder.h"
+#include "Target/Cuda/ScalarUpdates.h"
 #include "Target/Kernels.h"
-
+#include "meshwright/Target/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace mlir::mw {
+#define GEN_PASS_DEF_PARALLELIZEKERNELS
+#include "meshwright/Target/Passes.h.inc"
+} // namespace mlir::mw
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -80,16 +85,15 @@ static bool separatesAccesses(Value index, Value buffer) {
                       selectsAlong);
 }
 
-/// The loops whose iterations are independent, innermost first.
+/// The loops whose iterations are independent, outermost first.
 static SmallVector<scf::ForOp> findIndependentLoops(Operation *kernel) {
   std::optional<SetVector<Value>> written = findWrittenBuffers(kernel);
   SmallVector<scf::ForOp> loops;
   if (!written || written->empty())
     return loops;
-  kernel->walk([&](scf::ForOp loop) {
+  kernel->walk<WalkOrder::PreOrder>([&](scf::ForOp loop) {
     Value index = loop.getInductionVar();
-    if (loop.getNumResults() == 0 && isZeroInteger(loop.getLowerBound()) &&
-        isOneInteger(loop.getStep()) &&
+    if (isCountingLoop(loop) &&
         loop.getUpperBound().getParentBlock() == kernel->getBlock() &&
         llvm::all_of(*written, [&](Value buffer) {
           return separatesAccesses(index, buffer);
@@ -99,11 +103,9 @@ static SmallVector<scf::ForOp> findIndependentLoops(Operation *kernel) {
   return loops;
 }
 
-FailureOr<int64_t> mw::distributeOverThreads(Operation *kernel,
-                                             RuntimeCalls &runtime) {
-  IRRewriter rewriter(kernel);
-  Location loc = kernel->getLoc();
+static LogicalResult parallelize(Operation *kernel) {
   if (auto structured = dyn_cast<linalg::LinalgOp>(kernel)) {
+    IRRewriter rewriter(kernel);
     FailureOr<Operation *> nest = lowerToLoops(rewriter, structured);
     if (failed(nest))
       return failure();
@@ -113,40 +115,27 @@ FailureOr<int64_t> mw::distributeOverThreads(Operation *kernel,
   SmallVector<scf::ForOp> loops;
   if (!kernel->removeDiscardableAttr(inOrderAttrName))
     loops = findIndependentLoops(kernel);
-  rewriter.setInsertionPoint(kernel);
-  Value zero = buildIndex(rewriter, loc, 0);
-  Value count = buildIndex(rewriter, loc, 1);
-  for (scf::ForOp loop : loops)
-    count = rewriter.createOrFold<arith::MulIOp>(
-        loc, count,
-        rewriter.createOrFold<arith::MaxSIOp>(loc, loop.getUpperBound(), zero));
-  auto query = [&](StringRef name) {
-    return arith::IndexCastOp::create(
-        rewriter, loc, rewriter.getIndexType(),
-        runtime.call(rewriter, loc, name, rewriter.getI64Type(), {}));
-  };
-  Value first = query("mwgpuThreadIndex");
-  auto grid = scf::ForOp::create(rewriter, loc, first, count,
-                                 query("mwgpuThreadCount"));
-  kernel->moveBefore(grid.getBody()->getTerminator());
-
-  // Neighbouring threads take neighbouring iterations of the innermost loop.
-  rewriter.setInsertionPoint(kernel);
-  SmallVector<Value> indices;
-  Value rest = grid.getInductionVar();
-  for (scf::ForOp loop : loops) {
-    Value extent = loop.getUpperBound();
-    if (loop == loops.back()) {
-      indices.push_back(rest);
-      break;
-    }
-    indices.push_back(arith::RemUIOp::create(rewriter, loc, rest, extent));
-    rest = arith::DivUIOp::create(rewriter, loc, rest, extent);
-  }
-  for (auto [loop, index] : llvm::zip_equal(loops, indices)) {
-    rewriter.eraseOp(loop.getBody()->getTerminator());
-    rewriter.inlineBlockBefore(loop.getBody(), loop, index);
-    rewriter.eraseOp(loop);
-  }
-  return getConstantIntValue(count).value_or(-1);
+  KernelBuilder builder(kernel->getLoc(), kernel);
+  auto extents = llvm::map_to_vector(loops, [&](scf::ForOp loop) {
+    return builder.max(loop.getUpperBound(), 0);
+  });
+  builder.launch(extents, [&](ValueRange position) {
+    kernel->moveBefore(builder.getBlock()->getTerminator());
+    for (auto [loop, index] : llvm::zip_equal(loops, position))
+      replaceByIteration(loop, index);
+  });
+  return success();
 }
+
+namespace {
+struct ParallelizeKernelsPass
+    : mw::impl::ParallelizeKernelsBase<ParallelizeKernelsPass> {
+  void runOnOperation() override {
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (function->hasAttr(kernelAttrName) &&
+          !getKernelOp(function)->hasAttr(kernelAttrName) &&
+          failed(parallelize(getKernelOp(function))))
+        return signalPassFailure();
+  }
+};
+} // namespace
