@@ -1,7 +1,7 @@
 """One device's program as plain data, for an engine to run. `read` runs in workers."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
@@ -31,6 +31,16 @@ class RingStep:
 
 
 @dataclass(frozen=True)
+class Pass:
+    """What an instruction is to a pipeline's schedule, and the messages that it takes and gives."""
+
+    kind: str
+    stage: int
+    received: tuple[int, ...]
+    sent: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Instruction:
     """An op, without its dialect's prefix. Values are numbers, and the arguments come first."""
 
@@ -48,6 +58,17 @@ class Instruction:
     element: str | None = None
     shift: int = 0
     ring: RingStep | None = None
+    # In a pipeline: who runs it, and the other end of a "send" or a "receive".
+    rank: int | None = None
+    peer: int | None = None
+    role: Pass | None = None
+
+
+def walk(instructions: Iterable[Instruction]) -> Iterator[Instruction]:
+    """Yields each instruction, and then those of its body."""
+    for instruction in instructions:
+        yield instruction
+        yield from walk(instruction.body)
 
 
 @dataclass(frozen=True)
@@ -57,7 +78,7 @@ class DeviceProgram:
     shapes: list[tuple[int, ...]]
 
 
-def _get_ops(op: int) -> Iterator[int]:
+def get_ops(op: int) -> Iterator[int]:
     nested = c.mlirBlockGetFirstOperation(_get_block(op))
     while nested:
         yield nested
@@ -69,20 +90,20 @@ def _get_block(op: int) -> int:
     return block
 
 
-def _get_operands(op: int) -> list[int]:
+def get_operands(op: int) -> list[int]:
     return [c.mlirOperationGetOperand(op, i) for i in range(c.mlirOperationGetNumOperands(op))]
 
 
-def _get_results(op: int) -> list[int]:
+def get_results(op: int) -> list[int]:
     return [c.mlirOperationGetResult(op, i) for i in range(c.mlirOperationGetNumResults(op))]
 
 
-def _get_arguments(op: int) -> list[int]:
+def get_arguments(op: int) -> list[int]:
     block = _get_block(op)
     return [c.mlirBlockGetArgument(block, i) for i in range(c.mlirBlockGetNumArguments(block))]
 
 
-def _get_name(op: int) -> str:
+def get_name(op: int) -> str:
     return str(c.mlirIdentifierStr(c.mlirOperationGetName(op))).partition(".")[2]
 
 
@@ -112,7 +133,7 @@ def _read_axes(attribute: int) -> tuple[Axes, ...]:
     )
 
 
-class _Reader:
+class Reader:
     def __init__(self) -> None:
         self.shapes: list[tuple[int, ...]] = []
         self._numbers: dict[int, int] = {}
@@ -126,35 +147,47 @@ class _Reader:
         self.shapes.append(self._read_shape(c.mlirValueGetType(value)))
         return self._numbers[value]
 
+    def define_all(self, values: Iterable[int]) -> tuple[int, ...]:
+        return tuple(map(self.define, values))
+
+    def bind(self, values: Iterable[int], numbers: Iterable[int]) -> None:
+        self._numbers.update(zip(values, numbers, strict=True))
+
+    def get_numbers(self, values: Iterable[int]) -> tuple[int, ...]:
+        return tuple(self._numbers[value] for value in values)
+
     def _read_sum(self, op: int, operands: tuple[int, ...]) -> tuple[int, ...]:
         """Returns the operands that a `linalg.generic` adds up."""
-        *names, _ = map(_get_name, _get_ops(op))
+        *names, _ = map(get_name, get_ops(op))
         if unknown := set(names).difference(_SUMS):
             raise ValueError(f"a device's program must not compute '{unknown.pop()}' itself")
-        is_read = map(c.mlirValueGetFirstUse, _get_arguments(op))
+        is_read = map(c.mlirValueGetFirstUse, get_arguments(op))
         return tuple(itertools.compress(operands, is_read))
 
     def read_block(self, op: int) -> Iterator[Instruction]:
-        for nested in _get_ops(op):
-            # Only the steps of a ring differ from each other.
-            if _get_name(nested) == "for" and c.mlirValueGetFirstUse(_get_arguments(nested)[0]):
-                yield from self._unroll(nested)
-            else:
-                yield self._read(nested)
+        for nested in get_ops(op):
+            yield from self.read_op(nested)
+
+    def read_op(self, op: int) -> Iterator[Instruction]:
+        # Only the steps of a ring differ from each other.
+        if get_name(op) == "for" and c.mlirValueGetFirstUse(get_arguments(op)[0]):
+            yield from self._unroll(op)
+        else:
+            yield self._read(op)
 
     def _unroll(self, loop: int) -> Iterator[Instruction]:
-        (counter, *arguments), operands = _get_arguments(loop), _get_operands(loop)
-        carried = tuple(self._numbers[value] for value in operands[3:])
+        (counter, *arguments), operands = get_arguments(loop), get_operands(loop)
+        carried = self.get_numbers(operands[3:])
         for index in range(*(self._indices[value] for value in operands[:3])):
             self._indices[counter] = index
-            self._numbers.update(zip(arguments, carried, strict=True))
+            self.bind(arguments, carried)
             *body, end = self.read_block(loop)
             yield from body
             carried = end.operands
-        self._numbers.update(zip(_get_results(loop), carried, strict=True))
+        self.bind(get_results(loop), carried)
 
     def _read(self, op: int) -> Instruction:
-        name, used, results, ring = _get_name(op), _get_operands(op), _get_results(op), None
+        name, used, results, ring = get_name(op), get_operands(op), get_results(op), None
         if name.startswith("attention") and used[-1] in self._indices:
             ring = RingStep(
                 self._indices[used.pop()],
@@ -164,18 +197,16 @@ class _Reader:
         if name == "constant" and _read_element(results[0]) == "index":
             value = c.mlirOperationGetAttributeByName(op, "value")
             self._indices[results[0]] = c.mlirIntegerAttrGetValueInt(value)
-        operands = tuple(self._numbers[value] for value in used)
+        operands = self.get_numbers(used)
         if name == "start":
-            self._numbers.update(zip(_get_arguments(op), operands, strict=True))
+            self.bind(get_arguments(op), operands)
             *body, end = self.read_block(op)
-            self._numbers.update(zip(results, end.operands, strict=True))
+            self.bind(results, end.operands)
             return Instruction(name, operands, end.operands, {}, body=tuple(body))
         if name == "for":
-            carried = Instruction(
-                "carried", (), tuple(map(self.define, _get_arguments(op)[1:])), {}
-            )
+            carried = Instruction("carried", (), self.define_all(get_arguments(op)[1:]), {})
             loop = carried, *self.read_block(op)
-            return Instruction(name, operands[3:], tuple(map(self.define, results)), {}, body=loop)
+            return Instruction(name, operands[3:], self.define_all(results), {}, body=loop)
         if name in (*_ZEROS, *_SUMS, "generic"):
             terms = self._read_sum(op, operands) if name == "generic" else operands
             kind, terms = ("zeros", ()) if name in _ZEROS else ("sum", terms)
@@ -193,7 +224,7 @@ class _Reader:
         return Instruction(
             name,
             operands,
-            tuple(map(self.define, results)),
+            self.define_all(results),
             axes,
             combiner and str(c.mwCombinerAttrGetName(combiner)),
             payload and c.mlirIntegerAttrGetValueInt(payload),
@@ -204,9 +235,8 @@ class _Reader:
 
 def read(partitioned: Source) -> DeviceProgram:
     """Reads a `@main` of `mw.opaque` ops with integer payloads, and of collectives."""
-    reader = _Reader()
+    reader = Reader()
     with parse(partitioned) as module:
         main = module.find_main()
-        for argument in _get_arguments(main):
-            reader.define(argument)
+        reader.define_all(get_arguments(main))
         return DeviceProgram(list(reader.read_block(main)), reader.shapes)

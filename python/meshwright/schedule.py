@@ -127,7 +127,7 @@ class Schedule:
         if to_int64(rank, "the rank", 0) >= self.ranks:
             raise ValueError(f"the schedule has {self.ranks} ranks, and so no rank {rank}")
         costs = None if stages is None else self._flatten(stages)
-        return _worker.compiler.call(_list_actions, self._recipe, rank, costs)
+        return _worker.compiler.call(list_actions, self._recipe, rank, costs)
 
     def play(self, stages: Stages, *, timeline: bool = False) -> Playback:
         """Simulates a step. `stages` is as in a report; what it lacks of `COST_KEYS` is zero."""
@@ -192,7 +192,7 @@ def _convert(action: _capi.Action) -> Action:
     return Action(_KINDS[action.kind], action.stage, action.microbatch, peer, action.joinsNext)
 
 
-def _list_actions(recipe: _Recipe, rank: int, costs: list[float] | None) -> list[Action]:
+def list_actions(recipe: _Recipe, rank: int, costs: list[float] | None) -> list[Action]:
     actions: list[Action] = []
     collect = _capi.ActionCallback(lambda action, _: actions.append(_convert(action)))
     array = None if costs is None else _capi.make_list(c_double, costs)[1]

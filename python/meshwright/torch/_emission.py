@@ -32,12 +32,13 @@ def _format_element(value: Value) -> str:
     return _TYPES.get(dtype, f"f{bits}" if dtype.is_floating_point and bits > 8 else f"i{bits}")
 
 
-# The types in which sums are carried, by their names in MLIR.
+# The types that a loop may carry, by their names in MLIR.
 DTYPES: dict[str | None, torch.dtype] = {
     _format_element(Value((), dtype, ())): dtype
     for dtype in (
         *(torch.bfloat16, torch.float16, torch.float32, torch.float64),
         *(torch.complex64, torch.complex128, torch.int32, torch.int64),
+        *(torch.bool, torch.int8, torch.int16, torch.float8_e4m3fn, torch.float8_e5m2),
     )
 }
 
@@ -86,13 +87,17 @@ def _format_attributes(entries: Iterable[str | None]) -> str:
 class Emitter:
     """`specs` constrain values of the step. Other arguments get theirs from `compile`.
 
-    `rings` are the attentions whose keys are to travel round.
+    `rings` are the attentions whose keys are to travel round. Stages end after `cuts`.
     """
 
     def __init__(
-        self, step: Step, specs: Mapping[Value, PartitionSpec], rings: Collection[Node] = ()
+        self,
+        step: Step,
+        specs: Mapping[Value, PartitionSpec],
+        rings: Collection[Node] = (),
+        cuts: Collection[Value] = (),
     ) -> None:
-        self._step, self._specs, self._rings = step, specs, rings
+        self._step, self._specs, self._rings, self._cuts = step, specs, rings, cuts
         self._names = {value: f"%a{number}" for number, value in enumerate(step.arguments)}
         self._aliases: dict[OpRule | Place, tuple[str, str]] = {}
 
@@ -163,6 +168,10 @@ class Emitter:
             if loop and node is loop.first:
                 yield from self._open_loop(loop)
             yield self._format_node(number, node)
+            for value in filter(self._cuts.__contains__, node.results.values()):
+                pin = f"mw.barrier {self._names[value]} {{mw.cut}} : {_format_type(value)}"
+                self._names[value] = f"%cut{number}"
+                yield f"  %cut{number} = {pin} loc({self._get_alias(node.place)})"
             if loop and node is loop.last:
                 yield self._close_loop(loop)
 

@@ -1,6 +1,7 @@
 """A program for one device, as a list of PyTorch's own ops on static shapes."""
 
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -63,6 +64,20 @@ class Node:
 
     def replace_operands(self, get_new: Callable[[Value], Value]) -> None:
         self.args, self.kwargs = replace_all(Value, get_new, (self.args, self.kwargs))
+
+
+def identify(nodes: Iterable[Node]) -> Iterator[tuple[object, Node]]:
+    """Names nodes so that they are found again at other sizes, or in another mode."""
+    counts: Counter[object] = Counter()
+    for node in nodes:
+        key = (
+            node.is_backward,
+            node.place,
+            node.name,
+            *(len(v.shape) for v in node.results.values()),
+        )
+        counts[key] += 1
+        yield (key, counts[key]), node
 
 
 def get_order(tensor: torch.Tensor) -> tuple[int, ...]:

@@ -59,3 +59,11 @@ def get_block(position: int, spans: Spans, extent: int) -> tuple[int, int]:
     length = -(-extent // count_devices(spans))
     start = min(get_index(position, spans) * length, extent)
     return start, min(length, extent - start)
+
+
+def get_extents(
+    position: int, mesh: Mesh, spec: PartitionSpec, shape: Sequence[int]
+) -> tuple[int, ...]:
+    """Returns the shape of the device's block, without padding."""
+    dims = resolve_spec(mesh, spec, len(shape))
+    return tuple(get_block(position, *dim)[1] for dim in zip(dims, shape, strict=True))

@@ -248,6 +248,7 @@ def compile(
     shardings: Mapping[str, Sharding] | None = None,
     chunks: Mapping[str, Chunks] | None = None,
     grad: bool | Callable[[Any], Any] = False,
+    cuts: Sequence[str] | None = None,
     **options: Any,
 ) -> ShardedModule:
     """Shards a module, to see its plan and to run all its devices in this process.
@@ -262,6 +263,7 @@ def compile(
         chunks: By name pattern, a fused dimension and its number of chunks or their sizes.
         grad: Also run PyTorch's backward pass, for each parameter that requires a gradient. The
             loss is the output, its attribute `loss`, or what this function makes of it.
+        cuts: With `stages`, patterns of the modules after which a stage ends.
         options: Those of `meshwright.compile`, such as `auto=True`.
     """
     if not isinstance(module, torch.nn.Module):
@@ -272,5 +274,5 @@ def compile(
     check_options("compile", options)
     call = Call(module.forward, args, kwargs or {})
     tensors = _state.get_state(module) | call.tensors
-    sharder = Sharder(module, tensors, mesh, shardings, chunks, options)
+    sharder = Sharder(module, tensors, mesh, shardings, chunks, options | {"cuts": cuts})
     return ShardedModule(module, call, grad, sharder)

@@ -27,7 +27,7 @@ from ._collectives import Blocks
 from ._graph import Value, draw_seed
 from ._planning import Plan
 from ._progress import Progress
-from ._running import RankProgram, Run, StepFunction
+from ._running import RankProgram, Run, Runnable, StepFunction
 from ._sharder import Sharder
 from ._step import Step
 from ._storage import Storage, make_storable
@@ -81,7 +81,7 @@ class ParallelCall:
         self._storages: dict[str, Storage] = {}
         self._former: list[tuple[weakref.ref[Tensor], str]] = []
         self._settings = Settings()
-        self._programs: dict[object, list[RankProgram]] = {}
+        self._programs: dict[object, list[Runnable]] = {}
         # The outputs that got a tangent last time, by those that could have.
         self._tangents: dict[tuple[str, ...], list[str]] = {}
 
@@ -98,6 +98,17 @@ class ParallelCall:
         advice = "; call torch.manual_seed with one seed on all of them before making the model"
         self.ranks.require_equal("weights", checksums, advice)
 
+    @property
+    def _sharding_axes(self) -> Sequence[str]:
+        return self._mesh.axis_names
+
+    def _make_storage(self, plan: Plan, number: int, like: Value) -> Storage:
+        (position,), spec = self._transport.positions, plan.program.arguments[number].sharding.spec
+        return Storage(self._device_mesh, self._mesh, position, spec, like)
+
+    def _make_program(self, step: Step, plan: Plan) -> Runnable:
+        return RankProgram(step, plan, self._transport, self._device)
+
     def _get_input_spec(self, name: str, rank: int) -> PartitionSpec:
         matching = (
             spec for pattern, spec in self._patterns.items() if _patterns.matches(name, pattern)
@@ -105,7 +116,7 @@ class ParallelCall:
         spec = next(matching, None)
         spec = spec.spec if isinstance(spec, NamedSharding) else spec
         if spec is None or not rank:
-            return P(*self._mesh.axis_names[: min(rank, 1)])
+            return P(*self._sharding_axes[: min(rank, 1)])
         if len(spec) > rank or P.UNCONSTRAINED in list(spec) or spec.unreduced:
             raise ValueError(f"{spec} does not say how the ranks' parts of '{name}' make the whole")
         return spec
@@ -265,7 +276,7 @@ class ParallelCall:
             progress.phase = "planning"
             return step, self.ranks.run_on_first(lambda: self._plan_step(step).read())
 
-    def _find_program(self, key: object, request: Request) -> RankProgram:
+    def _find_program(self, key: object, request: Request) -> Runnable:
         # The last that was used goes to the end, and the first gives way.
         programs = self._programs[key] = self._programs.pop(key, [])
         for program in programs:
@@ -278,7 +289,7 @@ class ParallelCall:
             )
             if is_current and captured.holds_for(request):
                 return program
-        programs.append(RankProgram(*self._compile(request), self._transport, self._device))
+        programs.append(self._make_program(*self._compile(request)))
         while sum(map(len, self._programs.values())) > _MAX_PROGRAMS:
             oldest = next(iter(self._programs))
             self._programs[oldest] = self._programs[oldest][1:]
@@ -291,10 +302,10 @@ class ParallelCall:
         with torch.enable_grad():
             key, request = self._make_request(call, state := _state.get_state(self._model))
             step, plan = self._compile(request)
-        (position,), captured = self._transport.positions, step.capture
-        for (name, value), spec in zip(captured.state.items(), plan.argument_specs, strict=False):
+        captured = step.capture
+        for number, (name, value) in enumerate(captured.state.items()):
             if name in captured.parameters:
-                self._storages[name] = Storage(self._device_mesh, self._mesh, position, spec, value)
+                self._storages[name] = self._make_storage(plan, number, value)
                 self._former.append((weakref.ref(state[name]), name))
         del state
         weights = self._model, self._storages, self._device
@@ -306,7 +317,7 @@ class ParallelCall:
         if empty := next((n for n in captured.attributes if attributes[n].is_meta), None):
             raise ValueError(f"'{empty}' is on the meta device, and is not a buffer")
         if not any(tensor.is_meta for tensor in captured.constants):
-            self._programs[key] = [RankProgram(step, plan, self._transport, self._device)]
+            self._programs[key] = [self._make_program(step, plan)]
         return plan.program.report
 
     def _get_block(self, name: str, tensor: Tensor) -> Tensor:
@@ -330,7 +341,7 @@ class ParallelCall:
         if captured.is_random:
             draw_seed(peek=False)
 
-        def replan(outputs: list[str]) -> RankProgram:
+        def replan(outputs: list[str]) -> Runnable:
             self._tangents[tuple(captured.differentiable)] = outputs
             with self._restoring(setting):
                 return self._find_program(key, request)

@@ -14,6 +14,7 @@ from ..report import Report
 from . import _hugging_face, _private
 from ._calls import Call
 from ._parallel_call import ParallelCall, get_device
+from ._pipeline.call import PipelinedCall
 from ._planning import check_options
 
 Model = TypeVar("Model", bound=torch.nn.Module)
@@ -30,6 +31,8 @@ def parallelize(
     chunks: Mapping[str, Chunks] | None = None,
     outputs: Sequence[str] | None = None,
     pretrained: str | os.PathLike[str] | None = None,
+    stages: str | None = None,
+    cuts: Sequence[str] | None = None,
     **options: Any,
 ) -> Model:
     """Shards a model over a mesh, in place, and returns it. Its parameters become `DTensor`s.
@@ -44,12 +47,15 @@ def parallelize(
         kwargs: The same by keyword.
         shardings: Partition specs by name pattern, for parameters and the arguments of `forward`.
             An argument's says how the ranks' parts make the whole batch. By default, dimension 0
-            is split over the mesh's first axis.
+            is split over the mesh's first axis other than `stages`.
         auto: Choose the other shardings by search, and not by propagation.
         chunks: By name pattern, a fused dimension and its number of chunks or their sizes.
         outputs: Patterns of the outputs that are wanted, such as `["loss"]`. Others are `None`,
             and nothing is sent for them.
         pretrained: A Hugging Face folder, from which each rank reads its blocks of the weights.
+        stages: The axis of the mesh along which the model runs as a pipeline. `schedule` is then a
+            name, a CSV file or a `Schedule`.
+        cuts: Patterns of the modules after which a stage ends. Other cuts are chosen.
         options: Those of `meshwright.compile`. `optimizer_state` is 2, and without `zero`,
             `regather` is on.
     """
@@ -62,9 +68,12 @@ def parallelize(
     call = Call(model.forward, args, kwargs or {}).to(get_device(device_mesh.device_type))
     check_options("parallelize", options)
     regather = {} if options.get("zero") is not None else {"regather": True}
-    options = {"auto": auto, "optimizer_state": 2} | regather | options
+    options = (
+        {"auto": auto, "optimizer_state": 2, "stages": stages, "cuts": cuts} | regather | options
+    )
     outputs = [outputs] if isinstance(outputs, str) else outputs
-    parallel = ParallelCall(model, device_mesh, call, shardings, chunks, outputs, options)
+    arguments = model, device_mesh, call, shardings, chunks, outputs, options
+    parallel = ParallelCall(*arguments) if stages is None else PipelinedCall(stages, *arguments)
     model._meshwright = parallel, parallel.set_up(call, pretrained)
     model.forward = parallel.make_forward()
     return model

@@ -1,19 +1,19 @@
 """From a step to one device's program. Only a model's first step is searched for."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from .. import _device_program, _worker, compiler
+from .. import _device_program, _pipeline_program, _worker, compiler
 from .._device_program import DeviceProgram, Instruction
 from ..errors import CompileError
 from ..program import Program
 from ..sharding import Axis, Mesh, PartitionSpec, SubAxis
 from ._emission import Emitter
-from ._graph import Node, Value
+from ._graph import Node, Value, identify
+from ._pipeline.stages import Stages, follow_cuts
 from ._rules import attention
 from ._step import Step
 
@@ -38,10 +38,12 @@ def check_options(function: str, options: Mapping[str, Any]) -> None:
 @dataclass
 class Plan:
     program: Program
+    has_stages: bool = False
 
     @cached_property
     def device_program(self) -> DeviceProgram:
-        return _worker.compiler.call(_device_program.read, self.program._compiled.partitioned)
+        read = _pipeline_program.read if self.has_stages else _device_program.read
+        return _worker.compiler.call(read, self.program._compiled.partitioned)
 
     def read(self) -> "Plan":
         """Reads the program back now, so that other ranks need no compiler for that."""
@@ -51,20 +53,6 @@ class Plan:
     @property
     def argument_specs(self) -> list[PartitionSpec]:
         return [port.sharding.spec for port in self.program.arguments]
-
-
-def _identify(nodes: Sequence[Node]) -> Iterator[tuple[object, Node]]:
-    """Names nodes so that they are found again at other sizes, or in another mode."""
-    counts: Counter[object] = Counter()
-    for node in nodes:
-        key = (
-            node.is_backward,
-            node.place,
-            node.name,
-            *(len(v.shape) for v in node.results.values()),
-        )
-        counts[key] += 1
-        yield (key, counts[key]), node
 
 
 def _find_pending(instruction: Instruction, pending: dict[int, set[Axis]]) -> set[Axis]:
@@ -90,7 +78,7 @@ def _read_specs(step: Step, plan: Plan) -> dict[Node, list[PartitionSpec]]:
     specs: dict[Node, list[PartitionSpec]] = {}
     pending: dict[int, set[Axis]] = {}
     for instruction in _flatten(plan.device_program.instructions):
-        if instruction.name in ("wait", "barrier"):
+        if instruction.name in ("wait", "barrier", "alias", "receive"):
             for old, new in zip(instruction.operands, instruction.results, strict=False):
                 pending[new] = pending.get(old, set())
             continue
@@ -115,10 +103,12 @@ def _read_specs(step: Step, plan: Plan) -> dict[Node, list[PartitionSpec]]:
 class Planner:
     """Plans the steps of one model. Later ones follow the first, wherever they have its ops."""
 
-    def __init__(self, mesh: Mesh | None, options: Mapping[str, Any]) -> None:
-        self.mesh = mesh
-        # A step comes with its loop over micro-batches.
-        self._options = {key: value for key, value in options.items() if key != "microbatches"}
+    def __init__(
+        self, mesh: Mesh | None, options: Mapping[str, Any], stages: Stages | None
+    ) -> None:
+        self.mesh, self._stages = mesh, stages
+        # A step comes with its loop over micro-batches, and with its pinned cuts.
+        self._options = {k: v for k, v in options.items() if k not in ("microbatches", "cuts")}
         self._first: tuple[Step, Plan] | None = None
         self._searches = bool(options.get("auto") or options.get("devices"))
 
@@ -126,12 +116,12 @@ class Planner:
     def _chosen(self) -> dict[object, list[PartitionSpec]]:
         assert self._first
         specs = _read_specs(*self._first)
-        return {key: specs[node] for key, node in _identify(self._first[0].nodes) if node in specs}
+        return {key: specs[node] for key, node in identify(self._first[0].nodes) if node in specs}
 
     def _follow_first(self, step: Step) -> dict[Value, PartitionSpec]:
         specs: dict[Value, PartitionSpec] = {}
         varying = set(step.arguments)
-        for key, node in _identify(step.nodes):
+        for key, node in identify(step.nodes):
             # A constant is made in whatever layout its users need.
             if not varying.isdisjoint(node.operands):
                 varying.update(node.results.values())
@@ -144,8 +134,13 @@ class Planner:
         first, plan = self._first
         instructions = _flatten(plan.device_program.instructions)
         rings = {first.nodes[each.payload or 0] for each in instructions if each.ring}
-        keys = {key for key, node in _identify(first.nodes) if node in rings}
-        return {node for key, node in _identify(step.nodes) if key in keys}
+        keys = {key for key, node in identify(first.nodes) if node in rings}
+        return {node for key, node in identify(step.nodes) if key in keys}
+
+    def _find_cuts(self, step: Step) -> set[Value]:
+        if self._stages and self._first:
+            return follow_cuts(step, self._first[0], self._first[1].device_program)
+        return self._stages.find_cuts(step) if self._stages else set()
 
     def plan(
         self,
@@ -160,12 +155,14 @@ class Planner:
         if self._first:
             options = {key: value for key, value in options.items() if key not in _SEARCH_OPTIONS}
             specs = (self._follow_first(step) if self._searches else {}) | specs
-        text = Emitter(step, specs, self._find_rings(step)).emit(self.mesh, results)
+        if self._stages:
+            options = options | self._stages.get_options(step, is_first=not self._first)
+        emitter = Emitter(step, specs, self._find_rings(step), self._find_cuts(step))
+        text = emitter.emit(self.mesh, results)
         named = zip(step.capture.argument_names, arguments, strict=True)
         given = {re.sub(r"[*?]", "?", name): spec for name, spec in named if spec is not None}
-        plan = Plan(
-            compiler.compile(text, self.mesh, in_shardings=given, legalize=False, **options)
-        )
+        program = compiler.compile(text, self.mesh, in_shardings=given, legalize=False, **options)
+        plan = Plan(program, has_stages=bool(self._stages))
         plan.program.report.width = 100
         self.mesh = plan.program.mesh
         self._first = self._first or (step, plan)

@@ -12,9 +12,12 @@ from torch._export.utils import _compiling_state_context as pretend_to_export
 from torch._ops import HigherOrderOperator, OpOverload
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
+from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor
-from torch.distributed.tensor._dtensor_spec import TensorMeta
+from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 from torch.distributed.tensor.placement_types import _StridedShard as StridedShard
+from torch.optim.optimizer import _foreach_supported_types
+from torch.utils import _foreach_utils
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import _disable_current_modes as without_modes
 
@@ -146,6 +149,30 @@ def make_wrapper(kind: type, like: torch.Tensor, device: torch.device) -> Any:
     """Returns a tensor without data, whose ops go to the `__torch_dispatch__` of `kind`."""
     geometry = like.shape, like.stride(), like.storage_offset()
     return torch.Tensor._make_wrapper_subclass(kind, *geometry, dtype=like.dtype, device=device)
+
+
+def recast(tensor: DTensor, kind: type) -> Any:
+    """Returns a `DTensor` of the class `kind` with the same block, outside of autograd."""
+    return kind(tensor._local_tensor.detach(), tensor._spec, requires_grad=False)
+
+
+def allow_in_foreach(kind: type) -> None:
+    """Lets optimizers and clipping choose their kernels on lists for a subclass of tensors."""
+    _foreach_supported_types.append(kind)
+    _foreach_utils._foreach_supported_types.append(kind)
+
+
+def make_foreign_mesh(device_type: str, grid: torch.Tensor, names: Sequence[str]) -> DeviceMesh:
+    """Returns a mesh of other ranks, without making process groups for it."""
+    return DeviceMesh(device_type, grid, mesh_dim_names=tuple(names), _init_backend=False)
+
+
+def make_foreign_tensor(
+    like: torch.Tensor, mesh: DeviceMesh, placements: Sequence[Any], device: torch.device
+) -> DTensor:
+    """Returns an empty tensor on such a mesh. `from_local` would mistake a scalar's shape."""
+    spec = DTensorSpec(mesh, tuple(placements), TensorMeta(like.shape, like.stride(), like.dtype))
+    return DTensor(torch.empty(0, dtype=like.dtype, device=device), spec, requires_grad=False)
 
 
 def get_uncompiled(module: torch.nn.Module) -> torch.nn.Module:

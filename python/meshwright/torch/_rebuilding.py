@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from torch import fx
 
-from .._device_program import Instruction
+from .._device_program import Instruction, walk
+from .._pipeline_program import PipelineProgram
 from . import _collectives, _grid
 from ._collectives import Blocks, Collective, make_group
 from ._emission import DTYPES
@@ -23,7 +24,7 @@ from ._outlining import extract, pack, repeat
 from ._places import refuse
 from ._planning import Plan
 from ._rules import OpRule, Shard, Slot, attention
-from ._step import Loop, Step
+from ._step import Step
 from ._transports import Transport
 
 
@@ -231,14 +232,15 @@ class Rebuilder:
         total = replace(terms[0].with_parts(parts, terms[0].shape), dtype=dtype)
         self._values[instruction.results[0]] = total
 
-    def _add_loop(self, instruction: Instruction, loop: Loop) -> None:
-        """Builds the body in line, and then moves it into a graph of its own."""
+    def _add_loop(self, instruction: Instruction, count: int, values: Sequence[Value]) -> None:
+        """Builds the body in line, and then moves it into a graph of its own. `values` are the
+        step's for those that it carries, if they are known."""
         (carried, *body), seed = instruction.body, self._seed
         starts = [self._values[number] for number in instruction.operands]
         box = self._emit(pack, [part for start in starts for part in start.get_padded()], {})
-        for number, start, own in zip(carried.results, starts, loop.carried, strict=True):
+        for number, start, own in itertools.zip_longest(carried.results, starts, values):
             taken = start.with_parts([self._add_placeholder() for _ in start.parts], start.shape)
-            self._values[number] = replace(taken, chunks=self._step.chunks.get(own.value))
+            self._values[number] = replace(taken, chunks=self._step.chunks.get(own))
         self._seed, self._is_in_loop = self._add_placeholder(), True
         ends = self._add_block(body)
         outputs = [part.node for end in ends for part in end.get_padded()]
@@ -253,7 +255,7 @@ class Rebuilder:
         for node in reversed(inner):
             self.graph.erase_node(node)
         left = self._emit(
-            repeat, (function, loop.count, seed, box, *map(self._tracer.proxy, shared)), {}
+            repeat, (function, count, seed, box, *map(self._tracer.proxy, shared)), {}
         )
         parts = (left[index] for index in range(len(outputs)))
         for number, end in zip(instruction.results, ends, strict=True):
@@ -261,7 +263,7 @@ class Rebuilder:
 
     def _add_block(self, instructions: Sequence[Instruction]) -> list[Blocks]:
         """Returns what its last instruction gives."""
-        read = {number for instruction in instructions for number in instruction.operands}
+        read = {number for instruction in walk(instructions) for number in instruction.operands}
         for instruction in instructions[:-1]:
             if instruction.name != "zeros" or instruction.results[0] in read:
                 self._add(instruction)
@@ -274,13 +276,18 @@ class Rebuilder:
             self._add_op(instruction, self._step.nodes[instruction.payload])
         elif name == "start":
             self._start(instruction.body)
-        elif name == "for" and self._step.loop:
-            self._add_loop(instruction, self._step.loop)
+        elif name == "for" and (loop := self._step.loop):
+            self._add_loop(instruction, loop.count, [each.value for each in loop.carried])
+        # In one process, a pipeline is a loop over all stages' passes, and nothing has to be sent.
+        elif name == "pipeline" and isinstance(self._program, PipelineProgram):
+            self._add_loop(instruction, self._program.microbatches, ())
+        elif name == "pass":
+            self._add_block(instruction.body)
         elif name == "zeros":
             self._add_zeros(instruction)
         elif name == "sum":
             self._add_sum(instruction)
-        elif name in ("wait", "barrier"):
+        elif name in ("wait", "barrier", "alias", "send", "receive"):
             ends_forward = name == "barrier" and not (self._is_in_loop or self.last_forward)
             for started in list(self._waits) if ends_forward else [operands]:
                 self._wait(started)

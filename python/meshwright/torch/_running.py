@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import torch
-from torch import Tensor, fx
+from torch import Tensor
 
 from . import _grid, _private
 from ._graph import make_dense
@@ -17,9 +17,20 @@ from ._step import Step
 from ._transports import Transport
 
 
+class Runnable(Protocol):
+    """One rank's program. `compiler` is that of a `torch.compile`, if there is one."""
+
+    step: Step
+
+    def run_forward(self, compiler: Any, inputs: list[Tensor]) -> list[Tensor]:
+        """Takes the seed, the state and the inputs. Gives its results, and then what is saved."""
+
+    def run_backward(self, compiler: Any, inputs: list[Tensor]) -> list[Tensor]:
+        """Takes that, and the tangents."""
+
+
 class RankProgram:
-    """`forward` takes the seed, the state and the inputs, and gives its results and then what is
-    saved. `backward` takes that and the tangents."""
+    """The program of a rank that runs all of the model."""
 
     def __init__(self, step: Step, plan: Plan, transport: Transport, device: torch.device) -> None:
         self.step, self.plan = step, plan
@@ -34,10 +45,7 @@ class RankProgram:
         for blocks, value, port in zip(
             built.results, step.results, plan.program.results, strict=True
         ):
-            dims = _grid.resolve_spec(port.sharding.mesh, port.sharding.spec, len(value.shape))
-            shape = tuple(
-                _grid.get_block(position, *dim)[1] for dim in zip(dims, value.shape, strict=True)
-            )
+            shape = _grid.get_extents(position, port.sharding.mesh, port.sharding.spec, value.shape)
             last = next(reversed(built.graph.nodes))
             results.append(blocks.get_trimmed(0, shape).node)
             while last.next.op != "root":
@@ -49,12 +57,18 @@ class RankProgram:
         self.forward = extract(built.root, given, bodies[0], first + saved)
         self.backward = extract(built.root, saved + tangents, bodies[1], later)
 
+    def run_forward(self, compiler: Any, inputs: list[Tensor]) -> list[Tensor]:
+        return list(_private.call_compiled(compiler, self.forward.forward, inputs))
+
+    def run_backward(self, compiler: Any, inputs: list[Tensor]) -> list[Tensor]:
+        return list(_private.call_compiled(compiler, self.backward.forward, inputs))
+
 
 @dataclass
 class Run:
     """One call of the model on this rank."""
 
-    program: RankProgram
+    program: Runnable
     module: torch.nn.Module
     seed: Tensor
     # This rank's blocks of the state and the inputs.
@@ -64,14 +78,13 @@ class Run:
     # The share of the loss that the outputs of one rank have.
     share: float
     # Plans the same call again, for tangents of the outputs that it is given.
-    replan: Callable[[list[str]], RankProgram]
+    replan: Callable[[list[str]], Runnable]
     find_any: Callable[[list[bool]], list[bool]]
     compiler: Any
 
-    def _call(self, graph: fx.GraphModule, inputs: list[Tensor]) -> list[Tensor]:
+    def _call(self, run: Callable[..., list[Tensor]], inputs: list[Tensor]) -> list[Tensor]:
         with torch.no_grad(), _private.without_autocast():
-            results: list[Tensor] = _private.call_compiled(self.compiler, graph.forward, inputs)
-        return results
+            return run(self.compiler, inputs)
 
     def _write_back(self, updates: Mapping[str, Tensor]) -> None:
         for name, value in updates.items():
@@ -81,7 +94,7 @@ class Run:
         captured = self.program.step.capture
         values = captured.state | captured.forward.inputs
         inputs = [make_dense(self.blocks[name], value.order) for name, value in values.items()]
-        results = iter(self._call(self.program.forward, [self.seed, *inputs]))
+        results = iter(self._call(self.program.run_forward, [self.seed, *inputs]))
         return *captured.forward.name_results(results), list(results)
 
     def forward(self) -> tuple[dict[str, Tensor], list[Tensor]]:
@@ -99,7 +112,7 @@ class Run:
         saved += [
             make_dense(tangents[name] * self.share, v.order) for name, v in stage.inputs.items()
         ]
-        gradients, updates = stage.name_results(iter(self._call(self.program.backward, saved)))
+        gradients, updates = stage.name_results(iter(self._call(self.program.run_backward, saved)))
         self._write_back(updates)
         return [
             wrap(gradients[name]) if name in gradients else None

@@ -12,6 +12,7 @@ from ..sharding import Mesh, NamedSharding, P
 from . import _chunks, _grid, _microbatches, _state, _step
 from ._capture import Capture
 from ._graph import Value
+from ._pipeline.stages import Stages
 from ._planning import Planner
 from ._step import Step
 
@@ -38,8 +39,13 @@ class Sharder:
             arguments[n].name: resolve_chunks(given, arguments[n])
             for n, given in assign(arguments, chunks).items()
         }
-        self._microbatches = to_int64(options.get("microbatches", 1), "microbatches", 1)
-        self.planner = Planner(mesh, options)
+        self._stages = None if options.get("stages") is None else Stages(module, options)
+        if options.get("cuts") and not self._stages:
+            raise ValueError("the option 'cuts' needs 'stages'")
+        schedule = self._stages.schedule if self._stages else None
+        count = options.get("microbatches", schedule.microbatches if schedule else 1)
+        self._microbatches = to_int64(count, "microbatches", 1)
+        self.planner = Planner(mesh, options, self._stages)
 
     def _split_chunks(self, step: Step, *, is_distributed: bool) -> None:
         capture = step.capture
@@ -61,11 +67,13 @@ class Sharder:
     ) -> tuple[list[Value], int]:
         """Returns the inputs that have a row for each example, and how many ranks share those."""
         mesh, ranks = self.planner.mesh, 1
+        named = ((v, specs.get(name)) for name, v in capture.forward.inputs.items() if v.shape)
+        given = {v: spec.spec if isinstance(spec, NamedSharding) else spec for v, spec in named}
+        # Beside an input that is split, one that all ranks have whole holds no examples.
+        given = {value: spec for value, spec in given.items() if spec != P()} or given
         inputs: list[Value] = []
-        for name, value in capture.forward.inputs.items():
-            spec = specs.get(name)
-            spec = spec.spec if isinstance(spec, NamedSharding) else spec
-            if value.shape and spec != P() and value.shape[0] == next(iter(inputs), value).shape[0]:
+        for value, spec in given.items():
+            if value.shape[0] == next(iter(inputs), value).shape[0]:
                 inputs.append(value)
                 if spec and mesh:
                     ranks = max(ranks, _grid.count_devices(_grid.resolve(mesh, spec.get_axes(0))))
@@ -76,13 +84,14 @@ class Sharder:
     def _make_step_in_parts(
         self, capture: Capture, specs: Mapping[str, Sharding], *, is_distributed: bool
     ) -> Step:
+        option = "stages" if self._stages else "microbatches"
         capture.keep_outputs([n for n, v in capture.forward.results.items() if not v.shape])
         if (
             capture.backward.inputs.keys() - capture.forward.results.keys()
             or len(capture.backward.inputs) > 1
         ):
             raise ValueError(
-                "with microbatches, the backward pass must start from one scalar that the model "
+                f"with {option}, the backward pass must start from one scalar that the model "
                 f"returns, and not from {list(capture.backward.inputs)}"
             )
         made = (
@@ -90,16 +99,20 @@ class Sharder:
         )
         if is_distributed and torch.float16 in made:
             raise ValueError(
-                "with microbatches, a loss's scale comes too late to keep float16 gradients from "
+                f"with {option}, a loss's scale comes too late to keep float16 gradients from "
                 "vanishing; use bfloat16"
             )
-        step, (inputs, ranks) = _step.make_step(capture), self._find_examples(capture, specs)
+        step = _step.make_step(capture)
         self._split_chunks(step, is_distributed=is_distributed)
         if is_distributed:
             _step.assume_unit_tangent(step, capture.device)
-        count = _microbatches.choose_count(inputs[0].shape[0] // ranks, self._microbatches)
-        _microbatches.split_over_time(step, inputs, count, ranks)
-        if is_distributed:
+        if self._microbatches > 1:
+            inputs, ranks = self._find_examples(capture, specs)
+            count = _microbatches.choose_count(inputs[0].shape[0] // ranks, self._microbatches)
+            if count > 1 or not self._stages:
+                _microbatches.split_over_time(step, inputs, count, ranks)
+        # The ranks of a pipeline each scale their own.
+        if is_distributed and not self._stages:
             _step.scale_gradients(step)
         return step
 
@@ -107,7 +120,8 @@ class Sharder:
         self, capture: Capture, specs: Mapping[str, Sharding], *, is_distributed: bool
     ) -> Step:
         """`specs` has those of the inputs."""
-        if self._microbatches > 1 and capture.backward.results:
+        is_in_parts = self._microbatches > 1 or (self._stages and is_distributed)
+        if is_in_parts and capture.backward.results:
             return self._make_step_in_parts(capture, specs, is_distributed=is_distributed)
         step = _step.make_step(capture)
         if is_distributed and capture.backward.inputs:
