@@ -21,6 +21,7 @@ from published_run import Transformer, get_sum_type
 
 ROOT = Path(__file__).resolve().parent.parent
 PRESETS = {"A100.*40": "a100-40gb", "A100": "a100", "H100": "h100", "H200": "h200", "B200": "b200"}
+SCHEDULES = {"zb-1p": "zb-h1", "zb-2p": "zb-h2"}
 # What NCCL gets of an adapter's line rate, as in the presets.
 LINE_RATE_SHARE = 0.96
 
@@ -46,7 +47,10 @@ def describe_machine(run: dict[str, Any], presets: Path) -> dict[str, Any]:
 
 
 def list_options(run: dict[str, Any], machine: Path) -> list[str]:
+    schedule = SCHEDULES.get(run["schedule"], run["schedule"] or "1f1b")
+    stages = f"stages=pp schedule={schedule} stages-per-rank={run['virtual_stages']}"
     return [
+        *[stages] * (run["pp"] > 1),
         f'machine="{machine}"',
         f"zero={run['zero'] or 0}",
         "optimizer-state=2 master-weights=f32",
@@ -58,8 +62,8 @@ def list_options(run: dict[str, Any], machine: Path) -> list[str]:
 
 
 def predict(run: dict[str, Any], tool: Path, presets: Path) -> dict[str, Any]:
-    if run["ep"] > 1 or run["pp"] > 1:
-        raise Unsupported("experts and pipelines")
+    if run["ep"] > 1:
+        raise Unsupported("the model has experts")
     machine = describe_machine(run, presets)
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
         json.dump(machine, file)

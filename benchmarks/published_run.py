@@ -38,6 +38,17 @@ def get_sum_type(run: dict[str, Any]) -> str:
     return "f16" if run["dtype"] == "fp16" else "f32"
 
 
+def count_stage_layers(run: dict[str, Any]) -> list[int]:
+    """Unless the run says, the stages at the ends get fewer, to make up for the vocabulary."""
+    if run["stage_layers"] and run["virtual_stages"] == 1:
+        return list(run["stage_layers"])
+    stages, layers = run["pp"] * run["virtual_stages"], run["model"]["layers"]
+    counts = [-(-layers // stages)] * stages
+    for n in range(sum(counts) - layers):
+        counts[n // 2 if n % 2 else -1 - n // 2] -= 1
+    return counts
+
+
 class Transformer:
     def __init__(self, run: dict[str, Any]) -> None:
         self.run, self.model = run, run["model"]
@@ -232,6 +243,11 @@ class Transformer:
             return partial(self.tape.checkpoint, run_layer)
         return run_layer
 
+    def end_stage(self, x: Tensor) -> Tensor:
+        y = self.program.add_barrier(x, ends_stage=True)
+        self.tape.record(lambda: self.tape.add(x, self.tape.take(y)))
+        return y
+
     def embed(self, ids: Tensor, table: Tensor) -> Tensor:
         add_kernel = partial(self.program.add_kernel, split=self.inner)
         (rows,) = add_kernel("embed", [table, ids], [("bsh", self.element)], kind="lookup")
@@ -263,8 +279,10 @@ class Transformer:
         (ids,) = self.program.add_kernel("load", [batch], [("bs", "i64")], self.inner, "view")
         table = self.add_weight("vh")
         x = self.embed(ids, table)
-        for _ in range(self.model["layers"]):
-            x = self.make_layer()(x)
+        for stage, layers in enumerate(count_stage_layers(self.run)):
+            x = self.end_stage(x) if stage else x
+            for _ in range(layers):
+                x = self.make_layer()(x)
         x = self.make_norm()(x)
         self.add_loss(
             self.multiply(x, table if self.model["tied"] else self.add_weight("vh"), "bsv"), ids

@@ -147,11 +147,13 @@ class Program:
         head = f'mw.opaque "{name}"({numbers}) rule <{rule}>'
         return self.add_op(head, inputs, outputs, split, attributes, summed)
 
-    def add_barrier(self, tensor: Tensor, *others: Tensor) -> Tensor:
+    def add_barrier(self, tensor: Tensor, *others: Tensor, ends_stage: bool = False) -> Tensor:
         """Returns `tensor` for uses that share nothing with its own, and wait for `others`."""
         name, inputs = f"%v{len(self._lines)}", (tensor, *others)
         entries = ", ".join([self._format_sharding(tensor), *["unit"] * len(others)])
-        sharding = "" if tensor.is_stored else f"{{mw.sharding = [{entries}]}}"
+        sharding = (
+            "" if tensor.is_stored else f"{{{'mw.cut, ' * ends_stage}mw.sharding = [{entries}]}}"
+        )
         self._lines.append(
             f"{name}:{len(inputs)} = mw.barrier {_join_names(inputs)} {sharding}"
             f" : {self._format_types(*inputs)}"
