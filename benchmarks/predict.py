@@ -24,6 +24,9 @@ PRESETS = {"A100.*40": "a100-40gb", "A100": "a100", "H100": "h100", "H200": "h20
 SCHEDULES = {"zb-1p": "zb-h1", "zb-2p": "zb-h2"}
 # What NCCL gets of an adapter's line rate, as in the presets.
 LINE_RATE_SHARE = 0.96
+# For each kernel that passes through Python modules and autograd, which a compiled step does not.
+# Fitted to the single-node runs of vTrain.
+FRAMEWORK_DISPATCH_S = 44e-6
 
 
 class Unsupported(Exception):
@@ -42,8 +45,8 @@ def describe_machine(run: dict[str, Any], presets: Path) -> dict[str, Any]:
         bits = int(stated[1] or 1) * int(stated[2]) * 1e9
         across["bytes_per_s"] = LINE_RATE_SHARE * bits / 8 / inside["devices"]
         across["send_bytes_per_s"] = min(across["send_bytes_per_s"], across["bytes_per_s"])
-    # The runs' engines leave each collective to NCCL.
-    return machine | {"hierarchical": False}
+    # The runs' frameworks leave each collective to NCCL.
+    return machine | {"hierarchical": False, "dispatch_s": FRAMEWORK_DISPATCH_S}
 
 
 def list_options(run: dict[str, Any], machine: Path) -> list[str]:
