@@ -196,8 +196,11 @@ void Positions::lowerBranches() {
       if (find(use.get().getDefiningOp()))
         read.insert(use.get());
     });
-    if (!isAnchored && read.size() == 1 &&
-        (!read[0].hasOneUse() || branches.contains(read[0].getDefiningOp())))
+    // An op that only prepares a total has no place of its own either.
+    bool forks =
+        read.size() == 1 &&
+        (!read[0].hasOneUse() || branches.contains(read[0].getDefiningOp()));
+    if (!isAnchored && (forks || read.empty()))
       branches.insert(op);
   }
 
