@@ -1,8 +1,11 @@
 #!/usr/bin/env python3
-"""Times a training step of GPT-2 on one CPU thread, from Linalg and in PyTorch's eager mode."""
+"""Times a training step of GPT-2 on one CPU thread, from Linalg and in PyTorch's eager mode.
+
+Both times are CPU time, so other load on the machine matters little.
+"""
 
 import argparse
-import re
+import resource
 import statistics
 import subprocess
 import tempfile
@@ -67,9 +70,9 @@ def main() -> None:
 
     def time_eager() -> float:
         model.zero_grad()
-        start = time.perf_counter()
+        start = time.process_time()
         torch.nn.functional.cross_entropy(model(ids).logits[0], labels[0]).backward()  # type: ignore[no-untyped-call]
-        return time.perf_counter() - start
+        return time.process_time() - start
 
     with tempfile.TemporaryDirectory() as scratch:
         source, inputs, output = (Path(scratch, name) for name in ("gpt2.mlir", "in", "out"))
@@ -79,10 +82,15 @@ def main() -> None:
         save_file({name: t.detach().numpy() for name, t in tensors.items()}, inputs)
         command = [options.mw_run, source, "--grad", "--inputs", inputs, "--output", output]
 
+        def time_run(steps: int) -> float:
+            before = resource.getrusage(resource.RUSAGE_CHILDREN)
+            subprocess.run([*command, f"--repeat={steps}"], check=True, stdout=subprocess.DEVNULL)
+            after = resource.getrusage(resource.RUSAGE_CHILDREN)
+            return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
         def time_linalg() -> float:
-            """The second of two steps, which like PyTorch's finds its libraries warm."""
-            text = subprocess.check_output([*command, "--repeat=2", "--time"], text=True)
-            return float(re.findall(r"([\d.]+) ms a step", text)[0]) / 1e3
+            """What a further step adds, which includes loading its inputs again."""
+            return (time_run(3) - time_run(1)) / 2
 
         time_eager()
         rounds = [(time_linalg(), time_eager()) for _ in range(options.rounds)]
