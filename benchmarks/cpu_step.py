@@ -71,7 +71,7 @@ def main() -> None:
     def time_eager() -> float:
         model.zero_grad()
         start = time.process_time()
-        torch.nn.functional.cross_entropy(model(ids).logits[0], labels[0]).backward()  # type: ignore[no-untyped-call]
+        torch.nn.functional.cross_entropy(model(ids).logits[0], labels[0]).backward()
         return time.process_time() - start
 
     with tempfile.TemporaryDirectory() as scratch:

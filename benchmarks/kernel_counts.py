@@ -72,7 +72,7 @@ class EagerCounter(TorchDispatchMode):
     """Takes each op but the views for one launch, which touches each of its tensors once."""
 
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.launches: list[dict[str, Any]] = []
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -106,7 +106,7 @@ def list_eager_launches(tokens: int, dtype: str) -> list[dict[str, Any]]:
             layer(x.requires_grad_(), position_embeddings=(cos, sin)).backward(cotangent)
     fused = [launch for launch in counter.launches if "flash_attention" in launch["kind"]]
     assert len(fused) == 2, "PyTorch's attention must be one op in each pass"
-    return counter.launches
+    return list(counter.launches)
 
 
 def main() -> None:
