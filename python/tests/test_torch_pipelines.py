@@ -1,6 +1,8 @@
 """Pipelines from PyTorch, on four gloo ranks and in one process, against one device."""
 
 import copy
+import io
+from unittest import mock
 
 import pytest
 
@@ -12,6 +14,7 @@ import torch.distributed.checkpoint as dcp
 import transformers
 from ranks import assert_same_gradients, assert_same_state, join, make_mesh, on_ranks
 from test_parallelize import VOCABULARY, make_llama, make_text
+from test_torch_memory import PeakMeter, make_mixtral
 from torch import nn
 from torch.distributed.checkpoint.state_dict import (
     StateDictOptions,
@@ -25,6 +28,7 @@ import meshwright.torch
 from meshwright import CompileError, Mesh, P, RunError
 from meshwright.schedule import Schedule
 from meshwright.torch import forward_backward
+from meshwright.torch._pipeline.link import Link
 
 
 def make_gpt2(dropout=0):
@@ -176,6 +180,55 @@ def test_pinned_cuts_and_calls_that_differ_from_the_example():
     step_both(model, reference, batch, mesh, reverse=True)
 
 
+@on_ranks
+def test_later_calls_move_no_weight():
+    mesh, batch = make_mesh(pp=4), make_text(2, 3, padded=True)
+    model, reference = make_twins(make_gpt2(0.1), make_text(8), mesh, microbatches=4)
+    with mock.patch.object(Link, "send", autospec=True, side_effect=Link.send) as send:
+        step_both(model.eval(), reference.eval(), batch, mesh)
+        with torch.no_grad():
+            model(batch["input_ids"])
+    # Beside the loss, those are the tied weight's gradient and the logits.
+    shapes = {call.args[-1].shape for call in send.call_args_list}
+    assert set().union(*gather(shapes)) == {(), (VOCABULARY, 16), (2, 3, VOCABULARY)}
+
+
+@on_ranks
+def test_each_rank_holds_what_the_report_says():
+    mesh, peaks, batch = make_mesh(pp=4), {}, make_text(16, 64)
+    del batch["attention_mask"]
+    cuts = [f"model.layers.{number}" for number in range(3)]
+    for schedule in ("gpipe", "1f1b", "zb-h1"):
+        options = {"schedule": schedule, "microbatches": 8, "cuts": cuts, "optimizer_state": 0}
+        model, _ = make_twins(make_llama(4), batch, mesh, **options)
+        with PeakMeter([*model.parameters(), batch]) as meter:
+            forward_backward(model, **batch)
+        reported = meshwright.torch.report(model).data["ranks"][dist.get_rank()]["peak_bytes"]
+        peaks[schedule] = meter.peak
+        assert meter.peak == pytest.approx(reported, rel=0.15), schedule
+    assert peaks["1f1b"] < 0.7 * peaks["gpipe"]
+
+
+@on_ranks
+def test_experts_are_split_within_a_stage():
+    mesh, batch = make_mesh(dp=2, pp=2), make_text(8)
+    options = {"shardings": {"*.experts.*": P("dp")}, "schedule": "zb-h1", "microbatches": 2}
+    step_both(*make_twins(make_mixtral(), batch, mesh, **options), batch, mesh)
+
+
+@on_ranks
+def test_torch_compile_gets_the_passes():
+    mesh, graphs = make_mesh(pp=4), []
+    model, reference = make_twins(
+        Chain(4), batch := make_rows(), mesh, cuts=["*s.0", "*s.1", "*s.2"]
+    )
+    compiled = torch.compile(model, backend=lambda graph, _: graphs.append(graph) or graph)
+    forward_backward(compiled, **batch)
+    reference(**batch)["loss"].backward()
+    assert_same_gradients(model, reference)
+    assert len(graphs) == 2
+
+
 TENSOR_PARALLEL = {
     "shardings": {
         "input_ids": P(),
@@ -263,6 +316,10 @@ def test_what_a_script_does_with_parameters():
     assert_same_gradients(model, reference)
     whole = get_model_state_dict(model, options=StateDictOptions(full_state_dict=True))
     torch.testing.assert_close(whole, dict(reference.state_dict()))
+    torch.save(model.state_dict(), file := io.BytesIO())
+    nn.init.zeros_(model.layers[7][0].weight)
+    model.load_state_dict(torch.load(io.BytesIO(file.getvalue())))
+    assert_same_state(model, reference)
     with pytest.raises(RuntimeError, match="only through a call of the model"):
         model.layers[1][0].weight.full_tensor().sum().backward()
     with torch.no_grad(), pytest.raises(ValueError, match="different stages"):

@@ -1,5 +1,6 @@
 """Trains a small transformer through `parallelize` on 1, 2 and 4 ranks, beside one device.
 
+Several ranks also train it as a pipeline.
 Ranks share GPUs if there are too few. The status is 77 if this machine cannot run the check.
 """
 
@@ -67,6 +68,17 @@ def train(model: Any, ids: Tensor) -> Tensor:
     return torch.stack(losses).detach()
 
 
+def compare(mesh: Any, **options: Any) -> None:
+    torch.manual_seed(0)
+    device, data = mesh.device_type, mesh["dp"]
+    reference, ids = Model().to(device), torch.randint(VOCABULARY, (4, 33)).to(device)
+    model, own = copy.deepcopy(reference).eval(), ids.chunk(data.size())[data.get_local_rank()]
+    meshwright.torch.parallelize(model, mesh, [own], auto=False, **options)
+    actual, expected = train(model, own), train(reference, ids)
+    torch.testing.assert_close(actual[:3], expected[:3], rtol=1e-4, atol=0)
+    torch.testing.assert_close(actual[3:], expected[3:], rtol=5e-2, atol=0)
+
+
 def run_rank(rank: int, ranks: int, device: str, folder: str) -> None:
     os.environ |= {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
     if device == "cuda":
@@ -77,14 +89,10 @@ def run_rank(rank: int, ranks: int, device: str, folder: str) -> None:
     backend = dist.get_default_backend_for_device(device)
     dist.init_process_group(backend, f"file://{folder}/store", world_size=ranks, rank=rank)
     sizes = min(ranks, 2), max(ranks // 2, 1)
-    mesh = dist.init_device_mesh(device, sizes, mesh_dim_names=("dp", "tp"))
-    torch.manual_seed(0)
-    reference, ids = Model().to(device), torch.randint(VOCABULARY, (4, 33)).to(device)
-    model, own = copy.deepcopy(reference).eval(), ids.chunk(sizes[0])[mesh.get_local_rank("dp")]
-    meshwright.torch.parallelize(model, mesh, [own], shardings=SPECS, auto=False)
-    actual, expected = train(model, own), train(reference, ids)
-    torch.testing.assert_close(actual[:3], expected[:3], rtol=1e-4, atol=0)
-    torch.testing.assert_close(actual[3:], expected[3:], rtol=5e-2, atol=0)
+    compare(dist.init_device_mesh(device, sizes, mesh_dim_names=("dp", "tp")), shardings=SPECS)
+    if ranks > 1:
+        mesh = dist.init_device_mesh(device, sizes, mesh_dim_names=("pp", "dp"))
+        compare(mesh, stages="pp", schedule="zb-v", microbatches=2, zero=3)
     dist.destroy_process_group()
 
 

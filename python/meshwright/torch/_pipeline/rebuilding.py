@@ -20,7 +20,7 @@ from .. import _grid
 from .._collectives import Blocks, make_group
 from .._experts.exchange import RoutedBlocks
 from .._experts.kernels import Routed
-from .._graph import Value
+from .._graph import Node, Value
 from .._grid import Spans
 from .._outlining import extract, pack
 from .._places import refuse
@@ -55,6 +55,7 @@ class _RankRebuilder(Rebuilder):
     ) -> None:
         self._link, self._holders, self._names = link, holders, step.capture.argument_names
         self._left_out: set[fx.Node] = set()
+        self._zeros: set[int] = set()
         super().__init__(step, plan, transport, device)
 
     @contextlib.contextmanager
@@ -92,6 +93,22 @@ class _RankRebuilder(Rebuilder):
             readers = self._program.argument_ranks[number]
             self._values[number] = self._spread(self._values[number], holders, readers)
 
+    def _add_zeros(self, instruction: Instruction) -> None:
+        super()._add_zeros(instruction)
+        self._zeros.update(instruction.results)
+
+    def _add_op(self, instruction: Instruction, node: Node) -> None:
+        """In a tied weight's gradient, zeros stand for the other stages' terms."""
+        terms = [self._values[n] for n in instruction.operands if n not in self._zeros]
+        is_sum = node.target is torch.ops.aten.add.Tensor and node.kwargs.get("alpha", 1) == 1
+        if is_sum and len(instruction.operands) == 2 and len(terms) == 1:
+            (number,), (term,), value = instruction.results, terms, node.results[None]
+            shape = self._program.shapes[number]
+            if (term.shape, term.dtype, term.order) == (shape, value.dtype, value.order):
+                self._values[number] = term
+                return
+        super()._add_op(instruction, node)
+
     def _add(self, instruction: Instruction) -> None:
         if instruction.name == "pipeline":
             self._add_pipeline(instruction)
@@ -125,7 +142,9 @@ class _RankRebuilder(Rebuilder):
         self._seed, count = seed, len(inputs) + 1
         if instruction.rank != self._link.rank:
             return None
-        graph = extract(self.root, nodes[:count], nodes[count:], [part.node for part in outputs])
+        ends = [part.node for part in outputs]
+        body = (n for n in nodes[count:] if n.target is not torch.zeros or n.users or n in ends)
+        graph = extract(self.root, nodes[:count], body, ends)
         return PassGraph(graph.forward, list(outer), instruction.results)
 
     def _list_messages(self, passes: list[Instruction]) -> dict[tuple[str, int], dict[int, Value]]:

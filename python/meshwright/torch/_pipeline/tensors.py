@@ -179,3 +179,4 @@ class StageTensor(DTensor):  # type: ignore[misc]
 
 
 _private.allow_in_foreach(StageTensor)
+torch.serialization.add_safe_globals([Home, StageTensor])
