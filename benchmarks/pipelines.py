@@ -9,6 +9,7 @@ import itertools
 import re
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import lowering
 import models
@@ -38,8 +39,9 @@ def compare_cuts(meshwright: Meshwright) -> None:
     layers, stages, batch = 32, 8, 128
     print_header("Vocabulary", "Equal layers", "Chosen cut", "Less time", "Layers in each stage")
     for words in (32_000, 128_000, 256_000):
-        sizes = {"B": batch, "S": 2048, "D": 3072, "F": 8192, "heads": 24, "kv": 24, "V": words}
-        program = lower(models.llama("", {"pp": stages}, batch_axes=None, layers=layers, **sizes))
+        sizes: dict[str, Any] = {"S": 2048, "D": 3072, "F": 8192, "heads": 24, "kv": 24, "V": words}
+        case = models.llama("", {"pp": stages}, batch_axes=None, layers=layers, B=batch, **sizes)
+        program = lower(case)
         options = f"grad stages=pp microbatches={batch} machine=a100"
         equal = meshwright.report(pin_equal_cuts(program, layers, stages), options)
         chosen = meshwright.report(program, options)
@@ -59,7 +61,7 @@ def compare_cuts(meshwright: Meshwright) -> None:
 def time_compilation(meshwright: Meshwright) -> None:
     print_header("Llama 3 405B on 16,384 devices", "Micro-batches", "Compiles in", "Lines of IR")
     mesh, output = {"pp": 16, "dp": 128, "tp": 8}, meshwright.scratch / "staged.mlir"
-    sizes = {"S": 8192, "D": 16384, "F": 53248, "heads": 128, "kv": 8, "V": 128_256}
+    sizes: dict[str, Any] = {"S": 8192, "D": 16384, "F": 53248, "heads": 128, "kv": 8, "V": 128_256}
     for schedule, count in (("1f1b", 16), ("1f1b", 160), ("zb-v", 160)):
         case = models.llama("", mesh, batch_axes="dp", tp="tp", layers=126, B=128 * count, **sizes)
         options = f"grad stages=pp schedule={schedule} microbatches={count} zero=1"
