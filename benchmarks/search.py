@@ -29,7 +29,7 @@ def compare_search(meshwright: Meshwright, cases: dict[str, models.Case]) -> Non
         print_row(
             f"`{name}`",
             " x ".join(map(str, case.mesh.values())),
-            f"{found['estimated_step_s'] / by_hand['estimated_step_s']:.2f}",
+            f"{found['simulated_step_s'] / by_hand['simulated_step_s']:.2f}",
             f"{found['peak_bytes'] / by_hand['peak_bytes']:.2f}",
             f"{found['search_estimate_s'] / found['estimated_step_s']:.3f}",
             f"{found['search_gap']:.1%}",
