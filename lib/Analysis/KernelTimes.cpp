@@ -53,6 +53,17 @@ static bool isView(Operation *op) {
          (op->getNumResults() > 0 && getViewed(op->getOpResult(0)));
 }
 
+/// Whether `op` makes a new tensor of operands that it needs in memory.
+static bool copiesOperands(Operation *op) {
+  return isa<tensor::ConcatOp, tensor::InsertSliceOp, tensor::PadOp>(op);
+}
+
+/// Whether no kernel can take in the op that makes an operand of `user`.
+static bool stopsFusion(Operation *user) {
+  return copiesOperands(user) ||
+         (user->getNumResults() > 0 && getViewed(user->getOpResult(0)));
+}
+
 Kernels::Role Kernels::classify(Operation *op, const OpWork &work) {
   if (work.flops > 0)
     return Role::Product;
@@ -67,8 +78,7 @@ Kernels::Role Kernels::classify(Operation *op, const OpWork &work) {
       op->hasTrait<OpTrait::ConstantLike>() ||
       llvm::none_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
     return Role::Free;
-  // These copy their operands into a new tensor.
-  if (isa<tensor::ConcatOp, tensor::InsertSliceOp, tensor::PadOp>(op))
+  if (copiesOperands(op))
     return Role::Sink;
   return getMovement(op).fuses || op->hasTrait<OpTrait::Elementwise>() ||
                  isa<CollectiveOpInterface>(op)
@@ -163,6 +173,7 @@ void Kernels::inlineCheapMaps() {
         return bytes == 0 || (getMovement(node.op).rearranges() &&
                               llvm::is_contained(node.op->getUsers(), user.op));
       return (user.role == Role::Map || user.role == Role::Sink) &&
+             (bytes == 0 || !copiesOperands(user.op)) &&
              bytes < node.work.bytesWritten * (isViewed ? 1 : slack);
     };
     if (allReaders(node.op, takesItIn)) {
@@ -202,7 +213,8 @@ void Kernels::joinMaps() {
   for (Node &node : llvm::reverse(nodes)) {
     if (node.role != Role::Map)
       continue;
-    if (allReaders(node.op, [&](const Node &user) {
+    if (llvm::none_of(node.op->getUsers(), stopsFusion) &&
+        allReaders(node.op, [&](const Node &user) {
           return user.kernel == node.kernel && !madeElsewhere.contains(user.op);
         }))
       node.isStored = false;

@@ -54,8 +54,11 @@ public:
 
   double getNumber(const std::string &key, bool mayBeZero = false) {
     double value = findNumber(key);
-    if (value > 0 || (mayBeZero && value == 0))
-      return value;
+    // No time may overflow. Beyond these, a figure means "free" or "never".
+    if (value > 0)
+      return std::clamp(value, 1e-30, 1e30);
+    if (mayBeZero && value == 0)
+      return 0;
     fail(key, mayBeZero ? "must be a number, zero or more"
                         : "must be a positive number");
     return 0;

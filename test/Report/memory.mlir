@@ -15,6 +15,20 @@ func.func @fused(%a: tensor<25xf32>) -> tensor<25xf32> attributes {mw.partitione
 
 // -----
 
+// Fusion stops at a reshape, and at a concatenation.
+// CHECK-LABEL: "function": "unfused"
+// CHECK: "peak_bytes": 500,
+mw.mesh @mesh = <["x"=2]>
+func.func @unfused(%a: tensor<5x5xf32>) -> tensor<50xf32> attributes {mw.partitioned = @mesh} {
+  %0 = math.exp %a : tensor<5x5xf32>
+  %flat = tensor.collapse_shape %0 [[0, 1]] : tensor<5x5xf32> into tensor<25xf32>
+  %1 = math.exp %flat : tensor<25xf32>
+  %2 = tensor.concat dim(0) %flat, %1 : (tensor<25xf32>, tensor<25xf32>) -> tensor<50xf32>
+  return %2 : tensor<50xf32>
+}
+
+// -----
+
 // An eager engine holds the argument, and two temporaries at a time.
 // CHECK-LABEL: "function": "chain"
 // CHECK: "peak_bytes": 300,

@@ -109,6 +109,18 @@ TEST(Machine, PricesKernelsByTypeShapeAndLength) {
   EXPECT_EQ(old.estimateSeconds({2e12, Precision::F64, 1e12, 64, 64}), 2);
 }
 
+TEST(Machine, KeepsTimesFinite) {
+  Machine machine = *Machine::parse(R"({
+    "version": 1, "flops": 1e-308, "memory_bytes": 1e308,
+    "links": [{"bytes_per_s": 1e-308, "latency_s": 1e308, "hop_latency_s": 1e308}]})");
+  Mesh mesh = *Mesh::create({{"x", 1024}});
+  EXPECT_LT(machine.estimateSeconds({.flops = 1e20}), 1e100);
+  EXPECT_LT(CostModel(mesh, machine)
+                .estimateSeconds(CollectiveKind::AllReduce,
+                                 AxisList{mesh.getAxis(0)}, 1e20),
+            1e100);
+}
+
 TEST(Machine, LoadsEveryPreset) {
   for (const char *name :
        {"a100", "a100-40gb", "a100-pcie", "b200", "h100", "h200"}) {

@@ -32,9 +32,6 @@ void mw::buildCommPipeline(OpPassManager &pm, const PipelineOptions &options) {
   // its own memory.
   pm.addPass(createCutStages());
   pm.addPass(createSplitRanks());
-  // An engine that schedules for itself also picks its own algorithms.
-  if (options.overlaps())
-    pm.addPass(createSplitCollectives({options.bucketBytes}));
   if (options.legalize)
     pm.addPass(createLegalizeComm());
   // It counts the buffers that packing takes.
@@ -42,10 +39,18 @@ void mw::buildCommPipeline(OpPassManager &pm, const PipelineOptions &options) {
   pm.addPass(createOutlinePasses());
   if (options.gatherLimit != UINT64_MAX)
     pm.addPass(createLimitGathers({options.gatherLimit}));
+  // An engine that schedules for itself also picks its own algorithms.
+  if (!options.overlaps())
+    return;
+  // These two spend the memory that is left.
+  uint64_t limit = getLimitForOverlap(options);
+  pm.addPass(createSplitCollectives(
+      {.bucketBytes = options.bucketBytes, .memoryLimit = limit}));
+  if (options.legalize)
+    pm.addPass(createLegalizeComm());
   // Last, so that it sees the buffers that NCCL will, and their packing.
-  if (options.overlaps())
-    pm.addPass(createScheduleComm({.bucketBytes = options.bucketBytes,
-                                   .overlapBytes = options.overlapBytes,
-                                   .memoryLimit = getLimitForOverlap(options),
-                                   .anyForm = !options.legalize}));
+  pm.addPass(createScheduleComm({.bucketBytes = options.bucketBytes,
+                                 .overlapBytes = options.overlapBytes,
+                                 .memoryLimit = limit,
+                                 .anyForm = !options.legalize}));
 }

@@ -7,6 +7,8 @@
 
 #include "Analysis/Hardware.h"
 #include "Analysis/OpCosts.h"
+#include "Analysis/PeakMemory.h"
+#include "Analysis/Pipelines.h"
 #include "Analysis/TrainingStep.h"
 #include "Builders/Tensors.h"
 #include "meshwright/Dialect/Annotations.h"
@@ -39,6 +41,17 @@ static std::optional<unsigned> findEvenDim(Operation *op, int64_t groupSize) {
     if (small.getDimSize(dim) * groupSize == large.getDimSize(dim))
       return dim;
   return std::nullopt;
+}
+
+/// Whether `value` can be had from the start of its block, as a weight can.
+static bool isGiven(Value value) {
+  Block *block = value.getParentBlock();
+  for (Operation *op; (op = value.getDefiningOp()) && op->getBlock() == block;
+       value = op->getOperand(0))
+    if (!isa<BarrierOp, CollectiveOpInterface>(op) &&
+        !getMovement(op).passesElementsOn())
+      return false;
+  return true;
 }
 
 /// Whether nothing but the function's results and totals waits for `op`.
@@ -122,7 +135,7 @@ static Value buildLevels(CollectiveOpInterface op, MeshOp mesh, unsigned dim,
 
 static void splitCollectives(FunctionOpInterface function, MeshOp mesh,
                              const meshwright::Machine &machine,
-                             double bucketBytes) {
+                             double bucketBytes, uint64_t memoryLimit) {
   struct Candidate {
     CollectiveOpInterface op;
     Traffic traffic;
@@ -143,18 +156,26 @@ static void splitCollectives(FunctionOpInterface function, MeshOp mesh,
   if (candidates.empty())
     return;
 
-  DenseSet<Value> weights = findWeights(function);
   DenseSet<Operation *> bucketed;
   std::map<std::pair<CollectiveKind, AxisList>, double> totals;
   for (const auto &[op, traffic, parts] : candidates) {
-    if (!weights.contains(op->getResult(0)) && !endsStep(op))
+    if (!isGiven(op->getResult(0)) && !endsStep(op))
       continue;
     bucketed.insert(op);
     totals[{traffic.kind, traffic.axes}] += traffic.bufferBytes;
   }
 
+  MemoryUse use;
+  auto limit = static_cast<double>(memoryLimit);
+  if (memoryLimit != noMemoryLimit) {
+    use = estimateMemory(function);
+    limit -= getBytesBesidePass(function, use);
+  }
   for (auto &[op, traffic, parts] : candidates) {
     double bytes = traffic.bufferBytes;
+    // The copy, and what lies between the levels, which is at most half.
+    if (use.bytesDuring.lookup(op) + 1.5 * bytes > limit)
+      continue;
     if (bucketed.contains(op))
       bytes = std::max(
           bytes, std::min(bucketBytes, totals[{traffic.kind, traffic.axes}]));
@@ -180,7 +201,7 @@ struct SplitCollectivesPass
       if (MeshOp mesh = getPartitionMesh(function);
           mesh && !function.isExternal())
         splitCollectives(function, mesh, *machine,
-                         static_cast<double>(bucketBytes));
+                         static_cast<double>(bucketBytes), memoryLimit);
   }
 };
 } // namespace

@@ -90,7 +90,8 @@ def _measure_attention(timer: Timer, dtype: torch.dtype, product_flops: float) -
 def measure(timer: Timer) -> dict[str, Any]:
     bandwidth = _measure_memory(timer)
     products = {key: _measure_products(timer, dtype, bandwidth) for key, dtype in _TYPES.items()}
-    usual = "bf16" if timer.device.type == "cuda" else "f32"
+    # Every GPU has fused attention in f16.
+    usual = "f16" if timer.device.type == "cuda" else "f32"
     return {
         "memory_bytes_per_s": bandwidth,
         "product_flops": products,

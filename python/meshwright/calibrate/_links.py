@@ -12,15 +12,15 @@ _KINDS = "all_gather", "all_reduce", "reduce_scatter", "all_to_all"
 
 
 def _make_call(kind: str, size: int, group: Any, device: torch.device) -> Callable[[], object]:
-    """The larger buffer has about `size` bytes. Like a step, each call makes a new result."""
+    """The larger buffer has about `size` bytes."""
     count, index = group.size(), group.rank()
     whole = torch.zeros(count, -(-size // 4 // count), device=device)
     sent, received = ([int(n == (index + by) % count) for n in range(count)] for by in (1, -1))
     row, new = whole.view(1, -1), torch.empty_like
     calls: dict[str, Callable[[], object]] = {
-        "all_gather": lambda: dist.all_gather_into_tensor(new(whole), whole[:1], group),
-        "all_reduce": lambda: dist.all_reduce(whole.clone(), group=group),
-        "reduce_scatter": lambda: dist.reduce_scatter_tensor(new(whole[:1]), whole, group=group),
+        "all_gather": lambda: dist.all_gather_single(new(whole), whole[:1], group),
+        "all_reduce": lambda: dist.all_reduce(whole, group=group),
+        "reduce_scatter": lambda: dist.reduce_scatter_single(new(whole[:1]), whole, group=group),
         "all_to_all": lambda: dist.all_to_all_single(new(whole), whole, group=group),
         "send": lambda: dist.all_to_all_single(new(row), row, received, sent, group),
     }
@@ -35,7 +35,9 @@ def _measure_link(timer: Timer, group: Any) -> dict[str, Any]:
 
     hops = group.size() - 1
     large = timer.grow(lambda n: _make_call("all_gather", n, group, timer.device), 1 << 22, 1 << 29)
-    gather, reduction = measure("all_gather", 1), measure("all_reduce", 1)
+    gather, reduction = (
+        timer.measure_on_device(_make_call(kind, 1, group, timer.device)) for kind in _KINDS[:2]
+    )
     hop_latency = min(max(reduction - gather, 0), gather) / hops
     latency = max(gather - hops * hop_latency, 0)
 
@@ -63,7 +65,7 @@ def _measure_overlap_cost(timer: Timer) -> float:
     is_gpu = timer.device.type == "cuda"
     buffer = torch.zeros(1 << (26 if is_gpu else 22), device=timer.device)
     matrix = torch.randn(2 * [4096 if is_gpu else 512], device=timer.device)
-    matrix = matrix.bfloat16() if is_gpu else matrix
+    matrix = matrix.half() if is_gpu else matrix
     sending = timer.measure(lambda: dist.all_reduce(buffer))
     count = int(sending / timer.measure(lambda: matrix @ matrix)) + 1
 

@@ -38,6 +38,25 @@ class Timer:
         count = math.ceil(self.seconds / _ROUNDS / self._time_calls(function, 1))
         return statistics.median(self._time_calls(function, count) for _ in range(_ROUNDS))
 
+    def measure_on_device(self, function: Callable[[], object]) -> float:
+        """The same without the host's time, which would hide that of a brief call."""
+        seconds, count = self.measure(function), 50
+        if self.device.type != "cuda":
+            return seconds
+        matrix = torch.ones(4096, 4096, dtype=torch.float16, device=self.device)
+        length = math.ceil(2 * count * seconds / self.measure(lambda: matrix @ matrix))
+        # The host queues all calls while the device multiplies. The first aligns the ranks.
+        for _ in range(length):
+            matrix @ matrix
+        function()
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        for _ in range(count):
+            function()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) / 1e3 / count
+
     def grow(self, make: Callable[[int], Callable[[], object]], size: int, most: int) -> int:
         """Doubles `size` until a call of `make(size)` is long enough to time well."""
         while size < most:

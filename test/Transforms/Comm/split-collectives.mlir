@@ -2,6 +2,9 @@
 // RUN: FileCheck %s < %t.mlir
 // RUN: mw-opt %s --mw-report -o /dev/null 2>&1 | FileCheck %s --check-prefix=SENT
 
+// A limit that leaves no room for a copy.
+// RUN: mw-opt %s --mw-split-collectives=memory-limit=60000000 | not grep expand_shape.*4096
+
 // The numbers, with FSDP over four nodes of two devices.
 // RUN: mw-opt %S/Inputs/fsdp.mlir --mw-pipeline="grad regather machine=%S/Inputs/pairs.json" \
 // RUN:   | mw-opt --mw-verify-spmd | FileCheck %s --check-prefix=FSDP

@@ -55,7 +55,7 @@ def OptimizeComm : Pass<"mw-optimize-comm"> {
 def SplitCollectives : MW_Pass<"mw-split-collectives"> {
   let summary = "Runs collectives inside and across nodes in turn";
   let description = [{
-    Works on one device's program, before `mw-legalize-comm`. A ring takes a
+    Works on one device's program; `mw-legalize-comm` follows. A ring takes a
     step for each device, so over hundreds of devices it is slow for all but
     very large tensors. Where that is faster on the module's machine, an
     all-gather or reduce-scatter becomes two. The same bytes are sent.
@@ -71,11 +71,15 @@ def SplitCollectives : MW_Pass<"mw-split-collectives"> {
     ```
 
     Gathers of weights and reductions of their gradients will be launched
-    together, so they are judged by the size of a bucket.
+    together, so they are judged by the size of a bucket. The level inside a node
+    needs a copy of the whole tensor, so a collective stays as it is where
+    `memory-limit` leaves no room for that.
   }];
   let options = [
     Option<"bucketBytes", "bucket-bytes", "uint64_t", "defaultBucketBytes",
-           "As for mw-schedule-comm">];
+           "As for mw-schedule-comm">,
+    Option<"memoryLimit", "memory-limit", "uint64_t", "noMemoryLimit",
+           "The most bytes that a device may hold at once">];
   let dependentDialects = tensorDialects;
 }
 

@@ -126,13 +126,17 @@ MemoryFitter::listUpgrades(const Residuals &residuals) const {
       std::tie(kept, seconds) = std::pair(choice.keptBytes, total);
     }
   }
+  // A weight is fetched ahead, and then costs only what it takes from the
+  // kernels beside it, if the machine says how much that is.
+  double exposure = machine.overlapCost > 0 ? machine.overlapCost : 1;
   if (settings.regather == true || settings.regathersAsNeeded())
     for (auto [index, weight] : llvm::enumerate(residuals.getGatherings()))
       upgrades.push_back({numSegments + index, Recomputation::None,
                           llvm::to_vector<0>(weight.ops),
-                          settings.regather ? demanded
-                                            : getPrice(getSeconds(weight.ops),
-                                                       weight.keptBytes)});
+                          settings.regather
+                              ? demanded
+                              : getPrice(exposure * getSeconds(weight.ops),
+                                         weight.keptBytes)});
   std::ranges::sort(upgrades, {}, [](const Upgrade &upgrade) {
     return std::tuple(upgrade.secondsPerByte, upgrade.subject, upgrade.level);
   });
