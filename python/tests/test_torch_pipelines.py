@@ -324,6 +324,17 @@ def test_what_a_script_does_with_parameters():
         model.layers[1][0].weight.full_tensor().sum().backward()
     with torch.no_grad(), pytest.raises(ValueError, match="different stages"):
         model.layers[1][0].weight.copy_(model.layers[7][0].weight)
+    with torch.no_grad(), pytest.raises(ValueError, match="cannot change the shape"):
+        model.layers[1][0].weight.unsqueeze_(0)
+
+
+@on_ranks
+def test_tied_copies_draw_the_same_numbers():
+    model, reference = make_twins(Chain(), make_rows(), make_mesh(pp=4))
+    torch.manual_seed(dist.get_rank())
+    tied = nn.init.normal_(model.layers[0][0].weight)
+    first, _, _, last = gather((tied + torch.randn_like(tied)).to_local().detach())
+    assert torch.equal(first, last) and not torch.equal(join(tied), reference.layers[0][0].weight)
 
 
 def get_state(model, optimizer):

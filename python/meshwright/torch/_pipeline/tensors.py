@@ -65,6 +65,18 @@ class Home:
         dist.broadcast(view_bytes(sent, range(sent.dim())), group=group, group_src=self.ranks[0])
         return sent.to(tensor.device)
 
+    @torch.no_grad()  # type: ignore[untyped-decorator]
+    def copy_first(self, tensor: DTensor) -> None:
+        """The holders call this, to give a tied weight's copies the same random numbers."""
+        block, group = tensor.to_local(), self.whole.get_group(self.axis)
+        dense = block.contiguous().to(self.whole.device_type)
+        if self.own_rank == self.ranks[0]:
+            for rank in self.ranks[1:]:
+                dist.send(dense, group=group, group_dst=rank)
+        else:
+            dist.recv(dense, group=group, group_src=self.ranks[0])
+            block.copy_(dense)
+
 
 def make_stage_meshes(whole: DeviceMesh, axis: str) -> tuple[DeviceMesh, ...]:
     """Returns the devices of each rank of the pipeline, as a mesh in which `axis` has size one."""
@@ -115,6 +127,8 @@ def _run_at_home(op: Any, args: Any, kwargs: Any) -> Any:
     if first.home.is_here:
         plain = replace_all(StageTensor, lambda x: _private.recast(x, DTensor), (args, kwargs))
         returned = op(*plain[0], **plain[1])
+        if torch.Tag.nondeterministic_seeded in op.tags:
+            replace_all(DTensor, first.home.copy_first, returned)
     if schema.is_mutable:
         return kwargs.get("out", args[0]) if schema.returns else None
     if first.home.is_here:
@@ -160,6 +174,8 @@ class StageTensor(DTensor):  # type: ignore[misc]
     def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         operands, writes = _find_tensors(args, *kwargs.values()), _private.get_schema(op).is_mutable
+        if torch.Tag.inplace_view in op.tags and op is not torch.ops.aten.detach_.default:
+            raise ValueError(f"'{op}' cannot change the shape of a stage's tensor in place")
         is_on_lists = op.overloadpacket.__name__.startswith(("_foreach_", "_fused_"))
         if is_on_lists and len(_find_tensors(args[0])) == len(args[0]):
             return _run_on_lists(op, args, kwargs)
