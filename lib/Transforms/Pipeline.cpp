@@ -55,23 +55,25 @@ static void buildLaterPhases(OpPassManager &pm,
 /// A trial's collectives must take the forms and the places that those of the
 /// program will, which is compiled with `real`.
 static LaterPhases getLaterPhases(const PipelineOptions &real) {
-  auto build = [legalize = bool{real.legalize}, overlap = real.overlaps(),
-                bucketBytes = uint64_t{real.bucketBytes},
-                overlapBytes = uint64_t{real.overlapBytes}](
-                   OpPassManager &pm, const PipelineOptions &given) {
-    PipelineOptions options;
-    options.copyOptionValuesFrom(given);
-    options.legalize = legalize;
-    options.overlap = overlap;
-    options.bucketBytes = bucketBytes;
-    options.overlapBytes = overlapBytes;
-    buildLaterPhases(pm, options);
+  auto shared = std::make_shared<PipelineOptions>();
+  shared->copyOptionValuesFrom(real);
+  auto adapt = [shared](auto build) {
+    return [shared, build](OpPassManager &pm, const PipelineOptions &given) {
+      PipelineOptions options;
+      options.copyOptionValuesFrom(given);
+      options.legalize = shared->legalize.getValue();
+      options.overlap = shared->overlaps();
+      options.bucketBytes = shared->bucketBytes.getValue();
+      options.overlapBytes = shared->overlapBytes.getValue();
+      build(pm, options);
+    };
   };
   auto createGradient = [](StringRef function) {
     return createGrad(
         {.functionName = function.str(), .differentiateImported = true});
   };
-  return {build, createGradient, real.overlaps()};
+  return {adapt(buildLaterPhases), adapt(buildOverlapPipeline), createGradient,
+          real.overlaps()};
 }
 
 std::unique_ptr<Pass> mw::createAutoShard(AutoShardOptions options) {
@@ -87,6 +89,7 @@ void mw::buildShardingPipeline(OpPassManager &pm,
   buildStepPipeline(pm, options);
   buildPlanPipeline(pm, options, getLaterPhases(options));
   buildLaterPhases(pm, options);
+  buildOverlapPipeline(pm, options);
   if (options.memoryLimit != noMemoryLimit)
     pm.addPass(createLimitMemory({options.memoryLimit}));
 }

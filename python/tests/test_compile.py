@@ -231,7 +231,7 @@ def test_an_option_is_text(name, tmp_path):
 
 
 def test_a_machine_file_is_found_from_the_current_folder(program, tmp_path, monkeypatch):
-    machine = json.loads((ROOT / "machines/h100.json").read_text())
+    machine = json.loads((ROOT / "test/Report/Inputs/release-0.1-h100.json").read_text())
     machine["flops"] = 192
     (tmp_path / "slow one.json").write_text(json.dumps(machine))
     monkeypatch.chdir(tmp_path)

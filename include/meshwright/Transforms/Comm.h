@@ -20,8 +20,12 @@ namespace mlir::mw {
 #define GEN_PASS_DECL_SPLITCOLLECTIVES
 #include "meshwright/Transforms/Comm/Passes.h.inc"
 
-/// Makes collectives fewer, gives them forms that NCCL has, and schedules them.
+/// Makes collectives fewer, gives them forms that NCCL has, and fits the step
+/// into its memory.
 void buildCommPipeline(OpPassManager &pm, const PipelineOptions &options);
+
+/// Spends the memory that is left then on faster and overlapped collectives.
+void buildOverlapPipeline(OpPassManager &pm, const PipelineOptions &options);
 
 } // namespace mlir::mw
 

@@ -18,8 +18,10 @@ namespace mlir::mw {
 /// The phases after this one. The search runs them on copies of the program, to
 /// see what a plan really costs.
 struct LaterPhases {
-  /// From functions in which every tensor has a sharding to the final program.
-  std::function<void(OpPassManager &, const PipelineOptions &)> buildPipeline;
+  using Builder = std::function<void(OpPassManager &, const PipelineOptions &)>;
+  /// From functions in which every tensor has a sharding to a program that
+  /// holds only what it must, and from there to the final one.
+  Builder buildPipeline, buildOverlap;
   /// A pass that adds the backward pass to the function of the given name.
   std::function<std::unique_ptr<Pass>(StringRef)> createGrad;
   /// Whether they overlap collectives with computation.

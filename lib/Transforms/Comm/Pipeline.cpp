@@ -39,10 +39,13 @@ void mw::buildCommPipeline(OpPassManager &pm, const PipelineOptions &options) {
   pm.addPass(createOutlinePasses());
   if (options.gatherLimit != UINT64_MAX)
     pm.addPass(createLimitGathers({options.gatherLimit}));
+}
+
+void mw::buildOverlapPipeline(OpPassManager &pm,
+                              const PipelineOptions &options) {
   // An engine that schedules for itself also picks its own algorithms.
   if (!options.overlaps())
     return;
-  // These two spend the memory that is left.
   uint64_t limit = getLimitForOverlap(options);
   pm.addPass(createSplitCollectives(
       {.bucketBytes = options.bucketBytes, .memoryLimit = limit}));

@@ -48,7 +48,8 @@ Backward::Backward(const Graph &graph, MeshOp mesh,
   KernelTimes kernels(machine);
   for (const Step &step : graph.steps) {
     llvm::SmallBitVector none(step.results.size() + step.operands.size());
-    steps.push_back({.savedSlots = none, .remadeSlots = none});
+    steps.push_back(
+        {.savedSlots = none, .remadeSlots = none, .fusedSlots = none});
     // Such an op counts only if differentiation turns out to keep it.
     if (!isInCustomBackward(step.op))
       addWork(steps.back(), step.op, mesh, kernels);
@@ -227,14 +228,14 @@ LogicalResult Backward::analyze(const Graph &graph,
           if (!name)
             continue;
           Operation *maker = operand.getDefiningOp();
-          if (maker && !isBackward(maker) &&
-              !kernels.getKernels(maker->getBlock()).isStored(maker)) {
-            if (fused.insert(maker).second)
-              markOperands(maker, name->first);
-            continue;
-          }
+          bool isFused = maker && !isBackward(maker) &&
+                         !kernels.getKernels(maker->getBlock()).isStored(maker);
+          if (isFused && fused.insert(maker).second)
+            markOperands(maker, name->first);
           OfStep &own = steps[step->index];
-          auto &slots = isBackward(maker) ? own.remadeSlots : own.savedSlots;
+          auto &slots = isFused             ? own.fusedSlots
+                        : isBackward(maker) ? own.remadeSlots
+                                            : own.savedSlots;
           for (auto [slot, slotName] : llvm::enumerate(names[step->index]))
             if (slotName == name)
               slots.set(slot);

@@ -34,6 +34,9 @@ struct Backward {
     llvm::SmallBitVector savedSlots;
     /// The slots that it makes again instead, with their reshards.
     llvm::SmallBitVector remadeSlots;
+    /// The slots that its kernels make again from their sources, unless a
+    /// reshard comes between.
+    llvm::SmallBitVector fusedSlots;
     /// How many copies of the step it holds. Each loop or branch around the
     /// step may add one.
     unsigned numCopies = 0;

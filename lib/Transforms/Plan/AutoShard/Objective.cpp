@@ -456,6 +456,7 @@ void ProblemBuilder::addReshard(const Flow &flow, Port from, Port to,
 
   if (isHoisted)
     return addUsage(copy, 0, program.getEnd());
+  addUsageAround(gap, copy, end, use.copyEnd);
   Time alone = std::max(begin, sourceEnd);
   addUsageAround(isRepeated ? gap : Interval(), copy, begin,
                  std::min(end, sourceEnd));
@@ -487,6 +488,7 @@ void ProblemBuilder::addFlow(const Flow &flow) {
       numRepeats = std::max(numRepeats, countRepeats(flow, use));
       all.hasGradient |= use.hasGradient;
       all.end = std::max(all.end, remakes.getEnd(use));
+      all.copyEnd = std::max(all.copyEnd, use.copyEnd);
     }
     addReshard(flow, from, *hub, sourceEnd, all, numRepeats);
     // The uses' gradients add up in the layout of the hub.

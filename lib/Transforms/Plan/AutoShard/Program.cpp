@@ -196,6 +196,8 @@ void Program::findLifetimes() {
           .savedSlots[step.results.size() + operand];
     });
     use->end = isSaved ? getBackwardTime(step) + 1 : getReshardTime(step) + 2;
+    if (backward.steps[step.index].fusedSlots[use->getSlot()])
+      use->copyEnd = getBackwardTime(step) + 1;
     if (isView(step))
       for (const Tensor *result : step.results)
         use->end = std::max(use->end, ends.lookup(result));

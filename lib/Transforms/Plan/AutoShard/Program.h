@@ -31,6 +31,8 @@ struct Use {
   bool hasGradient = false;
   /// The tensor, or its resharded copy, lives until just before this.
   Time end = 0;
+  /// A copy lives until then too, since no kernel can make it again.
+  Time copyEnd = 0;
 
   unsigned getSlot() const { return step->results.size() + operands.front(); }
 };

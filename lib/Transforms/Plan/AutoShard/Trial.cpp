@@ -23,10 +23,15 @@ void search::buildTrialPipeline(OpPassManager &pm, const Options &options) {
   pipeline.machine = options.machine;
   pipeline.verify = false;
   buildPlanPipeline(pm, pipeline, options.later);
-  // These tell the scheduler how much memory it has.
+  options.later.buildPipeline(pm, pipeline);
+}
+
+static void buildOverlap(OpPassManager &pm, const Options &options) {
+  PipelineOptions pipeline;
+  pipeline.machine = options.machine;
   pipeline.autoShard = true;
   pipeline.memoryLimit = options.memoryLimit;
-  options.later.buildPipeline(pm, pipeline);
+  options.later.buildOverlap(pm, pipeline);
 }
 
 FailureOr<Footprint> search::compileTrial(FunctionOpInterface function,
@@ -48,6 +53,11 @@ FailureOr<Footprint> search::compileTrial(FunctionOpInterface function,
   auto compiled =
       cast<FunctionOpInterface>(SymbolTable::lookupSymbolIn(module, name));
   MemoryUse use = estimateMemory(compiled);
+  // Overlap takes what room there is, and so says nothing of what a plan needs.
+  pm.clear();
+  buildOverlap(pm, options);
+  if (failed(pm.run(module)))
+    return failure();
   StepCost step = estimateStep(compiled, machine);
   Simulation played = simulateStep(compiled, machine, step);
   return Footprint{use.peakBytes,  use.parameterBytes,

@@ -19,12 +19,12 @@ struct Options : AutoShardOptions {
   const LaterPhases &later;
 };
 
-/// The passes that a trial runs: all but those that only check.
+/// The passes that a trial runs before it measures memory.
 void buildTrialPipeline(OpPassManager &pm, const Options &options);
 
 /// What a step takes on one device, as the report counts it.
 struct Footprint {
-  /// The optimizer's state included.
+  /// With the optimizer's state, and without overlap.
   double peakBytes = 0;
   double parameterBytes = 0, stateBytes = 0;
   /// Without overlap, and as simulated.
