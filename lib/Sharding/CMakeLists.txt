@@ -15,6 +15,7 @@ add_meshwright_library(MeshwrightSharding
   Machine.cpp
   Mesh.cpp
   Reshard.cpp
+  ReshardGraph.cpp
   ReshardStep.cpp
   Topology.cpp
   Slices.cpp

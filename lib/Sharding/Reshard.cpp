@@ -15,264 +15,131 @@
 //
 // To finish the sum first, by an all-reduce, would send 32 in place of the 16.
 //
-// The leading axes of a dimension are *settled* if the start has them as the
-// goal does, and its other axes in either layout are *loose*. Only loose axes
-// move, so the search grows with their number, never with that of the devices.
+// The search is A*, with the lower bounds of ReshardGraph.
 //
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Sharding/Reshard.h"
+#include "Sharding/ReshardGraph.h"
 #include "Sharding/ReshardStep.h"
 
 #include <algorithm>
-#include <functional>
+#include <array>
+#include <cassert>
 #include <limits>
 #include <numeric>
 #include <queue>
+#include <utility>
 
 using namespace meshwright;
+using Node = ReshardGraph::Node;
+using Edge = ReshardGraph::Edge;
 
 namespace {
 
 class PathSearch {
 public:
-  /// The layouts are refined, and `goal` has no unreduced axis that `start`
-  /// lacks.
-  PathSearch(ShapeSpan shape, Layout start, Layout goal);
+  PathSearch(ReshardGraph &graph, std::pmr::memory_resource *memory)
+      : graph(graph), labels(memory), queue(memory) {}
 
-  /// The layouts on the way, both ends included.
-  std::vector<Layout> run() const;
+  /// The layouts on the way, both ends included; empty if there is no way with
+  /// shards of at most `maxElements`.
+  std::vector<Node> run(double maxElements) &&;
 
 private:
-  using Visitor = std::function<void(const Layout &)>;
+  /// Elements sent, then collectives that communicate, then all steps.
+  using Cost = std::tuple<double, int, int>;
+  /// The best path to a node so far.
+  struct Label {
+    Cost cost = {unbounded, 0, 0};
+    Node previous = 0;
+    /// When its last edge was met.
+    uint32_t time = 0;
+    bool isFinal = false;
+  };
+  /// The least that a path through the node sends comes first.
+  using Entry = std::tuple<double, int, Node>;
 
-  std::optional<std::vector<Layout>> search(double maxElements) const;
-  std::vector<Layout> reduceGatherSlice() const;
+  void reach(Node node, Cost cost, Node previous);
+  bool isPreferred(Node lhs, Node rhs) const;
 
-  /// Proposes layouts that one collective may reach; `matchStep` decides.
-  void proposeSuccessors(const Layout &layout, const Visitor &visit) const;
-  void proposeSplits(const Layout &layout, size_t dim,
-                     const Visitor &visit) const;
-  void proposeMoves(const Layout &layout, size_t dim,
-                    const Visitor &visit) const;
-  std::optional<Layout> permuteTowardsGoal(const Layout &layout) const;
-  bool fillUp(Layout &layout, const Layout &counts, size_t dim) const;
-
-  ShapeSpan shape;
-  Layout start, goal;
-  /// How many leading axes of each dimension already are as the goal has them.
-  std::vector<size_t> numSettled;
-  /// The axes that are not settled; the goal's come first.
-  AxisList looseAxes;
-  size_t numLooseInGoal = 0;
+  static constexpr double unbounded = std::numeric_limits<double>::infinity();
+  ReshardGraph &graph;
+  std::pmr::vector<Label> labels;
+  std::priority_queue<Entry, std::pmr::vector<Entry>, std::greater<>> queue;
+  uint32_t time = 0;
 };
 
 } // namespace
 
-PathSearch::PathSearch(ShapeSpan shape, Layout startLayout, Layout goalLayout)
-    : shape(shape), start(std::move(startLayout)), goal(std::move(goalLayout)) {
-  for (size_t dim = 0; dim < shape.size(); ++dim) {
-    AxisSpan from = start.dims[dim], to = goal.dims[dim];
-    size_t count = std::ranges::mismatch(from, to).in1 - from.begin();
-    auto isNestedIn = [&](AxisSpan axes) {
-      return areBlocksNested(shape[dim], getGroupSize(axes.first(count)),
-                             getGroupSize(axes));
-    };
-    while (!isNestedIn(from) || !isNestedIn(to))
-      --count;
-    numSettled.push_back(count);
-  }
-  auto addLooseAxes = [&](const Layout &layout) {
-    for (size_t dim = 0; dim < shape.size(); ++dim)
-      for (const AxisRef &axis :
-           AxisSpan(layout.dims[dim]).subspan(numSettled[dim]))
-        if (std::ranges::count(looseAxes, axis) == 0)
-          looseAxes.push_back(axis);
-  };
-  addLooseAxes(goal);
-  numLooseInGoal = looseAxes.size();
-  addLooseAxes(start);
+/// Of equally good paths, the one is taken that spends latest, and then the one
+/// whose edges were proposed first. So a plan does not depend on the bounds.
+bool PathSearch::isPreferred(Node lhs, Node rhs) const {
+  const Label &left = labels[lhs], &right = labels[rhs];
+  if (left.cost != right.cost)
+    return left.cost < right.cost;
+  return left.previous == right.previous
+             ? left.time < right.time
+             : isPreferred(left.previous, right.previous);
 }
 
-/// Splits `dim` further by a slice, or by a reduce-scatter if `axis` is
-/// unreduced. Fails if the axis is in use otherwise.
-static bool splitBy(Layout &layout, size_t dim, const AxisRef &axis) {
-  std::erase(layout.unreduced, axis);
-  if (conflictsWithAny(axis, layout.getVaryingAxes()))
-    return false;
-  layout.dims[dim].push_back(axis);
-  return true;
-}
-
-void PathSearch::proposeSplits(const Layout &layout, size_t dim,
-                               const Visitor &visit) const {
-  for (const AxisRef &axis : AxisSpan(looseAxes).first(numLooseInGoal))
-    if (Layout next = layout; splitBy(next, dim, axis))
-      visit(next);
-
-  // Padding may forbid one axis at a time, yet allow several at once.
-  AxisSpan wanted = goal.dims[dim];
-  if (!isPrefixOf(layout.dims[dim], wanted))
+void PathSearch::reach(Node node, Cost cost, Node previous) {
+  // A little less than the bound, so that rounding never puts a node before one
+  // on its path.
+  constexpr double trust = 1 - 1e-6;
+  double least = std::get<0>(cost) + trust * graph.getLowerBound(node);
+  if (least > std::get<0>(labels[graph.getGoal()].cost))
     return;
-  Layout next = layout;
-  for (const AxisRef &axis : wanted.subspan(layout.dims[dim].size())) {
-    if (!splitBy(next, dim, axis))
-      break;
-    visit(next);
-  }
+  if (node >= labels.size())
+    labels.resize(2 * graph.getNumNodes());
+  Label &label = labels[node];
+  if (label.isFinal || cost > label.cost ||
+      (cost == label.cost && !isPreferred(previous, label.previous)))
+    return;
+  if (cost != label.cost)
+    queue.emplace(least, std::get<2>(cost), node);
+  label = {cost, previous, ++time};
 }
 
-void PathSearch::proposeMoves(const Layout &layout, size_t dim,
-                              const Visitor &visit) const {
-  AxisSpan axes = layout.dims[dim];
-  for (size_t kept = numSettled[dim]; kept < axes.size(); ++kept) {
-    Layout gathered = layout;
-    gathered.dims[dim].resize(kept);
-    visit(gathered);
-    for (size_t other = 0; other < shape.size(); ++other) {
-      if (other == dim || goal.dims[other].size() == numSettled[other])
-        continue;
-      Layout moved = gathered;
-      for (const AxisRef &axis : axes.subspan(kept))
-        moved.dims[other].push_back(axis);
-      visit(moved);
-    }
-  }
-}
-
-/// Adds loose axes to `dim` and those after it until each has as many blocks
-/// as in `counts`.
-bool PathSearch::fillUp(Layout &layout, const Layout &counts,
-                        size_t dim) const {
-  if (dim == shape.size())
-    return true;
-  int64_t missing =
-      getGroupSize(counts.dims[dim]) / getGroupSize(layout.dims[dim]);
-  if (missing == 1)
-    return fillUp(layout, counts, dim + 1);
-  AxisList used = layout.getVaryingAxes();
-  for (const AxisRef &axis : looseAxes) {
-    if (missing % axis.size != 0 || conflictsWithAny(axis, used))
-      continue;
-    layout.dims[dim].push_back(axis);
-    if (fillUp(layout, counts, dim))
-      return true;
-    layout.dims[dim].pop_back();
-  }
-  return false;
-}
-
-/// The layout with the same blocks that begins most like the goal.
-std::optional<Layout>
-PathSearch::permuteTowardsGoal(const Layout &layout) const {
-  Layout next = layout;
-  for (size_t dim = 0; dim < shape.size(); ++dim) {
-    int64_t missing = getGroupSize(layout.dims[dim]);
-    next.dims[dim].clear();
-    for (const AxisRef &axis : goal.dims[dim]) {
-      if (missing % axis.size != 0 || conflictsWithAny(axis, layout.unreduced))
-        break;
-      next.dims[dim].push_back(axis);
-      missing /= axis.size;
-    }
-  }
-  if (!fillUp(next, layout, 0))
-    return std::nullopt;
-  return next;
-}
-
-void PathSearch::proposeSuccessors(const Layout &layout,
-                                   const Visitor &visit) const {
-  visit(goal);
-  if (layout.unreduced != goal.unreduced) {
-    Layout reduced = layout;
-    reduced.unreduced = goal.unreduced;
-    visit(reduced);
-  }
-  for (size_t dim = 0; dim < shape.size(); ++dim) {
-    if (goal.dims[dim].size() > numSettled[dim] ||
-        start.dims[dim].size() > numSettled[dim])
-      proposeSplits(layout, dim, visit);
-    proposeMoves(layout, dim, visit);
-  }
-  if (std::optional<Layout> permuted = permuteTowardsGoal(layout))
-    visit(*permuted);
-}
-
-std::optional<std::vector<Layout>>
-PathSearch::search(double maxElements) const {
+std::vector<Node> PathSearch::run(double maxElements) && {
   // Reached only when a dozen or so axes are loose at once.
-  constexpr size_t maxLayouts = 20000;
+  constexpr size_t maxNewLayouts = 20000;
+  size_t maxLayouts = graph.getNumNodes() + maxNewLayouts;
 
-  /// Elements sent, then collectives that communicate, then all steps.
-  using Cost = std::tuple<double, int, int>;
-  struct Node {
-    Cost cost;
-    const Layout *previous;
-    bool isFinal;
-  };
-  std::map<Layout, Node> nodes;
-  // The number breaks ties, so that the plan does not depend on addresses.
-  using Entry = std::tuple<Cost, size_t, const Layout *>;
-  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> queue;
-  size_t numEntries = 0;
-
-  auto reach = [&](const Layout &layout, Cost cost, const Layout *previous) {
-    auto [node, isNew] = nodes.try_emplace(layout, Node{cost, previous, false});
-    if (!isNew && cost >= node->second.cost)
-      return;
-    node->second = {cost, previous, false};
-    queue.emplace(cost, numEntries++, &node->first);
-  };
-  reach(start, {}, nullptr);
-
-  while (!queue.empty() && nodes.size() < maxLayouts) {
-    const Layout *layout = std::get<const Layout *>(queue.top());
+  labels.resize(graph.getNumNodes());
+  reach(graph.getStart(), {}, graph.getStart());
+  while (!queue.empty() && graph.getNumNodes() < maxLayouts) {
+    Node node = std::get<Node>(queue.top());
     queue.pop();
-    Node &node = nodes.at(*layout);
-    if (std::exchange(node.isFinal, true))
+    if (std::exchange(labels[node].isFinal, true))
       continue;
-    if (*layout == goal) {
-      std::vector<Layout> path;
-      for (; layout; layout = nodes.at(*layout).previous)
-        path.insert(path.begin(), *layout);
+    if (node == graph.getGoal()) {
+      std::vector<Node> path(std::get<2>(labels[node].cost) + 1);
+      for (auto at = path.rbegin(); at != path.rend(); ++at)
+        *at = std::exchange(node, labels[node].previous);
       return path;
     }
-    proposeSuccessors(*layout, [&](const Layout &next) {
-      if (countLocalElements(shape, next) > maxElements)
-        return;
-      std::optional<ReshardStep> step = matchStep(shape, *layout, next);
-      if (!step)
-        return;
-      auto [sent, numCollectives, numSteps] = node.cost;
-      bool communicates = step->kind != CollectiveKind::LocalSlice;
+    graph.forEachSuccessor(node, maxElements, [&](Node next, Edge edge) {
+      auto [sent, numCollectives, numSteps] = labels[node].cost;
+      bool communicates = edge.kind != CollectiveKind::LocalSlice;
       reach(next,
-            {sent + step->elementsSent, numCollectives + communicates,
+            {sent + edge.elementsSent, numCollectives + communicates,
              numSteps + 1},
-            layout);
+            node);
     });
   }
-  return std::nullopt;
+  return {};
 }
 
-/// The way that always exists.
-std::vector<Layout> PathSearch::reduceGatherSlice() const {
-  std::vector<Layout> path(3, start);
-  path[1].unreduced = path[2].unreduced = goal.unreduced;
-  for (size_t dim = 0; dim < shape.size(); ++dim)
-    path[2].dims[dim].resize(numSettled[dim]);
-  path.push_back(goal);
-  path.erase(std::unique(path.begin(), path.end()), path.end());
-  return path;
-}
-
-std::vector<Layout> PathSearch::run() const {
-  double larger = std::max(countLocalElements(shape, start),
-                           countLocalElements(shape, goal));
+static std::vector<Node> findPath(ReshardGraph &graph,
+                                  std::pmr::memory_resource *memory) {
+  double larger = std::max(graph.countElements(graph.getStart()),
+                           graph.countElements(graph.getGoal()));
   for (double limit : {larger, std::numeric_limits<double>::infinity()})
-    if (std::optional<std::vector<Layout>> path = search(limit))
-      return *path;
-  return reduceGatherSlice();
+    if (std::vector<Node> path = PathSearch(graph, memory).run(limit);
+        !path.empty())
+      return path;
+  return graph.reduceGatherSlice();
 }
 
 /// Cuts the axes of `layout` as `other` does, and drops those of size one,
@@ -288,23 +155,49 @@ static Layout refineLayout(Layout layout, const Layout &other) {
   return layout;
 }
 
+/// Whether the layouts have a part of an axis that may continue another.
+static bool hasSubAxes(const Layout &start, const Layout &end) {
+  auto hasMinorPart = [](const AxisList &axes) {
+    return std::ranges::any_of(
+        axes, [](const AxisRef &axis) { return axis.preSize > 1; });
+  };
+  auto check = [&](const Layout &layout) {
+    return std::ranges::any_of(layout.dims, hasMinorPart) ||
+           hasMinorPart(layout.unreduced);
+  };
+  return check(start) || check(end);
+}
+
 /// Turns `path` into steps, skipping a layout wherever one collective can do
 /// the work of several at no more cost.
-static ReshardPlan joinSteps(ShapeSpan shape, std::span<const Layout> path) {
-  ReshardPlan plan;
+static ReshardPlan joinSteps(const ReshardGraph &graph,
+                             std::span<const Node> path) {
+  struct Hop {
+    Node source, target;
+    Edge edge;
+  };
+  std::vector<Hop> hops;
   for (size_t i = 1; i < path.size(); ++i) {
-    std::optional<ReshardStep> step = matchStep(shape, path[i - 1], path[i]);
-    assert(step && "the path has only single steps");
-    while (!plan.empty()) {
-      std::optional<ReshardStep> joined =
-          matchStep(shape, plan.back().source, path[i]);
-      if (!joined ||
-          joined->elementsSent > plan.back().elementsSent + step->elementsSent)
+    std::optional<Edge> edge = graph.findEdge(path[i - 1], path[i]);
+    assert(edge && "the path has only single steps");
+    Hop hop{path[i - 1], path[i], *edge};
+    while (!hops.empty()) {
+      std::optional<Edge> joined = graph.findEdge(hops.back().source, path[i]);
+      if (!joined || joined->elementsSent >
+                         hops.back().edge.elementsSent + hop.edge.elementsSent)
         break;
-      step = std::move(joined);
-      plan.pop_back();
+      hop = {hops.back().source, path[i], *joined};
+      hops.pop_back();
     }
-    plan.push_back(std::move(*step));
+    hops.push_back(hop);
+  }
+
+  ReshardPlan plan;
+  plan.reserve(hops.size());
+  for (const auto &[source, target, edge] : hops) {
+    plan.push_back(
+        makeStep(edge.kind, graph.getLayout(source), graph.getLayout(target)));
+    plan.back().elementsSent = edge.elementsSent;
   }
   return plan;
 }
@@ -335,14 +228,24 @@ ReshardPlan meshwright::planReshard(ShapeSpan shape, const Layout &source,
     scale *= static_cast<double>(extents[dim]);
   }
 
-  ReshardPlan plan = joinSteps(extents, PathSearch(extents, start, goal).run());
+  // Most searches need no more memory than this.
+  std::array<std::byte, 32768> buffer;
+  std::pmr::monotonic_buffer_resource memory(buffer.data(), buffer.size());
+  ReshardGraph graph(extents, start, goal, &memory);
+  ReshardPlan plan = joinSteps(graph, findPath(graph, &memory));
   for (ReshardStep &step : plan)
     step.elementsSent /= scale;
   if (!newlyPending.empty())
     plan.push_back(
         {CollectiveKind::MakePending, goal, end, newlyPending, {}, {}, {}});
-  for (ReshardStep &step : plan)
-    mergeSubAxes(step);
+  bool mayMerge = hasSubAxes(start, end);
+  for (ReshardStep &step : plan) {
+    if (mayMerge)
+      mergeSubAxes(step);
+    for (Layout *layout : {&step.source, &step.target})
+      if (layout->unreduced.empty())
+        layout->combiner = Combiner::Sum;
+  }
   return plan;
 }
 

@@ -24,9 +24,8 @@ bool areBlocksNested(int64_t extent, int64_t coarse, int64_t fine);
 /// The elements of a shard, padding included. A dynamic extent counts as one.
 double countLocalElements(ShapeSpan shape, const Layout &layout);
 
-/// The collective that turns `source` into `target`, if a single one does.
-std::optional<ReshardStep> matchStep(ShapeSpan shape, const Layout &source,
-                                     const Layout &target);
+/// Names the axes of a collective that turns `source` into `target`.
+ReshardStep makeStep(CollectiveKind kind, Layout source, Layout target);
 
 /// Joins the sub-axes of `step` that are neighbours wherever it names them.
 void mergeSubAxes(ReshardStep &step);

@@ -55,6 +55,22 @@ TEST(Reshard, ReplacesAnAxisWithoutHoldingTheWhole) {
               ElementsAre(Kind::LocalSlice, Kind::Permute, Kind::AllGather));
 }
 
+TEST(Reshard, MovesSixAxesWithoutHoldingTheWhole) {
+  AxisRef a{0, 1, 6}, b{1, 1, 2}, c{2, 1, 6}, d{3, 1, 2}, e{4, 1, 12},
+      f{5, 1, 8};
+  Shape shape(4, 13824);
+  Layout source{{{b, f}, {d}, {c}, {e}}, {}},
+      target{{{}, {f}, {a}, {c, e}}, {}};
+  auto countElements = [&](const Layout &layout) {
+    Shape local = layout.getLocalShape(shape);
+    return local[0] * local[1] * local[2] * local[3];
+  };
+  ReshardPlan plan = planReshard(shape, source, target);
+  for (const ReshardStep &step : plan)
+    EXPECT_LE(countElements(step.target), countElements(source));
+  EXPECT_EQ(plan.back().target, target);
+}
+
 TEST(Reshard, GathersAllWhenPaddingMisalignsBlocks) {
   AxisRef x{0, 1, 2}, y{1, 1, 2};
   EXPECT_THAT(getKinds(planReshard(Shape{8}, {{{x, y}}, {}}, {{{x}}, {}})),
