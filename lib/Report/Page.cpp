@@ -9,8 +9,6 @@
 // what the drawings need. Only the scripts turn data into elements, as text.
 //
 //===----------------------------------------------------------------------===//
-//
-//===----------------------------------------------------------------------===//
 
 #include "Report/Json.h"
 #include "Report/Pipeline.h"

@@ -128,8 +128,7 @@ json::Array report::describeRankTimelines(const Report &report) {
     for (const auto &[action, start, end] : rank.actions)
       actions.push_back(
           json::Array{action.str(), toNumber(start), toNumber(end)});
-    rows.push_back(json::Object{{"actions", std::move(actions)},
-                                {"end", toNumber(rank.end)}});
+    rows.push_back(json::Object{{"actions", std::move(actions)}});
   }
   return rows;
 }

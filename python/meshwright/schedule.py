@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from . import _capi, _worker
 from ._capi import c
 from ._checks import check_type, to_int64
@@ -134,6 +137,14 @@ class Schedule:
         costs = self._flatten(stages)
         return _worker.compiler.call(_play, self._recipe, self.ranks, costs, timeline)
 
+    def tabulate(self, stages: Stages) -> NDArray[np.void]:
+        """The timeline of `play` as one array, which is several times faster for a long step.
+
+        The passes come rank by rank, with the fields `kind`, `stage`, `microbatch`, `start_s`
+        and `end_s`.
+        """
+        return _worker.compiler.call(_tabulate, self._recipe, self.ranks, self._flatten(stages))
+
     def _flatten(self, stages: Stages) -> list[float]:
         if len(stages) != len(self.rank_of_stage):
             raise ValueError(
@@ -220,3 +231,16 @@ def _play(recipe: _Recipe, ranks: int, costs: list[float], has_timeline: bool) -
         [rank.peakBytes for rank in totals],
         rows if has_timeline else None,
     )
+
+
+def _tabulate(recipe: _Recipe, ranks: int, costs: list[float]) -> NDArray[np.void]:
+    rows = []
+
+    def collect(action: _capi.Action, start: float, end: float, _: object) -> None:
+        rows.append((_KINDS[action.kind], action.stage, action.microbatch, start, end))
+
+    with _create(recipe) as handle:
+        totals, callback = (_capi.RankTotals * ranks)(), _capi.TimedActionCallback(collect)
+        c.mwSchedulePlay(handle, _capi.make_list(c_double, costs)[1], totals, callback, None)
+    fields = {"kind": "U1", "stage": "i4", "microbatch": "i4", "start_s": "f8", "end_s": "f8"}
+    return np.array(rows, dtype=list(fields.items()))

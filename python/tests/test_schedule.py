@@ -57,3 +57,12 @@ def test_pytorch_reads_ours(name):
     order = {rank: list(map(theirs._Action.from_str, row)) for rank, row in enumerate(rows)}
     homes = theirs._validate_schedule(order, 4, len(schedule.rank_of_stage), 8)
     assert homes == dict(enumerate(schedule.rank_of_stage))
+
+
+@pytest.mark.parametrize("name", ["interleaved", "zb-v", "dualpipe-v"])
+def test_the_table_is_the_timeline(name):
+    schedule = Schedule(name, 2, 4, 2)
+    stages = [{"forward_s": 1 + stage, "weight_gradient_s": 2} for stage in range(4)]
+    rows = schedule.play(stages, timeline=True).timeline
+    expected = [(*action[:3], start, end) for row in rows for action, start, end in row]
+    assert schedule.tabulate(stages).tolist() == expected

@@ -6,7 +6,6 @@ const originsOf = (value) => value.origins.map((index) => report.origins[index])
 const shapeOf = (value) => value.type.match(/<((?:[\d?]+x)*)/)[1].split("x").slice(0, -1)
   .map((extent) => (extent === "?" ? null : Number(extent)));
 const axesOf = (value) => [...notation[value.sharding].dims.flat(), ...notation[value.sharding].unreduced];
-const muted = (text) => element("div", { className: "muted" }, text);
 
 /** The annotations behind a value, each with the axes that it gave. */
 function describeOrigins(value) {
@@ -35,7 +34,7 @@ const collectivesView = {
   },
   summarize: (items) => `${plural(items.length, "collective")}, ${formatAmount(totalOf(items, "bytes"), "B")}`,
   columns: [
-    { title: "Collective", cell: ([first]) => [kindLabel(first.kind), code(first.axes)] },
+    { title: "Collective", cell: ([first]) => [collectiveLabel(first.kind), code(first.axes)] },
     { title: "Sent", className: "number", cell: (items) => [formatAmount(totalOf(items, "bytes"), "B")] },
     { title: "Time", className: "number", cell: (items) => [formatAmount(totalOf(items, "estimated_s"), "s")] },
     {
@@ -100,7 +99,10 @@ function createLists(views, onPick) {
     button.onclick = (event) => {
       event.stopPropagation();
       if (!expanded.delete(items[0])) expanded.add(items[0]);
+      // The rows are made anew, and the keyboard must not lose its place.
+      const place = button.closest("tr").sectionRowIndex;
       render();
+      byId("rows").children[place].querySelector("button").focus();
     };
     return button;
   }

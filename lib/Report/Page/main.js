@@ -1,5 +1,5 @@
 
-// The totals, and the inspector that shows whatever is chosen.
+// The totals, the pipeline, and the inspector that shows whatever is chosen.
 
 function showTotals() {
   const axes = report.mesh.map(({ name, size }) => `${name}=${size}`).join(" \u00d7 ");
@@ -8,17 +8,13 @@ function showTotals() {
   byId("subtitle").textContent =
     [sourceFile, axes, report.machine, "figures are for one device and one step"].filter(Boolean).join(" \u00b7 ");
 
-  const card = (title, figure, detail, className = "muted") =>
-    element("div", { className: "panel" }, muted(title), element("strong", {}, figure), element("p", { className }, detail));
-  const seconds = (amount) => formatAmount(amount, "s");
-  const bytes = (amount) => formatAmount(amount, "B");
   const kinds = Object.entries(report.peak_bytes_by_kind).filter(([, amount]) => amount > 0)
     .map(([kind, amount]) => `${bytes(amount)} ${kind}`);
   const fits = report.peak_bytes <= deviceMemory;
   byId("totals").append(
     card("Simulated step", seconds(report.simulated_step_s),
       `${seconds(report.compute_s)} computing; ${seconds(report.exposed_communication_s)} of ${seconds(report.communication_s)} sending exposed`),
-    card("MFU", `${(100 * report.mfu).toFixed(1)}%`, `${formatAmount(report.matmul_flops, "flop")} in contractions` +
+    card("MFU", percent(report.mfu), `${formatAmount(report.matmul_flops, "flop")} in contractions` +
       ("tokens_per_s" in report ? `; ${formatCount(Math.round(report.tokens_per_s))} tokens a second on all devices` : "")),
     card("Sent", bytes(report.bytes_sent), `in ${formatCount(report.launches)} launch${report.launches === 1 ? "" : "es"}`),
     card("Peak memory", bytes(report.peak_bytes),
@@ -31,6 +27,25 @@ function showTotals() {
   byId("assumptions").hidden = report.assumptions.length === 0;
   for (const { location, text } of report.assumptions)
     byId("assumptions").append(element("li", {}, `At ${shorten(location)}, ${text}.`));
+}
+
+function showPipeline() {
+  const ranks = rankTimelines.map(({ actions }, rank) => {
+    const own = report.stages.filter((stage) => stage.rank === rank);
+    return {
+      title: `Rank ${rank}, ${bytes(report.ranks[rank].peak_bytes)}`,
+      before: totalOf(own, "before_s"),
+      after: totalOf(own, "after_s"),
+      passes: actions.map(([name, start, end]) => {
+        const [, stage, kind, microbatch] = name.match(/(\d+)(\D)(\d+)/);
+        return { kind, stage: Number(stage), microbatch: Number(microbatch), start, end };
+      }),
+    };
+  });
+  byId("pipeline").hidden = false;
+  createScheduleView(byId("pipeline"), 104)(ranks, `${report.schedule}, ${plural(report.stages.length, "stage")}. ` +
+    `The average rank waits ${percent(report.bubble)} of the step. ` +
+    "Peak memory and bytes sent are the most of any rank, and the other figures are those of the busiest.");
 }
 
 const focus = {
@@ -48,7 +63,7 @@ function inspect(title, paragraphs, facts, figures) {
   byId("inspector").replaceChildren(
     element("h2", {}, ...title),
     ...paragraphs.map((text) => element("p", {}, shorten(text))),
-    element("dl", {}, ...facts.flatMap(([term, ...value]) => [element("dt", {}, term), element("dd", {}, ...value)])),
+    listFacts(facts),
     ...figures.map((shown) => shown.node));
   for (const shown of figures) shown.draw();
 }
@@ -65,7 +80,7 @@ function inspectCollective(collective) {
   const figures = shape
     ? [tilingFigure("Before", shape, collective.from, focus), tilingFigure("After", shape, collective.to, focus)]
     : [groupsFigure(axes, focus)];
-  inspect([kindLabel(kind), ` over ${axes}`], causes.map((cause) => `It ${cause}.`), facts, figures);
+  inspect([collectiveLabel(kind), ` over ${axes}`], causes.map((cause) => `It ${cause}.`), facts, figures);
 }
 
 function inspectValue(value) {
@@ -80,6 +95,7 @@ function inspectValue(value) {
 
 showTotals();
 if (rankTimelines.length > 0) showPipeline();
+redrawOnChange(() => focus.figures.forEach((shown) => shown.draw()));
 inspect(["The mesh"], [], [], [groupsFigure(null, focus)]);
 const markInTimeline = createTimeline((collective) => {
   clearSelection();

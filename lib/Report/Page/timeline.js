@@ -3,10 +3,7 @@
 
 /** Draws the timeline, and calls `onPick` with a collective that is clicked. Returns a function to mark some. */
 function createTimeline(onPick) {
-  const canvas = byId("timeline");
-  const readout = byId("timeline-readout");
   const left = 104;
-  const height = 146;
   const lanes = {
     compute: { title: "Compute", top: 0, height: 28 },
     network: { title: "Communication", top: 34, height: 28 },
@@ -15,27 +12,13 @@ function createTimeline(onPick) {
   const total = largest(timeline.map((span) => span.end));
   const collectiveOf = (span) => report.collectives[span.collective];
   const laneOf = (span) => (collectiveOf(span) ? lanes.network : lanes.compute);
-  let [from, to] = [0, total];
-  let width = 0;
   let marked = new Set();
-  let drag = null;
 
-  const xOf = (time) => left + ((time - from) / (to - from)) * (width - left);
-  const timeOf = (x) => from + ((x - left) / (width - left)) * (to - from);
+  function paint(context, { from, to, width, xOf }) {
+    context.fillStyle = themeColor("muted");
+    for (const lane of Object.values(lanes)) context.fillText(lane.title, 0, lane.top + 14);
+    context.fillText(`up to ${bytes(report.peak_bytes)}`, 0, lanes.memory.top + 30);
 
-  function drawTicks(context) {
-    const rough = ((to - from) * 110) / (width - left);
-    const decade = 10 ** Math.floor(Math.log10(rough));
-    const step = decade * [1, 2, 5, 10].find((factor) => decade * factor >= rough);
-    for (let tick = Math.ceil(from / step); tick * step <= to; ++tick) {
-      context.fillStyle = themeColor("line");
-      context.fillRect(xOf(tick * step), lanes.memory.top, 1, height - lanes.memory.top - 4);
-      context.fillStyle = themeColor("muted");
-      context.fillText(formatAmount(tick * step, "s", 9), xOf(tick * step) + 4, height - 9);
-    }
-  }
-
-  function drawSpans(context) {
     const [compute, light, ink, accent] = ["compute", "light-work", "ink", "accent"].map(themeColor);
     const { memory } = lanes;
     const area = new Path2D();
@@ -51,7 +34,7 @@ function createTimeline(onPick) {
       context.fillStyle = collective ? kindColors[collective.kind] : span.flops ? compute : light;
       context.fillRect(x, lane.top, w > 4 ? w - 1 : Math.max(w, leastWidth), lane.height);
       if (w > 40 && context.measureText(label).width < w - 10) {
-        context.fillStyle = "#fff";
+        context.fillStyle = collective || span.flops ? "#fff" : "#1b2130";
         context.fillText(label, x + 5, lane.top + lane.height / 2);
       }
       if (marked.has(collective)) {
@@ -64,34 +47,10 @@ function createTimeline(onPick) {
     context.globalAlpha = 0.25;
     context.fillStyle = accent;
     context.fill(area);
-    if (drag) context.fillRect(drag.start, 0, drag.end - drag.start, height);
-  }
-
-  function draw() {
-    width = Math.max(readout.clientWidth, left + 100);
-    const context = resetCanvas(canvas, width, height);
-    context.fillStyle = themeColor("muted");
-    for (const lane of Object.values(lanes)) context.fillText(lane.title, 0, lane.top + 14);
-    context.fillText(`up to ${formatAmount(report.peak_bytes, "B")}`, 0, lanes.memory.top + 30);
-    if (total === 0) return;
-    drawTicks(context);
-    drawSpans(context);
-  }
-
-  function show(begin, end) {
-    const length = Math.min(Math.max(end - begin, total * 1e-7), total);
-    from = Math.min(Math.max(begin, 0), total - length);
-    to = from + length;
-    draw();
-  }
-
-  function zoom(factor) {
-    const [middle, half] = [(from + to) / 2, (to - from) / 2 / factor];
-    show(middle - half, middle + half);
   }
 
   /** The span under the pointer, or within a few pixels of it. */
-  function spanAt({ offsetX, offsetY }) {
+  function spanAt({ offsetX, offsetY }, { xOf }) {
     const lane = Object.values(lanes).findLast(({ top }) => offsetY >= top);
     let [nearest, least] = [null, 3];
     for (const span of timeline) {
@@ -113,45 +72,21 @@ function createTimeline(onPick) {
     return shorten(`${formatAmount(span.end - span.start, "s")}, with ${formatAmount(span.liveBytes, "B")} live. ${what}`);
   }
 
-  canvas.onpointerdown = (event) => {
-    drag = { start: event.offsetX, end: event.offsetX };
-    canvas.setPointerCapture(event.pointerId);
-  };
-  canvas.onpointermove = (event) => {
-    readout.textContent = describe(spanAt(event));
-    if (!drag) return;
-    drag.end = event.offsetX;
-    draw();
-  };
-  canvas.onpointerup = (event) => {
-    if (!drag) return;
-    const { start, end } = drag;
-    drag = null;
-    if (Math.abs(end - start) > 4) return show(timeOf(Math.min(start, end)), timeOf(Math.max(start, end)));
-    const span = spanAt(event);
-    if (span && collectiveOf(span)) onPick(collectiveOf(span));
-    draw();
-  };
-  canvas.onpointerleave = () => {
-    drag = null;
-    readout.textContent = describe(null);
-  };
-  canvas.addEventListener("wheel", (event) => {
-    if (Math.abs(event.deltaX) <= Math.abs(event.deltaY)) return;
-    event.preventDefault();
-    show(timeOf(left + event.deltaX), timeOf(width + event.deltaX));
-  }, { passive: false });
-  byId("zoom-in").onclick = () => zoom(3);
-  byId("zoom-out").onclick = () => zoom(1 / 3);
-  byId("zoom-reset").onclick = () => show(0, total);
-  addEventListener("resize", draw);
-
+  const chart = createTimeChart(byId("step"), {
+    left,
+    paint,
+    describe: (point, view) => describe(point && spanAt(point, view)),
+    onClick(point, view) {
+      const span = spanAt(point, view);
+      if (span && collectiveOf(span)) onPick(collectiveOf(span));
+    },
+  });
   const kinds = new Set(report.collectives.map((collective) => collective.kind));
-  byId("legend").append(kindLabel("contraction", "var(--compute)"), kindLabel("other work", "var(--light-work)"),
-    ...[...kinds].map((kind) => kindLabel(kind)));
-  readout.textContent = describe(null);
+  chart.legend.append(kindLabel("contraction", "var(--compute)"), kindLabel("other work", "var(--light-work)"),
+    ...[...kinds].map(collectiveLabel));
+  chart.reset(total, lanes.memory.top + lanes.memory.height);
   return (collectives) => {
     marked = new Set(collectives);
-    draw();
+    chart.draw();
   };
 }
