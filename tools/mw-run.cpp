@@ -48,6 +48,10 @@ struct Flags {
       cl::values(clEnumValN(Target::Cpu, "cpu", "For threads and MPI"),
                  clEnumValN(Target::Cuda, "cuda", "For NCCL")),
       in};
+  cl::opt<std::string> plan{"plan", cl::value_desc("file"),
+                            cl::desc("Apply the first plan that mw-plan has "
+                                     "saved there; other flags win over it"),
+                            in};
   cl::opt<bool> grad{
       "grad",
       cl::desc("The results are the loss, then a gradient for each mw.param"),
@@ -142,26 +146,34 @@ int main(int argc, char **argv) {
   else if (options.run.backend == meshwright::runtime::Backend::Nccl)
     options.target = Target::Cuda;
 
-  mw::PipelineOptions pipeline;
-  pipeline.grad = flags.grad || options.run.steps > 0;
-  if (flags.regather.getNumOccurrences() > 0)
-    pipeline.regather = flags.regather.getValue();
-  pipeline.recompute = flags.recompute.getValue();
-  pipeline.zero = flags.zero.getValue();
-  pipeline.microbatches = flags.microbatches.getValue();
-  pipeline.stages = flags.stages.getValue();
-  pipeline.schedule = flags.schedule.getValue();
-  pipeline.stagesPerRank = flags.stagesPerRank.getValue();
-  pipeline.lossPieces = flags.lossPieces.getValue();
-  pipeline.masterWeights = flags.masterWeights.getValue();
-  pipeline.gradientType = flags.gradientType.getValue();
-  pipeline.differentiateImported = flags.differentiateImported.getValue();
-  pipeline.sequenceParallel = flags.sequenceParallel.getValue();
-  pipeline.autoShard = flags.autoShard.getValue();
-  pipeline.optimizerState = flags.optimizerState.getValue();
-  pipeline.memoryLimit = flags.memoryLimit.getValue();
-  pipeline.verify = !flags.noVerify;
+  // What is not given is left to the plan, or to the pipeline's default.
+  mw::OptionsWithPlan pipeline;
+  auto pass = [](const auto &flag, auto &option) {
+    if (flag.getNumOccurrences() > 0)
+      option = flag.getValue();
+  };
+  pass(flags.plan, pipeline.plan);
+  pass(flags.grad, pipeline.grad);
+  pass(flags.regather, pipeline.regather);
+  pass(flags.recompute, pipeline.recompute);
+  pass(flags.zero, pipeline.zero);
+  pass(flags.microbatches, pipeline.microbatches);
+  pass(flags.stages, pipeline.stages);
+  pass(flags.schedule, pipeline.schedule);
+  pass(flags.stagesPerRank, pipeline.stagesPerRank);
+  pass(flags.lossPieces, pipeline.lossPieces);
+  pass(flags.masterWeights, pipeline.masterWeights);
+  pass(flags.gradientType, pipeline.gradientType);
+  pass(flags.differentiateImported, pipeline.differentiateImported);
+  pass(flags.sequenceParallel, pipeline.sequenceParallel);
+  pass(flags.autoShard, pipeline.autoShard);
+  pass(flags.optimizerState, pipeline.optimizerState);
+  pass(flags.memoryLimit, pipeline.memoryLimit);
   if (!flags.machine.empty())
     pipeline.machine = flags.machine.getValue();
+  if (options.run.steps > 0)
+    pipeline.grad = true;
+  if (flags.noVerify)
+    pipeline.verify = false;
   return finishTool(mw::runProgram(options, pipeline));
 }

@@ -9,6 +9,7 @@
 #include "Report/Report.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Driver/Registration.h"
+#include "meshwright/Transforms/ApplyPlan.h"
 #include "meshwright/Transforms/Passes.h"
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Pass.h"
@@ -26,31 +27,22 @@ void mwRegisterPasses() {
   std::call_once(once, registerMeshwrightPasses);
 }
 
-namespace {
-struct NamedOptions : PipelineOptions {
-  llvm::cl::Option *find(StringRef name) { return OptionsMap.lookup(name); }
-};
-} // namespace
-
 MlirLogicalResult mwOpPassManagerAddShardingPipeline(
     MlirOpPassManager passManager, intptr_t numOptions,
     const MlirStringRef *names, const MlirStringRef *values,
     MlirStringCallback callback, void *userData) {
   mlir::detail::CallbackOstream errors(callback, userData);
-  NamedOptions options;
+  OptionsWithPlan options;
   for (intptr_t i = 0; i < numOptions; ++i) {
-    StringRef name = unwrap(names[i]), value = unwrap(values[i]);
-    llvm::cl::Option *option = options.find(name);
-    if (!option) {
-      errors << "no such option " << name;
-      return wrap(failure());
-    }
-    if (llvm::cl::ProvidePositionalOption(option, value, 0)) {
-      errors << "the option " << name << " cannot be '" << value << "'";
+    meshwright::Status status =
+        options.set(unwrap(names[i]), unwrap(values[i]));
+    if (!status) {
+      errors << status.getError().message;
       return wrap(failure());
     }
   }
-  buildShardingPipeline(*unwrap(passManager), options);
+  OpPassManager &pm = *unwrap(passManager);
+  buildShardingPipeline(pm, *addPlanPasses(pm, options));
   return wrap(success());
 }
 

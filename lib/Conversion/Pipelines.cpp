@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "meshwright/Conversion/Passes.h"
+#include "meshwright/Transforms/ApplyPlan.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/BufferizationToMemRef/BufferizationToMemRef.h"
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
@@ -88,8 +89,10 @@ void mw::registerNcclPipelines() {
   PassPipelineRegistration<>(
       "mw-bufferize", "Moves one device's program from tensors to buffers",
       buildBufferizationPipeline);
-  PassPipelineRegistration<PipelineOptions>(
+  PassPipelineRegistration<OptionsWithPlan>(
       "mw-nccl-pipeline",
       "Shards a program, and lowers it to buffers and calls to NCCL",
-      buildNcclPipeline);
+      [](OpPassManager &pm, const OptionsWithPlan &options) {
+        buildNcclPipeline(pm, *addPlanPasses(pm, options));
+      });
 }

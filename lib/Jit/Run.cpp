@@ -37,7 +37,7 @@ public:
   ~Tool() { removeScratch(); }
 
   Status emit(const fs::path &folder);
-  Status run(const Role &role);
+  Status run(const Role &role, const std::string &planPath);
 
 private:
   /// Compiles into a new folder, whose name begins with `prefix`.
@@ -111,11 +111,11 @@ Status Tool::emit(const fs::path &folder) {
   return meshwright::ok();
 }
 
-Status Tool::run(const Role &role) {
+Status Tool::run(const Role &role, const std::string &planPath) {
   // Ranks check once they have met, so that a fault ends them all.
   if (!role.placement) {
     std::array sources = {options.programPath,
-                          options.referencePath.value_or("")};
+                          options.referencePath.value_or(""), planPath};
     if (Status status = checkOutputs(options.run, sources); !status)
       return status;
   }
@@ -155,7 +155,7 @@ static Result<OwningOpRef<ModuleOp>> readReference(const ToolOptions &options,
 }
 
 Status mw::runProgram(const ToolOptions &options,
-                      const PipelineOptions &pipeline) {
+                      const OptionsWithPlan &pipeline) {
   Result<Role> role =
       options.emitFolder ? Role() : findRole(options.target, options.run);
   if (!role)
@@ -171,9 +171,13 @@ Status mw::runProgram(const ToolOptions &options,
       status = reference.getError();
       return;
     }
-    Tool tool(module, reference->get(), options, pipeline);
-    status =
-        options.emitFolder ? tool.emit(*options.emitFolder) : tool.run(*role);
+    // First of all, since @update and the reference need its mesh and options.
+    std::unique_ptr<PipelineOptions> merged = applyPlan(module, pipeline);
+    if (!merged)
+      return;
+    Tool tool(module, reference->get(), options, *merged);
+    status = options.emitFolder ? tool.emit(*options.emitFolder)
+                                : tool.run(*role, pipeline.plan);
   });
   return status;
 }

@@ -9,6 +9,7 @@
 #define MESHWRIGHT_LIB_JIT_RUN_H
 
 #include "Launcher/Run.h"
+#include "meshwright/Transforms/ApplyPlan.h"
 #include "meshwright/Transforms/Passes.h"
 
 namespace mlir::mw {
@@ -27,7 +28,7 @@ struct ToolOptions {
 /// Compiles a program, and runs or emits it. The error has no message if
 /// diagnostics have given the cause.
 meshwright::Status runProgram(const ToolOptions &options,
-                              const PipelineOptions &pipeline);
+                              const OptionsWithPlan &pipeline);
 
 } // namespace mlir::mw
 

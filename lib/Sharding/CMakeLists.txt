@@ -14,6 +14,7 @@ add_meshwright_library(MeshwrightSharding
   Layout.cpp
   Machine.cpp
   Mesh.cpp
+  PlanFile.cpp
   Reshard.cpp
   ReshardGraph.cpp
   ReshardStep.cpp

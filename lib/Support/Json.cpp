@@ -12,7 +12,6 @@
 #include <set>
 
 using namespace meshwright;
-using Json = nlohmann::json;
 
 /// Editors that allow comments in JSON also allow a comma after the last entry.
 /// Spaces replace those, so that errors keep their places.
@@ -35,6 +34,7 @@ static std::string blankTrailingCommas(std::string text) {
   return text;
 }
 
+template <typename Json>
 Result<Json> meshwright::parseEditedJson(std::string_view bytes) {
   Result<std::string> text = decodeText(bytes);
   if (!text)
@@ -43,7 +43,8 @@ Result<Json> meshwright::parseEditedJson(std::string_view bytes) {
   constexpr int maxDepth = 100;
   std::string fault;
   std::vector<std::set<std::string>> keys;
-  auto observe = [&](int depth, Json::parse_event_t event, const Json &value) {
+  auto observe = [&](int depth, typename Json::parse_event_t event,
+                     const Json &value) {
     if (depth > maxDepth)
       fault = "the values are nested too deeply";
     if (!fault.empty())
@@ -53,8 +54,8 @@ Result<Json> meshwright::parseEditedJson(std::string_view bytes) {
     else if (event == Json::parse_event_t::object_end)
       keys.pop_back();
     else if (event == Json::parse_event_t::key &&
-             !keys.back().insert(value.get<std::string>()).second)
-      fault = "'" + value.get<std::string>() + "' is given twice";
+             !keys.back().insert(value.template get<std::string>()).second)
+      fault = "'" + value.template get<std::string>() + "' is given twice";
     return true;
   };
   try {
@@ -64,9 +65,13 @@ Result<Json> meshwright::parseEditedJson(std::string_view bytes) {
     if (!fault.empty())
       return Error{fault};
     return root;
-  } catch (const Json::exception &error) {
+  } catch (const nlohmann::json::exception &error) {
     // The text begins with the library's code for the error, in brackets.
     std::string message = error.what();
     return Error{"not JSON: " + message.substr(message.find("] ") + 2)};
   }
 }
+
+template Result<nlohmann::json> meshwright::parseEditedJson(std::string_view);
+template Result<nlohmann::ordered_json>
+    meshwright::parseEditedJson(std::string_view);

@@ -16,8 +16,10 @@ namespace meshwright {
 
 /// Parses a file that may have been edited: it may be in any encoding that
 /// `decodeText` takes, and have comments and trailing commas. A key that an
-/// object has twice is an error, and so is nesting beyond sane use.
-Result<nlohmann::json> parseEditedJson(std::string_view bytes);
+/// object has twice is an error, and so is nesting beyond sane use. `Json`
+/// may also be `nlohmann::ordered_json`.
+template <typename Json = nlohmann::json>
+Result<Json> parseEditedJson(std::string_view bytes);
 
 } // namespace meshwright
 

@@ -8,6 +8,8 @@ add_subdirectory(Stages)
 add_subdirectory(Comm)
 
 add_meshwright_library(MeshwrightTransforms USES_MLIR
+  ApplyPlan.cpp
   Pipeline.cpp
+  PlanAnnotations.cpp
   LINK MeshwrightComm MeshwrightGrad MeshwrightPlan MeshwrightStep
 )

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Common/Refusal.h"
+#include "meshwright/Transforms/ApplyPlan.h"
 #include "meshwright/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
 
@@ -105,8 +106,10 @@ void mw::registerShardingPasses() {
 }
 
 void mw::registerShardingPipeline() {
-  PassPipelineRegistration<PipelineOptions>(
+  PassPipelineRegistration<OptionsWithPlan>(
       "mw-pipeline",
       "Shards a program, and returns the one that each device runs",
-      buildShardingPipeline);
+      [](OpPassManager &pm, const OptionsWithPlan &options) {
+        buildShardingPipeline(pm, *addPlanPasses(pm, options));
+      });
 }

@@ -23,7 +23,8 @@ class Annotations:
     arguments: Specs
     results: Specs
     params: Sequence[str]
-    searches_mesh: bool = False
+    # The pipeline searches for a mesh, or has a plan's.
+    brings_mesh: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Compiled:
     arguments: tuple[Port, ...]
     results: tuple[Port, ...]
     came_partitioned: bool
+    gained_gradients: bool
     remarks: list[Diagnostic]
 
 
@@ -155,7 +157,7 @@ def _annotate(module: Module, annotations: Annotations) -> None:
         in_specs or out_specs or annotations.mesh not in (None, _attributes.read_mesh(fixed))
     ):
         raise ValueError("@main is already partitioned, so its mesh and shardings are fixed")
-    needs_mesh = annotations.mesh or in_specs or out_specs or not annotations.searches_mesh
+    needs_mesh = annotations.mesh or in_specs or out_specs or not annotations.brings_mesh
     mesh_name = _set_mesh(module, annotations.mesh) if needs_mesh else ""
 
     for values, specs, set_attribute in (
@@ -187,6 +189,7 @@ def compile_program(source: Source, annotations: Annotations, pipeline: Pipeline
         _annotate(module, annotations)
         annotated = module.save()
         came_partitioned = bool(c.mwFunctionGetPartitionMesh(module.find_main()))
+        own_results = _get_values(module.find_main())[1]
         passes: list[str] = []
         module.run(pipeline, passes.append)
         main = module.find_main()
@@ -203,6 +206,7 @@ def compile_program(source: Source, annotations: Annotations, pipeline: Pipeline
             tuple(value.to_port(mesh) for value in arguments),
             tuple(value.to_port(mesh) for value in results),
             came_partitioned,
+            len(results) > len(own_results),
             module.diagnostics,
         )
 

@@ -88,11 +88,12 @@ def compile(
     in_shardings: Shardings = None,
     out_shardings: Shardings = None,
     params: str | Iterable[str] = (),
-    grad: bool = False,
+    grad: bool | None = None,
     auto: bool = False,
     devices: int | None = None,
     memory_limit: float | None = None,
     machine: str | os.PathLike[str] | None = None,
+    plan: str | os.PathLike[str] | None = None,
     **options: bool | float | str,
 ) -> Program:
     """Shards the function `@main`.
@@ -111,6 +112,8 @@ def compile(
         devices: For a program with no mesh, search for a mesh of this many devices too.
         memory_limit: The most bytes that a device may hold at once.
         machine: A preset or a machine file, for the cost model.
+        plan: A file of `mw-plan`. Its first plan gives the mesh, the arguments' shardings, the
+            machine and the options that are not given here, `grad` among them.
         options: Other options of `--mw-pipeline`, such as `effort=4`, `recompute="auto"`,
             `zero=3`, `microbatches=4` or `optimizer_state=2`.
     """
@@ -122,9 +125,15 @@ def compile(
     in_specs, out_specs = _get_specs(in_shardings, meshes), _get_specs(out_shardings, meshes)
     if len(meshes) > 1:
         raise ValueError(f"all shardings must be on one mesh, not on {sorted(meshes, key=repr)}")
+    if plan is not None and in_specs != {}:
+        raise ValueError("a plan has the arguments' shardings, so in_shardings cannot go with it")
     patterns = [params] if isinstance(params, str) else list(params)
     annotations = _compiler.Annotations(
-        next(iter(meshes), None), in_specs, out_specs, patterns, searches_mesh=devices is not None
+        next(iter(meshes), None),
+        in_specs,
+        out_specs,
+        patterns,
+        brings_mesh=devices is not None or plan is not None,
     )
 
     # The report reads the file later, perhaps from another directory.
@@ -135,16 +144,19 @@ def compile(
             raise ValueError(f"memory_limit is a number of bytes, such as 80e9: {memory_limit!r}")
         memory_limit = int(memory_limit)
     named = {
-        "grad": bool(grad),
+        "grad": None if grad is None else bool(grad),
         "auto": auto or None,
         "devices": None if devices is None else to_int64(devices, "devices", 1),
         "memory_limit": memory_limit,
         "machine": machine,
+        # `Program.ir` reads it again.
+        "plan": None if plan is None else os.path.abspath(plan),
     }
     pipeline = _format_options({**named, **options})
     compiled = _worker.compiler.call(_compiler.compile_program, _read(code), annotations, pipeline)
     _warn(compiled.remarks)
-    return Program(compiled, pipeline, bool(grad))
+    has_gradients = bool(grad) or (plan is not None and compiled.gained_gradients)
+    return Program(compiled, pipeline, has_gradients)
 
 
 def run_passes(code: Code, pipeline: str, *, locations: bool = False) -> str:

@@ -248,3 +248,16 @@ def test_a_huge_machine_file_is_not_read(tmp_path):
 def test_the_mesh_gets_a_free_name():
     code = "func.func @mesh() { return }" + matmul()
     assert mw.compile(code, Mesh(x=2), in_shardings=P("x")).results[0].sharding.spec == P("x")
+
+
+def test_a_plan_file_gives_the_mesh_and_the_options():
+    folder = ROOT / "test/Transforms/PlanFile/Inputs"
+    model, plan = folder / "model.mlir", folder / "plan.json"
+    program = mw.compile(model, plan=plan)
+    assert program.mesh == Mesh(tp=4, dp=2)
+    assert len(program.check()) == 4
+    assert len(mw.compile(model, plan=plan, grad=False).check()) == 1
+    with pytest.raises(mw.CompileError, match="is for 8 devices, but @mesh has 2"):
+        mw.compile(model, Mesh(x=2), plan=plan)
+    with pytest.raises(ValueError, match="in_shardings cannot go with it"):
+        mw.compile(model, plan=plan, in_shardings=P())

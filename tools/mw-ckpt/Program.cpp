@@ -11,6 +11,7 @@
 #include "Jit/Compile.h"
 #include "Jit/Update.h"
 #include "meshwright/Dialect/Annotations.h"
+#include "meshwright/Transforms/ApplyPlan.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/WithColor.h"
 
@@ -82,10 +83,9 @@ static FailureOr<ProgramShardings> describe(ModuleOp module,
 FailureOr<ProgramShardings> mw::readShardings(StringRef path,
                                               StringRef pipelineOptions,
                                               const Checkpoint &source) {
-  std::unique_ptr<PipelineOptions> options =
-      PipelineOptions::createFromString(pipelineOptions);
+  OptionsWithPlan options;
   auto text = readSource(path);
-  if (!text || !options) {
+  if (!text || failed(options.parseFromString(pipelineOptions))) {
     llvm::WithColor::error(llvm::errs(), "mw-ckpt")
         << (text ? "cannot read the options of --pipeline"
                  : toString(text.takeError()))
@@ -96,7 +96,8 @@ FailureOr<ProgramShardings> mw::readShardings(StringRef path,
   registerPassManagerCLOptions();
   FailureOr<ProgramShardings> program;
   withModule(std::move(*text), [&](ModuleOp module) {
-    program = describe(module, *options, source);
+    if (std::unique_ptr<PipelineOptions> merged = applyPlan(module, options))
+      program = describe(module, *merged, source);
   });
   return program;
 }

@@ -23,7 +23,7 @@ struct RefuseOptionsPass : PassWrapper<RefuseOptionsPass, OperationPass<>> {
     signalPassFailure();
   }
 
-  StringRef fault;
+  std::string fault;
 };
 
 } // namespace mlir::mw
