@@ -193,7 +193,7 @@ static void readChoices(const Node &choices, PlanFile &plan) {
     for (const Node &dim : dims.getElements())
       plan.shardings.back().dims.push_back(readDimension(dim));
   }
-  for (const char *key : {"activations", "cuts", "chunks"})
+  for (const char *key : {"layouts", "chunks"})
     if (!choices.get(key)->empty())
       plan.torchKeys.emplace_back(key);
 }

@@ -222,7 +222,7 @@ def test_no_plans(visit):
 
 def test_markup_in_a_plan_file_stays_text(visit):
     plan = make_plan(1.0, 70)
-    plan |= {"limit": MARKUP, "cuts": [MARKUP], "shardings": {MARKUP: [[MARKUP]]}}
+    plan |= {"limit": MARKUP, "shardings": {MARKUP: [[MARKUP], {"sum": [MARKUP]}]}}
     for key in ("recipe", "time_s", "peak_bytes_by_kind", "mesh", "options"):
         plan[key] |= {MARKUP: 1, "constructor": 1, "__proto__": 1}
     document = make_document(plan, make_plan(2.0, 70))

@@ -23,6 +23,8 @@ _SCRIPTS = (
     *(_OWN / name for name in ("scatter.js", "main.js")),
 )
 
+# Long, and not shown as they are.
+_LEFT_OUT = ("stages", "layouts")
 # A step has this many ticks, in which the page counts time.
 _TICKS = 10**9
 
@@ -45,7 +47,7 @@ def format_page(document: Mapping[str, Any], file: str | os.PathLike[str] | None
 
 
 def _describe(plan: Mapping[str, Any]) -> dict[str, Any]:
-    described = {key: value for key, value in plan.items() if key != "stages"}
+    described = {key: value for key, value in plan.items() if key not in _LEFT_OUT}
     if plan.get("stages"):
         try:
             described["pipeline"] = _play(plan)

@@ -133,19 +133,15 @@ function showRunLines() {
 
 function showSettings(plan) {
   const formatAxis = (axis) => (typeof axis === "string" ? axis : `${axis.axis}:(${axis.pre_size})${axis.size}`);
-  const formatSpec = (dims) => `[${dims.map((axes) => (axes ? `{${axes.map(formatAxis).join(", ")}}` : "{?}")).join(", ")}]`;
-  const listSpecs = (title, specs) => {
-    const facts = Object.entries(specs ?? {}).map(([pattern, dims]) => [code(pattern), code(formatSpec(dims))]);
-    const open = byId(title)?.open ?? false;
-    return facts.length ? [element("details", { id: title, open }, element("summary", {}, `Shardings of ${title} (${facts.length})`), listFacts(facts))] : [];
-  };
-  const facts = [
-    ["Mesh", formatPairs(plan.mesh, " \u00d7 ")],
-    ["Options", formatPairs(plan.options, " ")],
-    ["Cuts", (plan.cuts ?? []).join(", ")],
-  ];
-  byId("settings").replaceChildren(listFacts(facts.filter(([, text]) => text).map(([term, text]) => [term, code(text)])),
-    ...listSpecs("arguments", plan.shardings), ...listSpecs("activations", plan.activations));
+  const formatAxes = (axes) => `{${axes?.map(formatAxis).join(", ") ?? "?"}}`;
+  // A last entry such as `{"sum": axes}` is a pending reduction.
+  const formatEntry = (entry) => (!entry || Array.isArray(entry) ? formatAxes(entry)
+    : Object.entries(entry).map(([combiner, axes]) => `pending ${combiner} over ${formatAxes(axes)}`).join());
+  const specs = Object.entries(plan.shardings ?? {});
+  byId("mesh").textContent = formatPairs(plan.mesh, " \u00d7 ");
+  byId("options").textContent = formatPairs(plan.options, " ");
+  byId("shardings").replaceChildren(
+    listFacts(specs.map(([pattern, dims]) => [code(pattern), code(`[${dims.map(formatEntry).join(", ")}]`)])));
 }
 
 const detailViews = [showTotals, showSchedule, showRunLines, showSettings];
