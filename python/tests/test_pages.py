@@ -97,7 +97,7 @@ def make_plan(step_s, peak_gb, schedule=None, ranks=2, chunks=1, microbatches=4)
         "time_s": {"compute": 0.75 * step_s, "communication": 0.25 * step_s},
         "peak_bytes_by_kind": {"weights": 10**10, "activations": (peak_gb - 10) * 10**9},
         "mesh": {"dp": 8, "tp": 8},
-        "options": {"grad": True},
+        "options": {"zero": 1},
         "shardings": {"*.weight": [["tp", {"axis": "dp", "pre_size": 1, "size": 2}], None, []]},
     }
     if schedule:
@@ -214,6 +214,18 @@ def test_plans_that_tie_can_each_be_clicked(visit):
     for index in reversed(range(10)):
         page.locator("#scatter .tag").nth(index).click()
         expect(page.get_by_role("radio").nth(index)).to_be_checked()
+
+
+def test_a_small_mlir_program(visit):
+    plan = {**make_plan(1.0, 20), "options": {"grad": True}}
+    page = visit(format_page(make_document(plan, plan), "p.json"))
+    expect(page.locator("#run")).to_contain_text('meshwright.compile(code, plan="p.json")')
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("#run")).to_contain_text('load("p.json")[1].save("chosen.json")')
+    # Far under the limit, the bars still use their room.
+    track = page.locator("#memory .track").first
+    half = track.locator("i").first.bounding_box()["width"]
+    assert half == pytest.approx(track.bounding_box()["width"] / 2, abs=1)
 
 
 def test_no_plans(visit):

@@ -33,7 +33,7 @@ function addView(name, nodes) {
 function showHeader() {
   document.title = `${job.model} \u2013 Meshwright plans`;
   byId("title").textContent = `${job.model} on ${plural(job.devices, "device")}`;
-  const batch = [job.batch && `${plural(job.batch, "sequence")} a step`, job.sequence && `${plural(job.sequence, "token")} a sequence`];
+  const batch = [job.batch && `${plural(job.batch, job.sequence ? "sequence" : "example")} a step`, job.sequence && `${plural(job.sequence, "token")} a sequence`];
   byId("subtitle").textContent = [job.machine, `${bytes(job.memory_limit)} a device`, ...batch].filter(Boolean).join(" \u00b7 ");
 }
 
@@ -59,13 +59,16 @@ function showTable() {
 function showStacks(id, field, totalField, format, limit = 0) {
   const kinds = keysOf(field).map((kind, index) => ({ kind, color: palette[index % palette.length] }));
   const partsOf = (plan) => kinds.map((each) => ({ ...each, amount: lookUp(plan[field], each.kind) ?? 0 }));
-  const scale = largest([limit, ...plans.map((plan) => plan[totalField])]) || 1;
+  const longest = largest(plans.map((plan) => plan[totalField]));
+  // On the scale of a limit that is far off, the parts would be too thin to see.
+  const showsLimit = limit > 0 && limit < 3 * longest;
+  const scale = Math.max(longest, showsLimit ? limit : 0) || 1;
   const styled = (node, style) => (Object.assign(node.style, style), node);
   const bars = plans.map((plan, index) => {
     const parts = partsOf(plan).filter(({ amount }) => amount > 0).map(({ kind, color, amount }) =>
       styled(element("i", { title: `${kind}: ${format(amount)}` }), { width: `${(100 * amount) / scale}%`, background: color }));
     const track = element("div", { className: "track", role: "img", ariaLabel: parts.map((part) => part.title).join(", ") }, ...parts);
-    if (limit) track.append(styled(element("b", { title: `limit: ${format(limit)}` }), { left: `${(100 * limit) / scale}%` }));
+    if (showsLimit) track.append(styled(element("b", { title: `limit: ${format(limit)}` }), { left: `${(100 * limit) / scale}%` }));
     return element("div", { className: "stack" }, element("span", { className: "number" }, index + 1), track,
       element("span", { className: "number" }, format(plan[totalField])));
   });
@@ -117,18 +120,21 @@ async function showSchedule(plan) {
     `through ${plural(pipeline.stages, "stage")} on ${plural(ranks.length, "rank")}. Gaps are where a rank waits.`);
 }
 
-function showRunLines() {
+function showRunLines(plan) {
   // A string in JSON is one in Python too.
   const path = JSON.stringify(file ?? "plans.json");
-  byId("run").textContent = [
-    ...(chosen === 0 ? [] : ["import meshwright.plan"]),
-    "from meshwright.torch import parallelize",
-    "",
-    ...(chosen === 0 ? [] : [`plan = meshwright.plan.load(${path})[${chosen}]`]),
-    `model = parallelize(model, plan=${chosen === 0 ? path : "plan"})`,
-  ].join("\n");
+  const load = `meshwright.plan.load(${path})[${chosen}]`;
+  // PyTorch makes its own backward pass, so only a plan for an MLIR program asks for one.
+  const isForMlir = plan.options?.grad;
+  const lines = isForMlir
+    ? ["import meshwright", "", ...(chosen === 0 ? [] : [`${load}.save("chosen.json")`]),
+      `program = meshwright.compile(code, plan=${chosen === 0 ? path : '"chosen.json"'})`]
+    : ["from meshwright.torch import parallelize", "", ...(chosen === 0 ? [] : [`plan = ${load}`]),
+      `model = parallelize(model, plan=${chosen === 0 ? path : "plan"})`];
+  byId("run").textContent = [...(chosen === 0 ? [] : ["import meshwright.plan"]), ...lines].join("\n");
   byId("run-note").textContent = (file ? "" : "mw-plan writes that file with --json plans.json. ") +
-    `Run this in each of the job's ${formatCount(job.devices)} processes. It applies the plan without searching again.`;
+    "This applies the plan without searching again. " +
+    (isForMlir ? "mw-opt and mw-run take the same option." : `Run it in each of the job's ${formatCount(job.devices)} processes.`);
 }
 
 function showSettings(plan) {
