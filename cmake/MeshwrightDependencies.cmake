@@ -29,6 +29,8 @@ include(AddMLIR)
 require_package(nlohmann_json "nlohmann/json 3.10 or later" nlohmann-json3-dev
   3.10 CONFIG)
 find_package(Threads REQUIRED)
+# It is part of glibc, but conda's header asks for a library of its own.
+find_package(Iconv REQUIRED)
 
 require_package(OpenBLAS OpenBLAS libopenblas-dev CONFIG)
 

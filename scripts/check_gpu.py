@@ -11,7 +11,8 @@ an all-reduce is timed beside a bare call to NCCL. The machine needs the driver 
 12 or 13, and NCCL 2.28.3 or later; pip's copies of the two libraries will do.
 
 Where PyTorch is installed, a layer of Llama 8B's sizes is compared with it, and timed beside its
-eager mode. With `meshwright[torch]`, a transformer also trains through `parallelize`.
+eager mode. A transformer also trains through `parallelize`, if Meshwright is installed there or
+was packed with --wheels.
 """
 
 from __future__ import annotations
@@ -130,6 +131,8 @@ def pack(folder: Path, options: argparse.Namespace) -> None:
     scripts = [Path(__file__), HERE / "support" / TORCH_CHECK, HERE / "support/gpu_check" / LAYER]
     for path in [*scripts, *(tools / tool for tool in TOOLS)]:
         shutil.copy(path, folder)
+    for wheel in options.wheels:
+        shutil.copy(wheel, folder)
     cases = []
 
     def add(case: Case, source: str, compiling: list[str]) -> Path:
@@ -311,7 +314,14 @@ class Checker:
 
 
 def trains_through_torch() -> bool:
-    status = subprocess.run([sys.executable, HERE / TORCH_CHECK], check=False).returncode
+    with tempfile.TemporaryDirectory() as packages:
+        status, environment = 0, dict(os.environ)
+        if wheels := sorted(HERE.glob("*.whl")):
+            install = ["install", "--quiet", "--no-index", "--no-deps", f"--target={packages}"]
+            status = subprocess.call([sys.executable, "-m", "pip", *install, *wheels])
+            paths = [packages, os.environ.get("PYTHONPATH")]
+            environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        status = status or subprocess.call([sys.executable, HERE / TORCH_CHECK], env=environment)
     print("torch:", {0: "ok", SKIPPED: "SKIPPED"}.get(status, "FAILED"), flush=True)
     return status in (0, SKIPPED)
 
@@ -376,6 +386,14 @@ def main() -> int:
         type=Path,
         help="more cases: folders with forward.mlir, inputs.safetensors and expected.safetensors, "
         "as in build/test/corpus; this needs the safetensors package, which is packed along",
+    )
+    packing.add_argument(
+        "--wheels",
+        type=Path,
+        nargs="+",
+        default=[],
+        help="that of scripts/wheel, and of ml_dtypes if the machine lacks it; the check of "
+        "PyTorch installs them in a temporary folder",
     )
     checking = parser.add_argument_group("checking")
     checking.add_argument("--timeout", type=float, default=60, help="seconds for one wait")

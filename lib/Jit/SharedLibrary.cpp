@@ -32,7 +32,8 @@ static bool isImported(const llvm::Function &function) {
   return function.isDeclaration() &&
          (name.starts_with("mwrt") || name.starts_with("mwcpu") ||
           name.starts_with("mwgpu") || name.starts_with("_mlir_memref_to_") ||
-          name.starts_with("__trunc") || name.starts_with("nccl"));
+          name.starts_with("__trunc") || name.starts_with("__extend") ||
+          name.starts_with("nccl"));
 }
 
 /// Gives each function of the runtime a body that calls through its slot.
@@ -40,10 +41,12 @@ static void addImportTable(llvm::Module &module,
                            const LibraryOptions &options) {
   llvm::IRBuilder<> builder(module.getContext());
   // Code generation adds the calls of these; see `getCpuSymbols`.
-  module.getOrInsertFunction("__truncsfbf2", builder.getFloatTy(),
-                             builder.getFloatTy());
-  module.getOrInsertFunction("__truncdfbf2", builder.getFloatTy(),
-                             builder.getDoubleTy());
+  for (StringRef name : {"__truncsfbf2", "__truncsfhf2", "__extendhfsf2"})
+    module.getOrInsertFunction(name, builder.getFloatTy(),
+                               builder.getFloatTy());
+  for (StringRef name : {"__truncdfbf2", "__truncdfhf2"})
+    module.getOrInsertFunction(name, builder.getFloatTy(),
+                               builder.getDoubleTy());
   SmallVector<llvm::Function *> imports;
   for (llvm::Function &function : module)
     if (isImported(function))

@@ -31,12 +31,27 @@ int32_t mwcpuHasStack() {
   return reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) > end + margin;
 }
 
-/// LLVM rounds to bf16 by calling a helper that older C libraries lack. The
-/// result travels in the low bits of a floating-point register.
-template <typename T>
-static float truncateToBFloat16(T value) {
-  runtime::BFloat16 rounded(static_cast<float>(value));
+// LLVM converts 16-bit floats by calling helpers that older compilers'
+// libraries lack. Such a value travels in the low bits of a floating-point
+// register.
+
+template <typename Narrow, typename Wide>
+static float truncateTo(Wide value) {
+  Narrow rounded(static_cast<float>(value));
   return std::bit_cast<float>(uint32_t{std::bit_cast<uint16_t>(rounded)});
+}
+
+static float truncateDoubleToFloat16(double value) {
+  // An inexact float is made odd, so that it cannot pass for a tie.
+  auto near = static_cast<float>(value);
+  if (near != value && std::bit_cast<uint32_t>(near) % 2 == 0)
+    near = std::nextafter(near, value > near ? INFINITY : -INFINITY);
+  return truncateTo<runtime::Float16>(near);
+}
+
+static float extendFloat16(float value) {
+  return std::bit_cast<runtime::Float16>(
+      static_cast<uint16_t>(std::bit_cast<uint32_t>(value)));
 }
 
 std::vector<runtime::Symbol> execution::getCpuSymbols() {
@@ -48,7 +63,10 @@ std::vector<runtime::Symbol> execution::getCpuSymbols() {
   add("mwcpuContractF32", mwcpuContractF32);
   add("mwcpuContractF64", mwcpuContractF64);
   add("mwcpuHasStack", mwcpuHasStack);
-  add("__truncsfbf2", truncateToBFloat16<float>);
-  add("__truncdfbf2", truncateToBFloat16<double>);
+  add("__truncsfbf2", truncateTo<runtime::BFloat16, float>);
+  add("__truncdfbf2", truncateTo<runtime::BFloat16, double>);
+  add("__truncsfhf2", truncateTo<runtime::Float16, float>);
+  add("__truncdfhf2", truncateDoubleToFloat16);
+  add("__extendhfsf2", extendFloat16);
   return symbols;
 }

@@ -6,3 +6,4 @@ add_meshwright_library(MeshwrightSupport
   Text.cpp
 )
 target_link_libraries(MeshwrightSupport PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(MeshwrightSupport PRIVATE ${Iconv_LIBRARIES})

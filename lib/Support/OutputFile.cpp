@@ -16,6 +16,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+// Headers before Linux 5.8 lack it, though the kernel that runs may be newer.
+#ifndef STATX_ATTR_MOUNT_ROOT
+#define STATX_ATTR_MOUNT_ROOT 0x2000
+#endif
+
 using namespace meshwright;
 namespace fs = std::filesystem;
 

@@ -7,6 +7,7 @@
 
 #include "Support/Text.h"
 
+#include <cstdint>
 #include <iconv.h>
 
 using namespace meshwright;

@@ -1,4 +1,4 @@
-"""A wheel works in a new virtual environment outside the checkout."""
+"""A wheel that uses the system's MLIR, as `pip install .` makes it, works outside the checkout."""
 
 import os
 import subprocess
@@ -34,10 +34,11 @@ def environment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     pip = (sys.executable, "-m", "pip", "--disable-pip-version-check")
     offline = ("--no-deps", "--no-index")
+    succeed("cmake", "--install", build, "--component", "Tools", "--prefix", folder / "native")
     succeed(
         *(*pip, "wheel", ROOT, *offline, "--no-build-isolation", "--wheel-dir", folder),
-        "--config-settings=cmake.source-dir=python/tests/prebuilt",
-        f"--config-settings=cmake.define.BUILD_DIR={build}",
+        "--config-settings=cmake.source-dir=cmake/prebuilt",
+        f"--config-settings=cmake.define.PREFIX={folder / 'native'}",
     )
     [wheel] = folder.glob("meshwright-*-py3-none-*.whl")
     venv.create(folder / "venv")
