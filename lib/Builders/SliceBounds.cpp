@@ -60,12 +60,12 @@ void mw::assertSliceFits(OpBuilder &builder,
 }
 
 void mw::assertExtentIs(OpBuilder &builder, Location loc, OpFoldResult extent,
-                        OpFoldResult size) {
+                        OpFoldResult size, StringRef message) {
   if (isEqualConstantIntOrValue(extent, size))
     return;
   Value isEqual = arith::CmpIOp::create(
       builder, loc, Predicate::eq,
       getValueOrCreateConstantIndexOp(builder, loc, extent),
       getValueOrCreateConstantIndexOp(builder, loc, size));
-  cf::AssertOp::create(builder, loc, isEqual, "shapes do not match");
+  cf::AssertOp::create(builder, loc, isEqual, message);
 }

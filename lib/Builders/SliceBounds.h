@@ -20,7 +20,13 @@ void assertSliceFits(OpBuilder &builder, OffsetSizeAndStrideOpInterface slice,
 
 /// The same if the extent of an inserted tensor is not the slice's `size`.
 void assertExtentIs(OpBuilder &builder, Location loc, OpFoldResult extent,
-                    OpFoldResult size);
+                    OpFoldResult size,
+                    StringRef message = "shapes do not match");
+
+/// That message for a dimension which is split because of `mw.covers`.
+constexpr StringLiteral uncoveredMessage =
+    "a dynamic dimension is split, since this op covers it at the sizes of "
+    "'mw.size_hint', but here it covers only a part; hint such sizes instead";
 
 } // namespace mlir::mw
 

@@ -92,7 +92,7 @@ void Localizer::checkDynamicReads() {
         assertExtentIs(rewriter, loc,
                        tensor::getMixedSize(rewriter, loc, operand.use->get(),
                                             static_cast<int64_t>(index)),
-                       buildLoopExtent(dim.factors.front()));
+                       buildLoopExtent(dim.factors.front()), uncoveredMessage);
   }
 }
 

@@ -59,7 +59,8 @@ static Value buildCoveredBlock(OpBuilder &builder,
                                Value shard, unsigned dim, int64_t count) {
   Location loc = slice.getLoc();
   Value whole = buildWholeExtent(builder, loc, shard, dim, count);
-  assertExtentIs(builder, loc, whole, slice.getMixedSizes()[dim]);
+  assertExtentIs(builder, loc, whole, slice.getMixedSizes()[dim],
+                 uncoveredMessage);
   assertSliceFits(builder, slice, dim, whole);
   return buildEvenBlockExtent(builder, loc, whole, count);
 }
