@@ -25,6 +25,9 @@ using namespace mlir;
 using namespace mlir::mw;
 using pipeline::Schedule;
 
+/// Each gets functions of its own, so a mistyped number would compile for ever.
+static constexpr int64_t maxStages = 1024;
+
 /// Without `mw.like`, a function is taken to return gradients if its last
 /// results have the types of its parameters.
 static SmallVector<int64_t> findTies(FunctionOpInterface function, bool grad) {
@@ -154,6 +157,9 @@ LogicalResult DescribeStagesPass::run(ModuleOp module) {
                 : readSchedule(*numRanks, count);
   if (!made)
     return emitError(UnknownLoc::get(&getContext()), made.getError().message);
+  if (made->getNumStages() > maxStages)
+    return emitError(function.getLoc(), "a pipeline has at most ")
+           << maxStages << " stages, not " << made->getNumStages();
 
   StageSettings{axis,
                 isNamed() ? schedule.getValue() : made->printCsv(),

@@ -88,6 +88,8 @@ static SmallVector<size_t> findCandidates(const Profile &profile,
   if (cuts.size() + 1 < numStages)
     for (size_t cut = 1; cut < end; cut += 1 + end / (maxAnywhere + numStages))
       cuts.push_back(cut);
+  llvm::erase_if(cuts,
+                 [&](size_t cut) { return !profile.cuts[cut].isPossible(); });
   cuts.append({0, end});
   llvm::append_range(cuts, profile.pinned);
   llvm::sort(cuts);

@@ -158,13 +158,18 @@ void Profiler::addResiduals(Operation *forwardEnd) {
         costOf(op).savedBytes += share * getTensorBytes(result.getType());
 }
 
+/// Whether a receiver knows how large the message is. Vectors stand for routed
+/// rows, of which only the run knows the number.
+static bool hasKnownSize(ShapedType type) {
+  return type.hasStaticShape() && !isa<VectorType>(type.getElementType());
+}
+
 void Profiler::addCrossing(Value value, size_t first, size_t last) {
-  // A tensor of a dynamic shape cannot be sent at all.
-  constexpr int64_t prohibitive = 1000;
   if (!isLarge(value))
     return;
-  int64_t count =
-      cast<ShapedType>(value.getType()).hasStaticShape() ? 1 : prohibitive;
+  int64_t count = hasKnownSize(cast<ShapedType>(value.getType()))
+                      ? 1
+                      : Profile::Cut::prohibitive;
   after(first).numCrossing += count;
   after(last).numCrossing -= count;
   crossingBytes[first + 1] += getTensorBytes(value.getType());

@@ -24,6 +24,10 @@ struct Profile {
     size_t numProducts = 0;
     /// The tensors that would cross it, in both passes.
     int64_t numCrossing = 0;
+
+    /// A tensor that cannot be sent counts as this many.
+    static constexpr int64_t prohibitive = 1 << 20;
+    bool isPossible() const { return numCrossing < prohibitive; }
   };
 
   /// One for each position, and one for the end.

@@ -23,7 +23,6 @@ from .._experts.kernels import Routed
 from .._graph import Node, Value
 from .._grid import Spans
 from .._outlining import extract, pack
-from .._places import refuse
 from .._planning import Plan
 from .._rebuilding import Rebuilder
 from .._step import Step
@@ -34,8 +33,7 @@ from .loop import PassGraph, RankLoop
 
 def _describe(blocks: Blocks) -> Value:
     """Both ends of a transfer are at the same place on the other axes, so they need no padding."""
-    if isinstance(blocks, RoutedBlocks):
-        raise refuse("a stage cannot end among a layer's experts; pin its end with `cuts`", None)
+    assert not isinstance(blocks, RoutedBlocks), "no stage ends among a layer's experts"
     return Value(blocks.extents[0], blocks.dtype, blocks.order)
 
 
@@ -154,10 +152,8 @@ class _RankRebuilder(Rebuilder):
         for role in (each.role for each in passes if each.role and each.role.kind != "W"):
             way = "F" if role.kind == "F" else "B"
             for kind, numbers in ((f"RECV_{way}", role.received), (f"SEND_{way}", role.sent)):
-                # All ranks refuse what any of them cannot send.
-                message = {number: _describe(self._values[number]) for number in numbers}
                 if (kind, role.stage) in moved:
-                    messages[kind, role.stage] = message
+                    messages[kind, role.stage] = {n: _describe(self._values[n]) for n in numbers}
         return messages
 
     def _add_pipeline(self, instruction: Instruction) -> None:
