@@ -130,6 +130,8 @@ def test_gradients_that_cannot_be_scaled_afterwards_are_refused():
     model, _, _ = make_mlps(microbatches=2)
     with torch.autocast("cpu", torch.float16), pytest.raises(ValueError, match="use bfloat16"):
         model(x)
+    with pytest.raises(ValueError, match="'x' can have no gradient"):
+        model(x.requires_grad_())
 
 
 class SequenceFirst(nn.Module):

@@ -110,6 +110,12 @@ class Sharder:
             inputs, ranks = self._find_examples(capture, specs)
             count = _microbatches.choose_count(inputs[0].shape[0] // ranks, self._microbatches)
             if count > 1 or not self._stages:
+                for name in capture.backward.results:
+                    if capture.forward.inputs.get(name) in inputs:
+                        raise ValueError(
+                            f"with microbatches, '{name}' can have no gradient, since it has a row "
+                            "for each example; detach it"
+                        )
                 _microbatches.split_over_time(step, inputs, count, ranks)
         # The ranks of a pipeline each scale their own.
         if is_distributed and not self._stages:
