@@ -20,6 +20,8 @@ from torch.distributed.checkpoint.state_dict import (
     StateDictOptions,
     get_model_state_dict,
     get_state_dict,
+    set_model_state_dict,
+    set_optimizer_state_dict,
     set_state_dict,
 )
 from torch.distributed.tensor import DTensor
@@ -217,6 +219,13 @@ def test_experts_are_split_within_a_stage():
 
 
 @on_ranks
+def test_no_stage_ends_among_experts():
+    mesh, batch = make_mesh(pp=4), make_text(8)
+    # There are more stages than places outside of them.
+    step_both(*make_twins(make_mixtral(), batch, mesh, schedule="zb-v"), batch, mesh)
+
+
+@on_ranks
 def test_torch_compile_gets_the_passes():
     mesh, graphs = make_mesh(pp=4), []
     model, reference = make_twins(
@@ -324,6 +333,8 @@ def test_what_a_script_does_with_parameters():
         model.layers[1][0].weight.full_tensor().sum().backward()
     with torch.no_grad(), pytest.raises(ValueError, match="different stages"):
         model.layers[1][0].weight.copy_(model.layers[7][0].weight)
+    with torch.no_grad(), pytest.raises(ValueError, match="different stages"):
+        torch._foreach_add_([model.layers[1][0].weight], [model.layers[7][0].weight])
     with torch.no_grad(), pytest.raises(ValueError, match="cannot change the shape"):
         model.layers[1][0].weight.unsqueeze_(0)
 
@@ -360,6 +371,26 @@ def test_a_checkpoint_loads_into_any_number_of_stages(tmp_path):
         assert_same_state(model, reference)
     train_both(model, reference, optimizers, make_rows(), mesh)
     assert_same_state(model, reference)
+
+
+@pytest.mark.parametrize("from_first", [False, True])
+@on_ranks
+def test_a_full_state_dict_loads(from_first):
+    mesh, trained = make_mesh(pp=2, dp=2), Chain(4)
+    model, _ = make_twins(Chain(4), make_rows(), mesh, microbatches=2, zero=3)
+    optimizers = make_optimizers(model, trained, foreach=from_first)
+    trained(**make_rows())["loss"].backward()
+    optimizers[1].step()
+    optimizers[1].zero_grad()
+    whole = get_state_dict(trained, optimizers[1])
+    weights, moments = ({}, {}) if from_first and dist.get_rank() else copy.deepcopy(whole)
+    options = StateDictOptions(full_state_dict=True, broadcast_from_rank0=from_first)
+    set_model_state_dict(model, weights, options=options)
+    set_optimizer_state_dict(model, optimizers[0], moments, options=options)
+    _, loaded = get_state_dict(model, optimizers[0], options=options)
+    torch.testing.assert_close(loaded["state"], whole[1]["state"])
+    train_both(model, trained, optimizers, make_rows(), mesh)
+    assert_same_state(model, trained)
 
 
 @on_ranks

@@ -170,9 +170,13 @@ def make_foreign_mesh(device_type: str, grid: torch.Tensor, names: Sequence[str]
 def make_foreign_tensor(
     like: torch.Tensor, mesh: DeviceMesh, placements: Sequence[Any], device: torch.device
 ) -> DTensor:
-    """Returns an empty tensor on such a mesh. `from_local` would mistake a scalar's shape."""
+    """Returns an empty tensor on such a mesh. `from_local` would mistake a scalar's shape.
+
+    A whole tensor broadcasts to its block, into which `broadcast_from_rank0` copies one.
+    """
     spec = DTensorSpec(mesh, tuple(placements), TensorMeta(like.shape, like.stride(), like.dtype))
-    return DTensor(torch.empty(0, dtype=like.dtype, device=device), spec, requires_grad=False)
+    block = torch.empty(0, *like.shape, dtype=like.dtype, device=device)
+    return DTensor(block, spec, requires_grad=False)
 
 
 def get_uncompiled(module: torch.nn.Module) -> torch.nn.Module:

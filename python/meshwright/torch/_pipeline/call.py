@@ -17,7 +17,7 @@ from .._step import Step
 from .._storage import Storage
 from .link import Link
 from .rebuilding import StageProgram
-from .tensors import Home, make_stage_meshes
+from .tensors import Home, make_stage_meshes, watch_optimizers
 
 
 class _StageStorage(Storage):
@@ -56,6 +56,7 @@ class PipelinedCall(ParallelCall):
         self._axis, self._link = axis, Link(self._device_mesh, axis, self._device)
         self._meshes = make_stage_meshes(self._device_mesh, axis)
         self._holders: dict[str, tuple[int, ...]] = {}
+        watch_optimizers()
 
     @property
     def _sharding_axes(self) -> Sequence[str]:

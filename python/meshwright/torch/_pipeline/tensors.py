@@ -6,6 +6,8 @@ only its result's shape. A reduction to a scalar gives every rank a plain tensor
 `clip_grad_norm_` sees all stages, and a tied weight once.
 """
 
+import functools
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -15,6 +17,7 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Placement, Replicate
+from torch.optim.optimizer import Optimizer, register_optimizer_step_pre_hook
 
 from .. import _private
 from .._graph import find_all, replace_all
@@ -106,6 +109,10 @@ def _find_tensors(*nested: Any) -> list["StageTensor"]:
     return list(find_all(StageTensor, nested))
 
 
+def _refuse_mixing(op: Any) -> ValueError:
+    return ValueError(f"'{op}' mixes the tensors of different stages; use full_tensor()")
+
+
 def _run_absent(first: "StageTensor", op: Any, args: Any, kwargs: Any) -> Any:
     def make_meta(x: Tensor) -> Tensor:
         return torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device="meta")
@@ -141,9 +148,14 @@ def _run_on_lists(op: Any, args: Any, kwargs: Any) -> list[Tensor] | None:
     homes: dict[Home, list[int]] = {}
     for index, tensor in enumerate(args[0]):
         homes.setdefault(tensor.home, []).append(index)
+    calls = {
+        home: [[x[n] for n in indices] if isinstance(x, list | tuple) and x else x for x in args]
+        for home, indices in homes.items()
+    }
+    if any(x.home != home for home, own in calls.items() for x in _find_tensors(own)):
+        raise _refuse_mixing(op)
     results: dict[int, Tensor] = {}
-    for indices in homes.values():
-        own = [[x[n] for n in indices] if isinstance(x, list | tuple) and x else x for x in args]
+    for indices, own in zip(homes.values(), calls.values(), strict=True):
         made = _run_at_home(op, own, kwargs) or []
         if made and _reduces(op):
             shared = _Share.apply(torch.stack(made))
@@ -183,7 +195,7 @@ class StageTensor(DTensor):  # type: ignore[misc]
         writes_ours = writes and bool(_find_tensors(kwargs.get("out", args[0])))
         has_one_home = len({operand.home for operand in operands}) == 1
         if writes_ours and not has_one_home:
-            raise ValueError(f"'{op}' mixes the tensors of different stages; use full_tensor()")
+            raise _refuse_mixing(op)
         is_asked = torch.Tag.data_dependent_output in op.tags
         if not has_one_home or is_asked or (writes and not writes_ours):
             args, kwargs = replace_all(StageTensor, _Share.apply, (args, kwargs))
@@ -192,6 +204,29 @@ class StageTensor(DTensor):  # type: ignore[misc]
         if _reduces(op) and not writes:
             return replace_all(StageTensor, lambda x: x if x.dim() else _Share.apply(x), result)
         return result
+
+
+def _adopt_state(optimizer: Optimizer) -> None:
+    for parameter, state in optimizer.state.items():
+        if isinstance(parameter, StageTensor):
+            state |= {k: parameter.home.adopt(v) for k, v in state.items() if type(v) is DTensor}
+
+
+@functools.cache
+def watch_optimizers() -> None:
+    """Keeps optimizers' state with its stages, since a full state dict loads as plain `DTensor`s.
+
+    Only steps have a hook for all optimizers, but PyTorch takes one before it loads.
+    """
+    watched: weakref.WeakSet[Optimizer] = weakref.WeakSet()
+
+    def watch(optimizer: Optimizer, *_: Any) -> None:
+        if optimizer not in watched:
+            watched.add(optimizer)
+            optimizer.register_load_state_dict_post_hook(_adopt_state)
+            _adopt_state(optimizer)
+
+    register_optimizer_step_pre_hook(watch)
 
 
 _private.allow_in_foreach(StageTensor)
