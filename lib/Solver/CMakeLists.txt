@@ -3,6 +3,7 @@ add_meshwright_library(MeshwrightSolver
   Crossover.cpp
   Elimination.cpp
   MessagePassing.cpp
+  MinPlus.cpp
   Network.cpp
   Prices.cpp
   Problem.cpp

@@ -6,8 +6,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "Solver/Elimination.h"
+#include "Solver/MinPlus.h"
 
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 
 using namespace meshwright::solver;
@@ -15,18 +17,24 @@ using namespace meshwright::solver;
 Elimination::Elimination(Network source, double ceiling, Work &work)
     : network(std::move(source)), work(work),
       edgesByNeighbour(network.unary.size()), isRemoved(network.unary.size()) {
-  auto clamp = [&](std::vector<double> &costs) {
-    work += costs.size() + tableOverhead;
+  auto clamp = [&](std::vector<double> costs) {
     for (double &cost : costs)
       cost = std::min(cost, ceiling);
+    return costs;
   };
   for (size_t index = 0; index < network.edges.size(); ++index) {
     auto &[first, second, costs] = network.edges[index];
     edgesByNeighbour[first][second] = edgesByNeighbour[second][first] = index;
-    clamp(costs);
+    work += costs->size() + tableOverhead;
+    if (ceiling < forbidden &&
+        std::ranges::any_of(
+            *costs, [&](double cost) { return cost > ceiling; }))
+      costs = makeTable(clamp(*costs));
   }
   for (Variable variable = network.unary.size(); variable-- > 0;) {
-    clamp(network.unary[variable]);
+    std::vector<double> &costs = network.unary[variable];
+    work += costs.size() + tableOverhead;
+    costs = clamp(std::move(costs));
     pending.push_back(variable);
   }
   eliminatePending();
@@ -37,12 +45,12 @@ Network::Edge &Elimination::orient(size_t index, Variable rows) {
   if (edge.first == rows)
     return edge;
   size_t height = network.getSize(edge.first), width = network.getSize(rows);
-  std::vector<double> turned(edge.costs.size());
+  std::vector<double> turned(edge.costs->size());
   for (size_t row = 0; row < height; ++row)
     for (size_t column = 0; column < width; ++column)
-      turned[column * height + row] = edge.costs[row * width + column];
+      turned[column * height + row] = (*edge.costs)[row * width + column];
   work += 2 * turned.size() + tableOverhead;
-  return edge = {rows, edge.first, std::move(turned)};
+  return edge = {rows, edge.first, makeTable(std::move(turned))};
 }
 
 void Elimination::addSlice(std::span<double> costs, size_t index,
@@ -50,7 +58,7 @@ void Elimination::addSlice(std::span<double> costs, size_t index,
   const Network::Edge &edge = network.edges[index];
   bool isRow = edge.second == variable;
   size_t width = network.getSize(edge.second);
-  const double *start = &edge.costs[isRow ? choice * width : choice];
+  const double *start = &(*edge.costs)[isRow ? choice * width : choice];
   for (size_t own = 0; own < costs.size(); ++own)
     costs[own] += start[isRow ? own : own * width];
 }
@@ -67,6 +75,12 @@ Elimination::Removal &Elimination::remove(Variable variable) {
   return removal;
 }
 
+static std::vector<Choice> listChoices(size_t count) {
+  std::vector<Choice> choices(count);
+  std::iota(choices.begin(), choices.end(), 0);
+  return choices;
+}
+
 /// Joins the two neighbours of `variable` by the cheapest ways through it.
 void Elimination::bridge(Variable variable, size_t leftEdge, size_t rightEdge) {
   const Network::Edge &left = orient(leftEdge, variable);
@@ -74,22 +88,26 @@ void Elimination::bridge(Variable variable, size_t leftEdge, size_t rightEdge) {
   Variable first = left.second, second = right.second;
   size_t height = network.getSize(first), width = network.getSize(second);
   const std::vector<double> &own = network.unary[variable];
-  std::vector<double> costs(height * width, forbidden);
-  for (size_t row = 0; row < height; ++row)
-    for (size_t middle = 0; middle < own.size(); ++middle)
-      relaxRow({&costs[row * width], width}, &right.costs[middle * width],
-               own[middle] + left.costs[middle * height + row]);
+  std::vector<Choice> middles = listChoices(own.size());
+  std::vector<double> costs(height * width), offsets(own.size());
+  for (size_t row = 0; row < height; ++row) {
+    for (Choice middle : middles)
+      offsets[middle] = own[middle] + (*left.costs)[middle * height + row];
+    minimizeColumns(right.costs->data(), middles, offsets.data(),
+                    {&costs[row * width], width});
+  }
   work += costs.size() * own.size();
 
   auto [entry, isNew] =
       edgesByNeighbour[first].try_emplace(second, network.edges.size());
   if (isNew) {
     edgesByNeighbour[second][first] = entry->second;
-    network.edges.push_back({first, second, std::move(costs)});
+    network.edges.push_back({first, second, makeTable(std::move(costs))});
     return;
   }
-  std::vector<double> &sum = orient(entry->second, first).costs;
-  std::ranges::transform(sum, costs, sum.begin(), std::plus());
+  Table &sum = orient(entry->second, first).costs;
+  std::ranges::transform(*sum, costs, costs.begin(), std::plus());
+  sum = makeTable(std::move(costs));
 }
 
 void Elimination::eliminatePending() {
@@ -107,9 +125,9 @@ void Elimination::eliminatePending() {
     } else {
       const Network::Edge &edge = orient(edges.front(), variable);
       std::vector<double> &sum = network.unary[edge.second];
-      std::vector<double> least(sum.size(), forbidden);
-      for (size_t row = 0; row < own.size(); ++row)
-        relaxRow(least, &edge.costs[row * least.size()], own[row]);
+      std::vector<double> least(sum.size());
+      minimizeColumns(edge.costs->data(), listChoices(own.size()), own.data(),
+                      least);
       std::ranges::transform(sum, least, sum.begin(), std::plus());
     }
   }
@@ -138,11 +156,11 @@ Network Elimination::getCore(std::vector<Variable> &variables) const {
     for (auto [neighbour, edge] : edgesByNeighbour[variable]) {
       if (neighbour > variable)
         break;
-      std::vector<double> costs(network.edges[edge].costs.size());
+      std::vector<double> costs(network.edges[edge].costs->size());
       for (Choice row = 0; row < network.getSize(neighbour); ++row)
         addSlice({&costs[row * width], width}, edge, variable, row);
       core.edges.push_back(
-          {numbers[neighbour], numbers[variable], std::move(costs)});
+          {numbers[neighbour], numbers[variable], makeTable(std::move(costs))});
     }
   }
   return core;

@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Solver/MessagePassing.h"
+#include "Solver/MinPlus.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 using namespace meshwright::solver;
@@ -26,7 +26,7 @@ MessagePassing::MessagePassing(const Network &network, Work &work)
 
 /// Subtracts the least of `costs` from all, and returns it.
 static double normalize(std::span<double> costs) {
-  double least = costs[findCheapest(costs)];
+  double least = findLeast(costs);
   if (least < forbidden)
     for (double &cost : costs)
       cost -= least;
@@ -36,22 +36,6 @@ static double normalize(std::span<double> costs) {
 static void addTo(std::span<double> sum, std::span<const double> term) {
   for (size_t index = 0; index < sum.size(); ++index)
     sum[index] += term[index];
-}
-
-/// The least sum of an offset and its entry of `row`.
-static double findLeastSum(std::span<const double> offsets, const double *row) {
-  // A compiler will not reorder a single minimum of floats to vectorise it.
-  std::array<double, 8> lanes;
-  lanes.fill(forbidden);
-  size_t index = 0;
-  for (; index + lanes.size() <= offsets.size(); index += lanes.size())
-    for (size_t lane = 0; lane < lanes.size(); ++lane)
-      lanes[lane] =
-          std::min(lanes[lane], offsets[index + lane] + row[index + lane]);
-  double least = std::ranges::min(lanes);
-  for (; index < offsets.size(); ++index)
-    least = std::min(least, offsets[index] + row[index]);
-  return least;
 }
 
 double MessagePassing::send(size_t index, bool isForward,
@@ -65,21 +49,19 @@ double MessagePassing::send(size_t index, bool isForward,
                           ? share * regret[choice] - incoming[choice]
                           : forbidden;
 
-  work += tableOverhead;
-  if (isForward)
-    std::ranges::fill(toSecond, forbidden);
-  for (size_t row = 0; row < toFirst.size(); ++row) {
-    if (regrets[edge.first][row] == forbidden) {
+  rows.clear();
+  const std::vector<double> &rowRegrets = regrets[edge.first];
+  for (Choice row = 0; row < toFirst.size(); ++row) {
+    if (rowRegrets[row] == forbidden)
       toFirst[row] = forbidden;
-      continue;
-    }
-    const double *costs = &edge.costs[row * toSecond.size()];
-    work += toSecond.size();
-    if (isForward)
-      relaxRow(toSecond, costs, offsets[row]);
     else
-      toFirst[row] = findLeastSum(offsets, costs);
+      rows.push_back(row);
   }
+  work += tableOverhead + rows.size() * toSecond.size();
+  if (isForward)
+    minimizeColumns(edge.costs->data(), rows, offsets.data(), toSecond);
+  else
+    minimizeRows(edge.costs->data(), rows, offsets, toFirst.data());
   return normalize(isForward ? toSecond : toFirst);
 }
 
@@ -135,7 +117,7 @@ Assignment MessagePassing::decode() const {
     costs = regrets[variable];
     for (size_t index : neighbours[variable].before) {
       const Network::Edge &edge = network.edges[index];
-      const double *row = &edge.costs[choices[edge.first] * costs.size()];
+      const double *row = &(*edge.costs)[choices[edge.first] * costs.size()];
       for (size_t choice = 0; choice < costs.size(); ++choice)
         if (costs[choice] < forbidden)
           costs[choice] += row[choice] - messages[index].toSecond[choice];

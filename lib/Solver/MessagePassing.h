@@ -53,6 +53,7 @@ private:
   std::vector<Neighbours> neighbours;
   std::vector<std::vector<double>> regrets;
   std::vector<double> offsets;
+  std::vector<Choice> rows;
 };
 
 } // namespace meshwright::solver

@@ -6,8 +6,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "Solver/Network.h"
+#include "Solver/MinPlus.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 using namespace meshwright::solver;
@@ -23,28 +25,27 @@ public:
 
   void add(const Term &term, double weight);
 
-  Network network;
+  Network finish() &&;
 
 private:
-  std::vector<double> &getEdgeCosts(Variable first, Variable second);
+  /// One of the terms that add up to an edge's costs.
+  struct Part {
+    const double *values;
+    size_t rowStride, columnStride;
+    double weight;
 
+    auto operator<=>(const Part &) const = default;
+  };
+  Table addUp(std::span<const Part> parts, const Network::Edge &edge) const;
+
+  Network network;
+  std::vector<std::vector<Part>> partsByEdge;
   const Problem &problem;
   const Domains &domains;
   Work &work;
   std::unordered_map<uint64_t, size_t> edgeNumbers;
 };
 } // namespace
-
-std::vector<double> &NetworkBuilder::getEdgeCosts(Variable first,
-                                                  Variable second) {
-  auto [entry, isNew] = edgeNumbers.try_emplace(uint64_t(first) << 32 | second,
-                                                network.edges.size());
-  if (isNew)
-    network.edges.push_back(
-        {first, second,
-         std::vector<double>(domains[first].size() * domains[second].size())});
-  return network.edges[entry->second].costs;
-}
 
 void NetworkBuilder::add(const Term &term, double weight) {
   work += tableOverhead;
@@ -71,12 +72,48 @@ void NetworkBuilder::add(const Term &term, double weight) {
     std::swap(first, second);
     std::swap(rowStride, columnStride);
   }
-  std::vector<double> &costs = getEdgeCosts(first, second);
-  work += 2 * costs.size();
-  double *cost = costs.data();
-  for (Choice row : domains[first])
-    for (Choice column : domains[second])
-      *cost++ += weight * values[row * rowStride + column * columnStride];
+  auto [entry, isNew] = edgeNumbers.try_emplace(uint64_t(first) << 32 | second,
+                                                network.edges.size());
+  if (isNew) {
+    network.edges.push_back({first, second, nullptr});
+    partsByEdge.emplace_back();
+  }
+  partsByEdge[entry->second].push_back(
+      {values, rowStride, columnStride, weight});
+  work += 2 * domains[first].size() * domains[second].size();
+}
+
+Table NetworkBuilder::addUp(std::span<const Part> parts,
+                            const Network::Edge &edge) const {
+  const std::vector<Choice> &rows = domains[edge.first],
+                            &columns = domains[edge.second];
+  std::vector<double> costs(rows.size() * columns.size());
+  for (auto [values, rowStride, columnStride, weight] : parts) {
+    double *cost = costs.data();
+    for (Choice row : rows)
+      for (Choice column : columns)
+        *cost++ += weight * values[row * rowStride + column * columnStride];
+  }
+  return makeTable(std::move(costs));
+}
+
+Network NetworkBuilder::finish() && {
+  // The entries of a small table take less time than a search for its equal.
+  constexpr size_t worthSharing = 256;
+  using Choices = const std::vector<Choice> &;
+  std::map<std::tuple<const std::vector<Part> &, Choices, Choices>, Table>
+      known;
+  for (size_t index = 0; index < network.edges.size(); ++index) {
+    Network::Edge &edge = network.edges[index];
+    Choices rows = domains[edge.first], columns = domains[edge.second];
+    Table &costs = rows.size() * columns.size() < worthSharing
+                       ? edge.costs
+                       : known[{partsByEdge[index], rows, columns}];
+    if (!costs)
+      costs = addUp(partsByEdge[index], edge);
+    edge.costs = costs;
+  }
+  return std::move(network);
 }
 
 Network Network::build(const Problem &problem, const Domains &domains,
@@ -87,7 +124,7 @@ Network Network::build(const Problem &problem, const Domains &domains,
   for (size_t index = 0; index < usagePrices.size(); ++index)
     if (usagePrices[index] > 0)
       builder.add(problem.usages[index].amount, usagePrices[index]);
-  return std::move(builder.network);
+  return std::move(builder).finish();
 }
 
 double Network::evaluate(const Assignment &choices, double ceiling) const {
@@ -96,7 +133,7 @@ double Network::evaluate(const Assignment &choices, double ceiling) const {
     total += std::min(unary[variable][choices[variable]], ceiling);
   for (const auto &[first, second, costs] : edges)
     total += std::min(
-        costs[size_t(choices[first]) * getSize(second) + choices[second]],
+        (*costs)[size_t(choices[first]) * getSize(second) + choices[second]],
         ceiling);
   return total;
 }
@@ -111,10 +148,10 @@ double Network::getCeiling() const {
   };
   std::ranges::for_each(unary, addLargest);
   for (const Edge &edge : edges)
-    addLargest(edge.costs);
+    addLargest(*edge.costs);
   return total > 0 ? 2 * total : 1;
 }
 
 Choice meshwright::solver::findCheapest(std::span<const double> costs) {
-  return std::ranges::min_element(costs) - costs.begin();
+  return std::ranges::find(costs, findLeast(costs)) - costs.begin();
 }

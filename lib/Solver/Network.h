@@ -24,8 +24,9 @@ struct Network {
   struct Edge {
     /// `first` is the lower.
     Variable first, second;
-    /// A row for each choice of `first`.
-    std::vector<double> costs;
+    /// A row for each choice of `first`. Equal edges share it, so that a large
+    /// network still fits in the processor's cache.
+    Table costs;
   };
 
   /// `problem` with only the choices in `domains`, numbered anew. Each usage
@@ -48,14 +49,6 @@ struct Network {
 
 /// The position of the first of the least of `costs`.
 Choice findCheapest(std::span<const double> costs);
-
-/// Lowers each of `least` to `offset` plus its entry of `row`. This is the
-/// inner loop of the whole solver.
-inline void relaxRow(std::span<double> least, const double *row,
-                     double offset) {
-  for (size_t index = 0; index < least.size(); ++index)
-    least[index] = std::min(least[index], offset + row[index]);
-}
 
 } // namespace meshwright::solver
 
