@@ -40,13 +40,6 @@ Layout Tensor::extend(Layout base, const Layout &wanted, int64_t round) const {
   return base;
 }
 
-double Tensor::getSize() const {
-  double size = 1;
-  for (int64_t extent : type.getShape())
-    size *= ShapedType::isDynamic(extent) ? 1 : static_cast<double>(extent);
-  return size;
-}
-
 void Step::forEachTensor(
     function_ref<void(Tensor &, ArrayRef<DimRule>)> visit) const {
   for (auto [tensor, result] : llvm::zip_equal(results, rule.results))
@@ -138,6 +131,7 @@ void Graph::annotate(function_ref<ShardingAttr(const Tensor &)> getSharding,
 Tensor &Graph::addTensor(RankedTensorType type, ShardingAttr annotation) {
   Tensor &tensor = tensors.emplace_back();
   tensor.type = type;
+  tensor.size = getVolume(type.getShape());
   tensor.annotation = annotation;
   tensor.annotated = annotation ? mesh.resolve(annotation)
                                 : Layout::getReplicated(type.getRank());

@@ -30,6 +30,7 @@ struct Tensor {
   };
 
   RankedTensorType type;
+  double size = 1;
   Origin origin = Origin::Computed;
   /// Null for a function's result.
   Value value;
@@ -64,7 +65,7 @@ struct Tensor {
                 int64_t round = lastRound) const;
 
   /// Counts a dynamic extent as one.
-  double getSize() const;
+  double getSize() const { return size; }
 
   static constexpr int64_t lastRound = std::numeric_limits<int64_t>::max();
 };

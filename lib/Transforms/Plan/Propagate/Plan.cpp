@@ -96,7 +96,8 @@ Plan::Plan(Graph &graph, meshwright::CostModel &costs, bool withGradients)
   for (Tensor &tensor : graph.tensors) {
     if (tensor.origin == Tensor::Origin::Constant)
       continue;
-    Edge *edge = edgeOf[&tensor] = &edges.emplace_back(Edge{&tensor});
+    Edge *edge = edgeOf[&tensor] = &edges.emplace_back(
+        Edge{&tensor, table.getTypeId(tensor.type), tensor.getSize()});
     edge->fixedLayout =
         table.layouts.get(tensor.layout.value_or(tensor.annotated));
   }
@@ -140,24 +141,14 @@ Plan::Plan(Graph &graph, meshwright::CostModel &costs, bool withGradients)
   }
 }
 
-SmallVector<Demand, 2> Plan::getDemands(const Edge::Use &use,
-                                        const Split *split) {
-  SmallVector<Demand, 2> demands = {
-      {split->layouts[use.slot], use.weight, false}};
-  if (use.hasGradient)
-    demands.push_back({split->gradientLayouts[use.slot], use.weight, true});
-  return demands;
-}
-
 double Plan::getCost(const Edge &edge, const Split *split,
                      const Demand &demand) {
   LayoutId source = edge.getLayout(split);
   // The gradient of a pending sum is the same for each of its terms.
   return demand.weight *
-         (demand.isGradient
-              ? table.getCost(edge.tensor->type, demand.layout,
-                              table.getReduced(source))
-              : table.getCost(edge.tensor->type, source, demand.layout));
+         (demand.isGradient ? table.getCost(edge.type, demand.layout,
+                                            table.getReduced(source))
+                            : table.getCost(edge.type, source, demand.layout));
 }
 
 double Plan::getCost(const Edge &edge) {
@@ -181,15 +172,22 @@ double Plan::getCost(const Edge &edge) {
       if (cost > 0 && &other != &demand && !demand.isGradient &&
           !other.isGradient && other.weight == demand.weight &&
           getOrder(other) < getOrder(demand))
-        cost = std::min(cost, demand.weight * table.getCost(edge.tensor->type,
-                                                            other.layout,
-                                                            demand.layout));
+        cost = std::min(cost,
+                        demand.weight * table.getCost(edge.type, other.layout,
+                                                      demand.layout));
     total += cost;
   }
   return total;
 }
 
-double Plan::getOwnCost(const Node &node, const Split *split) {
+double Plan::getOwnCost(Node &node, const Split *split) {
+  for (auto [known, cost] : node.ownCosts)
+    if (known == split)
+      return cost;
+  return node.ownCosts.emplace_back(split, findOwnCost(node, split)).second;
+}
+
+double Plan::findOwnCost(const Node &node, const Split *split) {
   const Step &step = *node.step;
   double cost = split->ownCost;
   for (auto [result, layout] : llvm::zip(step.results, split->layouts))
@@ -208,7 +206,7 @@ double Plan::getOwnCost(const Node &node, const Split *split) {
   // Nor is a second copy of all the weights, split in another way.
   if (isParameter(stack.tensor->twin ? stack.tensor->twin->value
                                      : stack.tensor->value) &&
-      table.getCost(type, stack.fixedLayout, needed) > 0)
+      table.getCost(stack.type, stack.fixedLayout, needed) > 0)
     cost += getTensorBytes(type);
   return node.weight * cost;
 }

@@ -32,6 +32,8 @@ struct Node {
   /// stack of layers: what a device holds of that, unless it is gathered. Else
   /// zero.
   double stackBytes = 0;
+  /// Its own costs under the splits that moves have proposed so far.
+  SmallVector<std::pair<const Split *, double>, 0> ownCosts = {};
 };
 
 /// A tensor that is no constant.
@@ -45,12 +47,21 @@ struct Edge {
   };
 
   Tensor *tensor;
+  /// The tensor's, which a flood over the whole function need then not visit.
+  TypeId type;
+  double size;
   /// Null if no step can change how the tensor is made.
   Node *maker = nullptr;
   unsigned slot = 0;
   /// The layout in that case.
   LayoutId fixedLayout = 0;
   SmallVector<Use, 2> uses = {};
+  /// The last list of edges that it was put on.
+  unsigned lastList = 0;
+  /// The dimensions and axes that floods of this sweep have brought to it.
+  SmallVector<std::pair<unsigned, AxesId>, 4> covered = {};
+  /// Its reshards have been tried since anything near it changed.
+  bool isSettled = false;
 
   /// Its layout if its maker, should it have one, is split as `split`.
   LayoutId getLayout(const Split *split) const {
@@ -75,7 +86,13 @@ public:
 
   /// The demands of `use` if its node were split as `split`.
   static SmallVector<Demand, 2> getDemands(const Edge::Use &use,
-                                           const Split *split);
+                                           const Split *split) {
+    SmallVector<Demand, 2> demands = {
+        {split->layouts[use.slot], use.weight, false}};
+    if (use.hasGradient)
+      demands.push_back({split->gradientLayouts[use.slot], use.weight, true});
+    return demands;
+  }
 
   /// What meeting `demand` costs if the edge's maker is split as `split`.
   double getCost(const Edge &edge, const Split *split, const Demand &demand);
@@ -84,7 +101,7 @@ public:
   double getCost(const Edge &edge);
 
   /// What `node` costs apart from reshards, if it is split as `split`.
-  double getOwnCost(const Node &node, const Split *split);
+  double getOwnCost(Node &node, const Split *split);
 
   /// Stores the splits, and the layouts that follow, in the graph.
   void commit();
@@ -92,6 +109,9 @@ public:
   SplitTable table;
   std::deque<Node> nodes;
   std::deque<Edge> edges;
+
+private:
+  double findOwnCost(const Node &node, const Split *split);
 };
 
 } // namespace mlir::mw::propagation

@@ -35,11 +35,16 @@ public:
   void run();
 
 private:
-  using Seed = std::tuple<const Edge *, unsigned, AxesId>;
+  using Seed = std::tuple<Edge *, unsigned, AxesId>;
 
-  SmallVector<Seed> findSeeds(const Edge &edge);
+  SmallVector<Seed> findSeeds(Edge &edge);
+  static bool isCovered(Seed seed) {
+    auto [edge, dim, axes] = seed;
+    return llvm::is_contained(edge->covered, std::pair(dim, axes));
+  }
   void flood(Seed seed);
   void addEdgeCosts(BinaryEnergy &energy, const Edge &edge);
+  SmallVector<Edge *> getEdges(ArrayRef<Node *> nodes);
   bool takeBestSubset();
   bool takeIfCheaper(ArrayRef<Node *> nodes);
 
@@ -47,15 +52,12 @@ private:
   SplitTable &table;
   /// The nodes that the current move reaches.
   SmallVector<Node *> region;
-  /// Moves that a flood of this sweep has already covered.
-  DenseSet<Seed> covered;
-  /// Edges whose reshards have been tried since anything near them changed.
-  DenseSet<const Edge *> settled;
+  unsigned numLists = 0;
 };
 
 } // namespace
 
-SmallVector<Refiner::Seed> Refiner::findSeeds(const Edge &edge) {
+SmallVector<Refiner::Seed> Refiner::findSeeds(Edge &edge) {
   SmallVector<Seed> seeds;
   const Split *made = edge.maker ? edge.maker->split : nullptr;
   for (const Edge::Use &use : edge.uses) {
@@ -104,17 +106,16 @@ void Refiner::flood(Seed seed) {
   std::priority_queue<Arrival> arrivals;
   int64_t numArrivals = 0;
 
-  auto spread = [&](const Edge *edge, unsigned dim, AxesId axes) {
-    covered.insert({edge, dim, axes});
+  auto spread = [&](Edge *edge, unsigned dim, AxesId axes) {
+    if (!isCovered({edge, dim, axes}))
+      edge->covered.emplace_back(dim, axes);
     auto arrive = [&](Node *node, unsigned slot) {
       if (!node || node->isFixed || node->proposed)
         return;
       const Move &move = table.getMove(node->split, slot, dim, axes);
       if (move.split)
         arrivals.push(
-            {{!move.leavesUnreduced, edge->tensor->getSize(), --numArrivals},
-             node,
-             &move});
+            {{!move.leavesUnreduced, edge->size, --numArrivals}, node, &move});
     };
     arrive(edge->maker, edge->slot);
     for (const Edge::Use &use : edge->uses)
@@ -130,7 +131,7 @@ void Refiner::flood(Seed seed) {
     node->proposed = move->split;
     region.push_back(node);
     for (auto [slot, dim, axes] : move->spreads)
-      if (const Edge *edge = node->edges[slot])
+      if (Edge *edge = node->edges[slot])
         spread(edge, dim, axes);
   }
 }
@@ -198,22 +199,23 @@ void Refiner::addEdgeCosts(BinaryEnergy &energy, const Edge &edge) {
   }
 }
 
-static llvm::SetVector<const Edge *> getEdges(ArrayRef<Node *> nodes) {
-  llvm::SetVector<const Edge *> edges;
+SmallVector<Edge *> Refiner::getEdges(ArrayRef<Node *> nodes) {
+  SmallVector<Edge *> edges;
+  ++numLists;
   for (const Node *node : nodes)
-    for (const Edge *edge : node->edges)
-      if (edge)
-        edges.insert(edge);
+    for (Edge *edge : node->edges)
+      if (edge && std::exchange(edge->lastList, numLists) != numLists)
+        edges.push_back(edge);
   return edges;
 }
 
 /// The cut's energy ignores that one reshard can start from another, so its
 /// verdict is checked.
 bool Refiner::takeIfCheaper(ArrayRef<Node *> nodes) {
-  llvm::SetVector<const Edge *> edges = getEdges(nodes);
+  SmallVector<Edge *> edges = getEdges(nodes);
   auto measure = [&] {
     double cost = 0;
-    for (const Node *node : nodes)
+    for (Node *node : nodes)
       cost += plan.getOwnCost(*node, node->split);
     for (const Edge *edge : edges)
       cost += plan.getCost(*edge);
@@ -231,8 +233,8 @@ bool Refiner::takeIfCheaper(ArrayRef<Node *> nodes) {
     toggle();
     return false;
   }
-  for (const Edge *edge : edges)
-    settled.erase(edge);
+  for (Edge *edge : edges)
+    edge->isSettled = false;
   return true;
 }
 
@@ -261,12 +263,13 @@ void Refiner::run() {
   auto budget = static_cast<int64_t>(100 * plan.nodes.size() + 10000);
   for (bool improved = true; improved && budget > 0;) {
     improved = false;
-    covered.clear();
-    for (const Edge &edge : plan.edges) {
-      if (!settled.insert(&edge).second)
+    for (Edge &edge : plan.edges)
+      edge.covered.clear();
+    for (Edge &edge : plan.edges) {
+      if (std::exchange(edge.isSettled, true))
         continue;
       for (Seed seed : findSeeds(edge)) {
-        if (budget <= 0 || covered.contains(seed))
+        if (budget <= 0 || isCovered(seed))
           continue;
         flood(seed);
         budget -= std::ssize(region);

@@ -145,20 +145,28 @@ Move SplitTable::findMove(const Split &split, unsigned slot, unsigned dim,
 
 const Move &SplitTable::getMove(const Split *split, unsigned slot, unsigned dim,
                                 AxesId axes) {
-  const Move *&move = moveIndex[{split, slot, dim, axes}];
-  if (!move)
-    move = &moves.emplace_back(findMove(*split, slot, dim, axisLists[axes]));
-  return *move;
+  std::tuple key(slot, dim, axes);
+  for (const auto &[known, move] : split->moves)
+    if (known == key)
+      return *move;
+  moves.push_back(findMove(*split, slot, dim, axisLists[axes]));
+  split->moves.emplace_back(key, &moves.back());
+  return moves.back();
 }
 
-double SplitTable::getCost(RankedTensorType type, LayoutId source,
-                           LayoutId target) {
-  if (source == target)
-    return 0;
-  auto [entry, isNew] = reshardCosts.try_emplace({type, source, target});
+TypeId SplitTable::getTypeId(RankedTensorType type) {
+  auto [entry, isNew] = typeIds.try_emplace(type, reshardCosts.size());
+  if (isNew)
+    reshardCosts.emplace_back().type = type;
+  return entry->second;
+}
+
+double SplitTable::findCost(TypeId type, LayoutId source, LayoutId target) {
+  TypeCosts &own = reshardCosts[type];
+  auto [entry, isNew] = own.known.try_emplace(uint64_t{source} << 32 | target);
   if (isNew) {
     meshwright::CommCost cost =
-        getReshardCost(costs, type, layouts[source], layouts[target]);
+        getReshardCost(costs, own.type, layouts[source], layouts[target]);
     entry->second = cost.bytes + cost.seconds;
   }
   return entry->second;

@@ -18,7 +18,9 @@
 
 namespace mlir::mw::propagation {
 
+struct Move;
 struct StepKind;
+using TypeId = unsigned;
 
 /// One way to split a kind of step. A *slot* numbers the step's results, then
 /// its operands. Dimension `rank` of a slot stands for its unreduced axes.
@@ -30,6 +32,10 @@ struct Split {
   SmallVector<LayoutId, 4> gradientLayouts;
   /// What the step costs apart from resharding: its halos and its work.
   double ownCost;
+  /// Those asked for so far, by slot, dimension and axes.
+  mutable SmallVector<
+      std::pair<std::tuple<unsigned, unsigned, AxesId>, const Move *>, 0>
+      moves = {};
 };
 
 /// The split that gives some dimension other axes, and how the change spreads.
@@ -63,7 +69,10 @@ public:
                       AxesId axes);
 
   /// The bytes that a reshard sends, and a trace of its time to settle ties.
-  double getCost(RankedTensorType type, LayoutId source, LayoutId target);
+  double getCost(TypeId type, LayoutId source, LayoutId target) {
+    return source == target ? 0 : findCost(type, source, target);
+  }
+  TypeId getTypeId(RankedTensorType type);
 
   LayoutId getReduced(LayoutId layout);
 
@@ -78,14 +87,20 @@ private:
   const Split *getSplit(StepKind &kind, const FactorAxes &axes);
   Move findMove(const Split &split, unsigned slot, unsigned dim,
                 const AxisList &axes);
+  double findCost(TypeId type, LayoutId source, LayoutId target);
+
+  struct TypeCosts {
+    RankedTensorType type;
+    /// By source and target, in one word.
+    DenseMap<uint64_t, double> known;
+  };
 
   meshwright::CostModel &costs;
   bool withGradients;
   llvm::StringMap<StepKind> kinds;
   std::deque<Move> moves;
-  DenseMap<std::tuple<const Split *, unsigned, unsigned, AxesId>, const Move *>
-      moveIndex;
-  DenseMap<std::tuple<Type, LayoutId, LayoutId>, double> reshardCosts;
+  DenseMap<Type, TypeId> typeIds;
+  std::vector<TypeCosts> reshardCosts;
   DenseMap<LayoutId, LayoutId> reducedLayouts;
 };
 
