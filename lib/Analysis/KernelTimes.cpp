@@ -18,6 +18,7 @@
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/IntEqClasses.h"
+#include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -133,17 +134,19 @@ static bool isPadded(LocalSliceOp op) {
 }
 
 /// The tensors that `op` uses, or for one that is made again its own sources.
-SetVector<Value> Kernels::findSources(Operation *op) const {
-  SetVector<Value> sources, used(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), used);
-  for (Value operand : used) {
+SmallVector<Value> Kernels::findSources(Operation *op) const {
+  llvm::SmallSetVector<Value, 8> sources;
+  auto add = [&](Value operand) {
     auto number = numbers.find(operand.getDefiningOp());
     if (number != numbers.end() && nodes[number->second].inlinedBytes)
       sources.insert_range(nodes[number->second].sources);
     else if (isa<TensorType>(operand.getType()))
       sources.insert(operand);
-  }
-  return sources;
+  };
+  llvm::for_each(op->getOperands(), add);
+  visitUsedValuesDefinedAbove(op->getRegions(),
+                              [&](OpOperand *use) { add(use->get()); });
+  return llvm::to_vector(sources);
 }
 
 /// A map that reads less than it writes, as a fill or a broadcast does, is not
@@ -164,7 +167,7 @@ void Kernels::inlineCheapMaps() {
         }))
       node.isStored = isPadded(cast<LocalSliceOp>(node.op));
     double bytes = 0;
-    SetVector<Value> sources = findSources(node.op);
+    SmallVector<Value> sources = findSources(node.op);
     for (Value source : sources)
       bytes += getReadBytes(source);
     bool isViewed = llvm::any_of(node.op->getUsers(), isView);
@@ -259,6 +262,9 @@ void Kernels::shareOutWork() {
 }
 
 Kernels::Kernels(Block &block) {
+  size_t numOps = block.getOperations().size();
+  nodes.reserve(numOps);
+  numbers.reserve(numOps);
   for (Operation &op : block) {
     unsigned number = numbers[&op] = nodes.size();
     OpWork work = mw::getWork(&op);

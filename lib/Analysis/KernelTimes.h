@@ -20,8 +20,6 @@
 #include "meshwright/Dialect/CostInterface.h"
 #include "meshwright/Sharding/Machine.h"
 
-#include "llvm/ADT/SetVector.h"
-
 #include <map>
 
 namespace mlir::mw {
@@ -81,7 +79,7 @@ private:
   const Node *findMaker(Value value) const;
   bool allReaders(Operation *op, function_ref<bool(const Node &)> holds) const;
   double getReadBytes(Value value) const;
-  SetVector<Value> findSources(Operation *op) const;
+  SmallVector<Value> findSources(Operation *op) const;
   void inlineCheapMaps();
   void joinMaps();
   void findLastReaders();

@@ -256,21 +256,24 @@ static bool describesSharding(NamedAttribute attr) {
          attr.getName() == MWDialect::globalTypeAttrName;
 }
 
+static InFlightDiagnostic emitArgumentError(FunctionOpInterface function,
+                                            unsigned index) {
+  // The body may be absent, or not yet known to match the signature.
+  Region &body = function.getFunctionBody();
+  Location loc = index < body.getNumArguments()
+                     ? body.getArgument(index).getLoc()
+                     : function.getLoc();
+  return emitError(isa<UnknownLoc>(loc) ? function.getLoc() : loc)
+         << "argument " << index << " of @" << function.getName() << ": ";
+}
+
 LogicalResult MWDialect::verifyRegionArgAttribute(Operation *op, unsigned,
                                                   unsigned index,
                                                   NamedAttribute attr) {
   auto function = dyn_cast<FunctionOpInterface>(op);
   if (!function)
     return success();
-  auto emitError = [&] {
-    // The body may be absent, or not yet known to match the signature.
-    Region &body = function.getFunctionBody();
-    Location loc = index < body.getNumArguments()
-                       ? body.getArgument(index).getLoc()
-                       : op->getLoc();
-    return mlir::emitError(isa<UnknownLoc>(loc) ? op->getLoc() : loc)
-           << "argument " << index << " of @" << function.getName() << ": ";
-  };
+  auto emitError = [&] { return emitArgumentError(function, index); };
   if (describesSharding(attr))
     return verifyBoundarySharding(function, function.getArgAttrDict(index),
                                   function.getArgumentTypes()[index],
@@ -292,10 +295,21 @@ LogicalResult MWDialect::verifyRegionArgAttribute(Operation *op, unsigned,
     return emitError() << "unknown attribute " << attr.getName();
   if (!isa<StringAttr>(attr.getValue()))
     return emitError() << "'" << nameAttrName << "' must be a string";
-  for (unsigned earlier = 0; earlier < index; ++earlier)
-    if (function.getArgAttr(earlier, attr.getName()) == attr.getValue())
-      return emitError() << "the name " << attr.getValue()
-                         << " is already that of argument " << earlier;
+  // The last name stands for all, so that the time is linear in their number.
+  auto getName = [&](unsigned other) {
+    return function.getArgAttr(other, attr.getName());
+  };
+  if (llvm::any_of(llvm::seq(index + 1, function.getNumArguments()), getName))
+    return success();
+  DenseMap<Attribute, unsigned> owners;
+  for (unsigned other : llvm::seq_inclusive(0U, index)) {
+    Attribute name = getName(other);
+    auto [owner, isNew] = owners.try_emplace(name, other);
+    if (name && !isNew)
+      return emitArgumentError(function, other)
+             << "the name " << name << " is already that of argument "
+             << owner->second;
+  }
   return success();
 }
 

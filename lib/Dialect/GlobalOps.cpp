@@ -15,7 +15,15 @@ using namespace mlir::mw;
 //===----------------------------------------------------------------------===//
 
 MeshOp MeshOp::lookup(Operation *user, FlatSymbolRefAttr name) {
-  return SymbolTable::lookupNearestSymbolFrom<MeshOp>(user, name);
+  // Every sharding asks, and a lowered module has thousands of other symbols,
+  // whose names take much longer to read than their kinds.
+  Operation *table = SymbolTable::getNearestSymbolTable(user);
+  if (!table)
+    return nullptr;
+  for (MeshOp mesh : table->getRegion(0).getOps<MeshOp>())
+    if (mesh.getSymNameAttr() == name.getAttr())
+      return mesh;
+  return nullptr;
 }
 
 AxisList MeshOp::resolve(ArrayRef<AxisRefAttr> axes) {

@@ -255,9 +255,7 @@ FailureOr<Value> Legalizer::legalize() {
 }
 
 /// Such an exchange has its blocks in order, so only its type can be wrong.
-static WalkResult legalizeRagged(RaggedAllToAllOp op) {
-  if (hasNcclForm(op))
-    return success();
+static LogicalResult legalizeRagged(RaggedAllToAllOp op) {
   Type type = op.getType().getElementType();
   std::optional<WireFormat> format = WireFormat::get(type, std::nullopt);
   if (!format)
@@ -272,27 +270,35 @@ static WalkResult legalizeRagged(RaggedAllToAllOp op) {
 }
 
 /// Stored IR may wait for an exchange that no `mw.start` has launched.
-static void upgradeRaggedWaits(Operation *root) {
-  SmallVector<RaggedWaitOp> waits;
-  root->walk([&](RaggedWaitOp wait) { waits.push_back(wait); });
-  for (RaggedWaitOp old : waits) {
-    Operation *exchange = old.getPending().getDefiningOp();
-    WaitOp wait = buildLaunch(OpBuilder(exchange), exchange);
-    wait->moveBefore(old);
-    old->replaceAllUsesWith(wait);
-    old.erase();
-  }
+static void upgradeRaggedWait(RaggedWaitOp old) {
+  Operation *exchange = old.getPending().getDefiningOp();
+  WaitOp wait = buildLaunch(OpBuilder(exchange), exchange);
+  wait->moveBefore(old);
+  old->replaceAllUsesWith(wait);
+  old.erase();
 }
 
 void LegalizeCommPass::runOnOperation() {
-  upgradeRaggedWaits(getOperation());
-  if (getOperation()->walk(legalizeRagged).wasInterrupted())
-    return signalPassFailure();
+  SmallVector<RaggedWaitOp> waits;
+  SmallVector<RaggedAllToAllOp> exchanges;
   SmallVector<CollectiveOpInterface> collectives;
-  getOperation()->walk([&](CollectiveOpInterface op) {
-    if (sendsData(op))
-      collectives.push_back(op);
+  getOperation()->walk([&](Operation *op) {
+    if (auto wait = dyn_cast<RaggedWaitOp>(op))
+      waits.push_back(wait);
+    else if (auto exchange = dyn_cast<RaggedAllToAllOp>(op))
+      exchanges.push_back(exchange);
+    else if (auto collective = dyn_cast<CollectiveOpInterface>(op);
+             collective && sendsData(op))
+      collectives.push_back(collective);
   });
+  llvm::for_each(waits, upgradeRaggedWait);
+  llvm::erase_if(exchanges,
+                 [](RaggedAllToAllOp op) { return hasNcclForm(op); });
+  for (RaggedAllToAllOp op : exchanges)
+    if (failed(legalizeRagged(op)))
+      return signalPassFailure();
+
+  bool hasChanged = !waits.empty() || !exchanges.empty();
   for (CollectiveOpInterface op : collectives) {
     FailureOr<Value> replacement = Legalizer(op).legalize();
     if (failed(replacement))
@@ -301,5 +307,8 @@ void LegalizeCommPass::runOnOperation() {
       continue;
     op->getResult(0).replaceAllUsesWith(*replacement);
     op->erase();
+    hasChanged = true;
   }
+  if (!hasChanged)
+    markAllAnalysesPreserved();
 }
