@@ -118,6 +118,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "mlirContextAttachDiagnosticHandler": (c_uint64, Handle, DiagnosticHandler, Handle, Handle),
     "mlirContextCreateWithRegistry": (Handle, Handle, c_bool),
     "mlirContextDestroy": (None, Handle),
+    "mlirContextEnableMultithreading": (None, Handle, c_bool),
     "mlirContextGetOrLoadDialect": (Handle, Handle, String),
     "mlirDenseArrayGetNumElements": (Index, Handle),
     "mlirDenseI64ArrayGetElement": (Int64, Handle, Index),

@@ -190,6 +190,8 @@ def compile_program(source: Source, annotations: Annotations, pipeline: Pipeline
         annotated = module.save()
         came_partitioned = bool(c.mwFunctionGetPartitionMesh(module.find_main()))
         own_results = _get_values(module.find_main())[1]
+        # Only a search of several meshes gains more from threads than their locks cost.
+        c.mlirContextEnableMultithreading(module.context, "devices" in pipeline)
         passes: list[str] = []
         module.run(pipeline, passes.append)
         main = module.find_main()

@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
@@ -21,7 +22,7 @@ def parse_arguments():
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1, help="how many seeds to run")
     parser.add_argument("--tight", action="store_true", help="keep within propagation's memory")
-    parser.add_argument("--timeout", type=float, default=300, help="seconds for each search")
+    parser.add_argument("--timeout", type=int, default=300, help="CPU seconds for each search")
     parser.add_argument("--jobs", type=int, default=1, help="how many searches run at once")
     parser.add_argument("--bin", type=Path, default="", help="the folder of mw-opt, if not on PATH")
     parser.add_argument("--keep", type=Path, help="where the programs and reports stay")
@@ -31,13 +32,16 @@ def parse_arguments():
 def compile_for_report(source, pipeline, options):
     report = source.with_suffix(".auto.json" if "auto" in pipeline else ".json")
     command = [
+        *("prlimit", f"--cpu={options.timeout}"),
         str(options.bin / "mw-opt"),
         str(source),
         f"--mw-pipeline=machine={MACHINE} {' '.join(pipeline)}",
         f"--mw-report=machine={MACHINE} file={report}",
         "-o=/dev/null",
     ]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=options.timeout)
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode == -signal.SIGKILL:
+        raise subprocess.TimeoutExpired(command, options.timeout)
     if done.returncode != 0:
         sys.exit(f"{shlex.join(command)}\n{done.stderr}")
     return json.loads(report.read_text())

@@ -14,6 +14,7 @@ add_meshwright_library(MeshwrightPlan USES_MLIR
   AutoShard/Runs.cpp
   AutoShard/Search.cpp
   AutoShard/Space.cpp
+  AutoShard/Threads.cpp
   AutoShard/Trial.cpp
   Propagate/Chooser.cpp
   Propagate/Graph.cpp

@@ -9,11 +9,15 @@
 #include "Dialect/StepSettings.h"
 #include "Transforms/Common/Functions.h"
 #include "Transforms/Plan/AutoShard/Search.h"
+#include "Transforms/Plan/AutoShard/Threads.h"
 #include "Transforms/Plan/HintedSizes.h"
 #include "meshwright/Dialect/Provenance.h"
 #include "meshwright/Transforms/Plan.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/FormatVariadic.h"
+
+#include <atomic>
+#include <mutex>
 
 namespace mlir::mw {
 #define GEN_PASS_DEF_AUTOSHARD
@@ -31,8 +35,10 @@ using Outcomes = SmallVector<std::pair<FunctionOpInterface, Outcome>, 1>;
 /// A copy of the module, searched on one mesh.
 struct MeshTrial {
   MeshAttr mesh;
-  OwningOpRef<ModuleOp> module;
-  Outcomes outcomes;
+  OwningOpRef<ModuleOp> module = nullptr;
+  FailureOr<Outcomes> outcomes = failure();
+  /// Held back, so that they come in the order of the meshes.
+  std::vector<Diagnostic> diagnostics = {};
   bool fits = true;
   double seconds = 0, peakBytes = 0;
 };
@@ -57,6 +63,7 @@ struct AutoShardPass : mw::impl::AutoShardBase<AutoShardPass> {
 private:
   LogicalResult run(ModuleOp module);
   FailureOr<Outcomes> searchModule(ModuleOp module, const Machine &hardware);
+  void searchMesh(MeshTrial &trial, ModuleOp module, const Machine &hardware);
   FailureOr<Outcomes> chooseMesh(ModuleOp module, const Machine &hardware);
   LogicalResult checkFit(FunctionOpInterface function, const Outcome &outcome,
                          const Machine &hardware);
@@ -114,6 +121,39 @@ static SmallVector<Mesh> listMeshes(int64_t numDevices) {
   return meshes;
 }
 
+void AutoShardPass::searchMesh(MeshTrial &trial, ModuleOp module,
+                               const Machine &hardware) {
+  search::ThreadDiagnosticHandler hold(
+      &getContext(), [&](Diagnostic &diagnostic) {
+        if (search::Progress::isProgress(diagnostic))
+          return false;
+        trial.diagnostics.push_back(std::move(diagnostic));
+        return true;
+      });
+  trial.module = module.clone();
+  OpBuilder builder(&getContext());
+  SymbolTable(*trial.module)
+      .insert(MeshOp::create(builder, module.getLoc(), "mesh", trial.mesh),
+              trial.module->begin());
+  trial.outcomes = searchModule(*trial.module, hardware);
+  if (failed(trial.outcomes))
+    return;
+  for (const Outcome &outcome : llvm::make_second_range(*trial.outcomes)) {
+    trial.fits &= outcome.fits;
+    trial.seconds += outcome.footprint.seconds;
+    trial.peakBytes = std::max(trial.peakBytes, outcome.footprint.peakBytes);
+  }
+}
+
+/// Of two equally good trials in one list, the earlier is better.
+static bool isBetter(const MeshTrial *lhs, const MeshTrial *rhs) {
+  auto getRank = [](const MeshTrial *trial) {
+    return std::tuple(!trial->fits,
+                      trial->fits ? trial->seconds : trial->peakBytes, trial);
+  };
+  return getRank(lhs) < getRank(rhs);
+}
+
 FailureOr<Outcomes> AutoShardPass::chooseMesh(ModuleOp module,
                                               const Machine &hardware) {
   if (auto meshes = module.getOps<MeshOp>(); !meshes.empty())
@@ -121,54 +161,53 @@ FailureOr<Outcomes> AutoShardPass::chooseMesh(ModuleOp module,
            << "the option 'devices' chooses a mesh, but the module has one; "
               "remove either";
 
-  constexpr size_t numListed = 5;
-  SmallVector<MeshTrial, numListed + 1> ranking;
-  SmallVector<Mesh> meshes = listMeshes(devices);
+  std::vector<MeshTrial> trials;
+  for (const Mesh &mesh : listMeshes(devices))
+    trials.push_back({MeshAttr::get(&getContext(), mesh)});
+  SmallVector<MeshTrial *> ranking;
   search::Progress progress(&getContext());
-  for (auto [index, mesh] : llvm::enumerate(meshes)) {
-    if (progress.isDue())
-      progress.remark() << "meshes: " << index << " of " << meshes.size()
-                        << " compared";
-    MeshTrial trial{MeshAttr::get(&getContext(), mesh), module.clone(), {}};
-    OpBuilder builder(&getContext());
-    SymbolTable(*trial.module)
-        .insert(MeshOp::create(builder, module.getLoc(), "mesh", trial.mesh),
-                trial.module->begin());
-    FailureOr<Outcomes> outcomes = searchModule(*trial.module, hardware);
-    if (failed(outcomes))
-      return failure();
-    trial.outcomes = std::move(*outcomes);
-    for (const Outcome &outcome : llvm::make_second_range(trial.outcomes)) {
-      trial.fits &= outcome.fits;
-      trial.seconds += outcome.footprint.seconds;
-      trial.peakBytes = std::max(trial.peakBytes, outcome.footprint.peakBytes);
+  std::mutex mutex;
+  std::atomic<size_t> firstFailure = trials.size();
+  search::runInParallel(&getContext(), trials.size(), [&](size_t index) {
+    if (index > firstFailure)
+      return;
+    MeshTrial *trial = &trials[index];
+    searchMesh(*trial, module, hardware);
+    std::scoped_lock lock(mutex);
+    if (failed(trial->outcomes)) {
+      firstFailure = std::min<size_t>(firstFailure, index);
+      return;
     }
-    auto getRank = [](const MeshTrial &ranked) {
-      return std::pair(!ranked.fits,
-                       ranked.fits ? ranked.seconds : ranked.peakBytes);
-    };
-    auto *place = llvm::find_if(ranking, [&](const MeshTrial &other) {
-      return getRank(trial) < getRank(other);
-    });
-    ranking.insert(place, std::move(trial));
-    ranking.truncate(std::min(ranking.size(), numListed));
+    ranking.insert(llvm::upper_bound(ranking, trial, isBetter), trial);
+    for (MeshTrial *worse : llvm::drop_begin(ranking))
+      worse->module = nullptr;
+    if (progress.isDue())
+      progress.remark() << "meshes: " << ranking.size() << " of "
+                        << trials.size() << " compared";
+  });
+  for (MeshTrial &trial : trials) {
+    for (Diagnostic &diagnostic : trial.diagnostics)
+      getContext().getDiagEngine().emit(std::move(diagnostic));
+    if (failed(trial.outcomes))
+      return failure();
   }
 
+  constexpr size_t numListed = 5;
   std::string text;
   llvm::raw_string_ostream os(text);
-  for (const MeshTrial &trial : ranking) {
+  for (const MeshTrial *trial : ArrayRef(ranking).take_front(numListed)) {
     os << "\n  ";
     llvm::interleaveComma(
-        trial.mesh.getValue().getAxes(), os,
+        trial->mesh.getValue().getAxes(), os,
         [&](const auto &axis) { os << axis.name << "=" << axis.size; });
     os << llvm::formatv(": {0:e3} s a step, {1:f0} bytes a device{2}",
-                        trial.seconds, trial.peakBytes,
-                        trial.fits ? "" : ", which does not fit");
+                        trial->seconds, trial->peakBytes,
+                        trial->fits ? "" : ", which does not fit");
   }
   emitRemark(UnknownLoc::get(&getContext()))
       << "the best meshes of " << devices.getValue() << " devices:" << text;
-  module.getBodyRegion().takeBody(ranking.front().module->getBodyRegion());
-  return std::move(ranking.front().outcomes);
+  module.getBodyRegion().takeBody(ranking.front()->module->getBodyRegion());
+  return std::move(ranking.front()->outcomes);
 }
 
 LogicalResult AutoShardPass::checkFit(FunctionOpInterface function,

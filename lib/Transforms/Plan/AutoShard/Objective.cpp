@@ -17,6 +17,7 @@
 #include "Analysis/OpCosts.h"
 #include "Analysis/TrainingStep.h"
 #include "Analysis/Trips.h"
+#include "Transforms/Plan/AutoShard/Threads.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
 using namespace mlir;
@@ -93,12 +94,20 @@ private:
   Term getTerm(Quantity quantity, RankedTensorType type, Port first,
                std::optional<Port> second,
                function_ref<double(size_t row, size_t column)> getEntry);
-  /// The same for entries that derive from the price of a reshard.
-  Term getPricedTerm(
-      Quantity quantity, RankedTensorType type, Port from, Port to,
-      bool isBackward,
-      function_ref<double(ReshardTimes::Price, size_t row, size_t column)>
-          getEntry);
+  using PricedEntryFn =
+      std::function<double(ReshardTimes::Price, size_t row, size_t column)>;
+  /// The same for entries that derive from the price of a reshard. The table
+  /// stays empty until all prices are known.
+  Term getPricedTerm(Quantity quantity, RankedTensorType type, Port from,
+                     Port to, bool isBackward, PricedEntryFn getEntry);
+  void fillPricedTables();
+
+  struct PricedTable {
+    std::shared_ptr<std::vector<double>> values;
+    const ReshardTimes::ForType &times;
+    SmallVector<unsigned> sources, targets;
+    PricedEntryFn getEntry;
+  };
 
   Space &space;
   const Program &program;
@@ -107,6 +116,7 @@ private:
   Remakes remakes;
   double maxPlans;
   Problem problem;
+  std::vector<PricedTable> pricedTables;
   std::vector<Objective::Place> places;
   std::map<std::tuple<const Step *, WorkKind, bool, bool>, Table> workTables;
   /// Tied layers add to the same terms.
@@ -161,19 +171,36 @@ Term ProblemBuilder::getCopyBytes(RankedTensorType type, Port from, Port to) {
       });
 }
 
-Term ProblemBuilder::getPricedTerm(
-    Quantity quantity, RankedTensorType type, Port from, Port to,
-    bool isBackward,
-    function_ref<double(ReshardTimes::Price, size_t, size_t)> getEntry) {
-  ReshardTimes::ForType &times = space.times.getFor(type);
-  SmallVector<unsigned> sources, targets;
-  return getTerm(quantity, type, from, to, [&](size_t row, size_t column) {
-    if (sources.empty()) {
-      sources = times.getKeys(*from.column, isBackward);
-      targets = times.getKeys(*to.column, isBackward);
-    }
-    return getEntry(times.getPrice(sources[row], targets[column], isBackward),
-                    row, column);
+Term ProblemBuilder::getPricedTerm(Quantity quantity, RankedTensorType type,
+                                   Port from, Port to, bool isBackward,
+                                   PricedEntryFn getEntry) {
+  Table &table = space.tables[{static_cast<unsigned>(quantity), type,
+                               from.column, to.column}];
+  if (!table) {
+    ReshardTimes::ForType &times = space.times.getFor(type, isBackward);
+    PricedTable &priced = pricedTables.emplace_back(
+        PricedTable{std::make_shared<std::vector<double>>(), times,
+                    times.getKeys(*from.column), times.getKeys(*to.column),
+                    std::move(getEntry)});
+    for (unsigned source : priced.sources)
+      if (!hasGivenUp())
+        times.request(source, priced.targets);
+    table = priced.values;
+  }
+  return {from.variable, to.variable, table};
+}
+
+void ProblemBuilder::fillPricedTables() {
+  MLIRContext *context = program.function->getContext();
+  space.times.settle(context);
+  runInParallel(context, pricedTables.size(), [&](size_t index) {
+    const auto &[values, times, sources, targets, getEntry] =
+        pricedTables[index];
+    values->reserve(sources.size() * targets.size());
+    for (auto [row, source] : llvm::enumerate(sources))
+      for (auto [column, target] : llvm::enumerate(targets))
+        values->push_back(
+            getEntry(times.getPrice(source, target), row, column));
   });
 }
 
@@ -181,7 +208,8 @@ Term ProblemBuilder::getSeconds(RankedTensorType type, Port from, Port to,
                                 bool isBackward) {
   Table fromBytes = getBytes(type, from).table,
         toBytes = getBytes(type, to).table;
-  auto getEntry = [&](ReshardTimes::Price price, size_t row, size_t column) {
+  auto getEntry = [=, this](ReshardTimes::Price price, size_t row,
+                            size_t column) {
     if (!price.packs)
       return price.seconds;
     double copied = std::max((*fromBytes)[row], (*toBytes)[column]);
@@ -196,7 +224,7 @@ Term ProblemBuilder::getScratchBytes(RankedTensorType type, Port from, Port to,
                                      bool isBackward) {
   Table fromBytes = getBytes(type, from).table,
         toBytes = getBytes(type, to).table;
-  auto getEntry = [&](ReshardTimes::Price price, size_t row, size_t column) {
+  auto getEntry = [=](ReshardTimes::Price price, size_t row, size_t column) {
     double source = (*fromBytes)[row], target = (*toBytes)[column];
     // Packing holds the larger shard twice. Forward, both shards are counted
     // already; backward, only the target's gradient is.
@@ -585,6 +613,7 @@ std::optional<Objective> ProblemBuilder::build() && {
       addSource(tensor);
   if (hasGivenUp())
     return std::nullopt;
+  fillPricedTables();
   return Objective{std::move(problem), std::move(places)};
 }
 

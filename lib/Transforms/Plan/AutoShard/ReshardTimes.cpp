@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Plan/AutoShard/ReshardTimes.h"
+#include "Transforms/Plan/AutoShard/Threads.h"
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -21,64 +22,59 @@ LayoutId ReshardTimes::getId(const Layout &layout) {
     summary.devices.push_back(getGroupSize(axes));
   }
   summary.unreduced = plans.axisLists.get(layout.unreduced);
+  summary.varying = layout.getVaryingAxes();
   LayoutId reduced = getId(layout.getReduced());
   summaries[id].reduced = reduced;
   return id;
 }
 
-SmallVector<unsigned> ReshardTimes::ForType::getKeys(ArrayRef<Holding> holdings,
-                                                     bool isBackward) {
+//===----------------------------------------------------------------------===//
+// Requests
+//===----------------------------------------------------------------------===//
+
+SmallVector<unsigned>
+ReshardTimes::ForType::getKeys(ArrayRef<Holding> holdings) {
   return llvm::map_to_vector(holdings, [&](Holding holding) {
     if (!isBackward)
       holding.gradient = holding.layout;
-    return directions[isBackward].keys.get(holding);
+    return keys.get(holding);
   });
 }
 
-ReshardTimes::Price ReshardTimes::ForType::getPrice(unsigned source,
-                                                    unsigned target,
-                                                    bool isBackward) {
-  if (source == target)
-    return {};
-  auto &[keys, known] = directions[isBackward];
-  if (source >= known.size())
-    known.resize(source + 1);
-  std::vector<Price> &row = known[source];
-  if (target >= row.size())
-    row.resize(target + 1, {.seconds = -1});
-  if (row[target].seconds < 0)
-    row[target] = times.findPrice(type, keys[source], keys[target], isBackward);
-  return row[target];
+void ReshardTimes::ForType::request(unsigned source,
+                                    ArrayRef<unsigned> targets) {
+  if (source >= quotes.size())
+    quotes.resize(source + 1);
+  std::vector<Quote> &row = quotes[source];
+  if (unsigned last = *llvm::max_element(targets); last >= row.size())
+    row.resize(last + 1);
+  for (unsigned target : targets)
+    if (row[target].amount < 0)
+      row[target] =
+          source == target
+              ? Quote{.amount = 0}
+              : times.findQuote(type, keys[source], keys[target], isBackward);
 }
 
-const Outline &ReshardTimes::getOutline(ArrayRef<DimPattern> dims,
-                                        LayoutId source, LayoutId target) {
+ReshardTimes::PatternEntry &ReshardTimes::getPattern(ArrayRef<DimPattern> dims,
+                                                     LayoutId source,
+                                                     LayoutId target) {
+  const Summary &from = summaries[source], &to = summaries[target];
   SmallVector<DimPattern, 8> words(dims);
-  words.push_back(
-      {summaries[source].unreduced, summaries[target].unreduced, 0});
-  words.push_back({llvm::to_underlying(layouts[source].combiner),
-                   llvm::to_underlying(layouts[target].combiner), 0});
-  StringRef key(reinterpret_cast<const char *>(words.data()),
-                words.size_in_bytes());
-  if (auto known = plans.byPattern.find(key); known != plans.byPattern.end())
-    return known->second;
-
-  Layout start{{}, layouts[source].unreduced, layouts[source].combiner};
-  Layout goal{{}, layouts[target].unreduced, layouts[target].combiner};
-  meshwright::Shape shape;
-  for (auto [startAxes, goalAxes, extent] : dims) {
-    start.dims.push_back(plans.axisLists[startAxes]);
-    goal.dims.push_back(plans.axisLists[goalAxes]);
-    shape.push_back(extent);
+  words.push_back({from.unreduced, to.unreduced,
+                   llvm::to_underlying(layouts[source].combiner) << CHAR_BIT |
+                       llvm::to_underlying(layouts[target].combiner)});
+  auto [entry, isNew] = plans.byPattern.try_emplace(StringRef(
+      reinterpret_cast<const char *>(words.data()), words.size_in_bytes()));
+  if (isNew) {
+    size_t numAxes =
+        from.varying.size() + subtractAxes(to.varying, from.varying).size();
+    planningWork += std::pow(4.0, static_cast<double>(numAxes) - 3);
   }
-  AxisList before = start.getVaryingAxes();
-  size_t numAxes =
-      before.size() + subtractAxes(goal.getVaryingAxes(), before).size();
-  planningWork += std::pow(4.0, static_cast<double>(numAxes) - 3);
-  return plans.byPattern.try_emplace(key, shape, start, goal).first->second;
+  return *entry;
 }
 
-ReshardTimes::Price ReshardTimes::findPrice(RankedTensorType type,
+ReshardTimes::Quote ReshardTimes::findQuote(RankedTensorType type,
                                             Holding source, Holding target,
                                             bool isBackward) {
   const Summary &from = summaries[source.layout],
@@ -101,24 +97,88 @@ ReshardTimes::Price ReshardTimes::findPrice(RankedTensorType type,
       scale *= static_cast<double>(extent) / static_cast<double>(standIn);
   }
   if (scale == 0)
-    return {};
+    return {.amount = 0};
   llvm::sort(split);
-  const Outline &outline =
-      getOutline(llvm::to_vector<8>(llvm::make_first_range(split)),
+  uint64_t innerDims = 0;
+  for (auto [index, dim] : llvm::enumerate(split))
+    innerDims |= uint64_t{dim.second} << index;
+  PatternEntry &entry =
+      getPattern(llvm::to_vector<8>(llvm::make_first_range(split)),
                  source.layout, target.layout);
 
   Type element = type.getElementType();
   int64_t pending = isBackward ? summaries[target.gradient].unreduced : -1;
   int64_t kept = isBackward ? summaries[source.gradient].unreduced : -1;
-  auto [entry, isNew] =
-      plans.durations.try_emplace({&outline, element, pending, kept});
-  Duration &duration = entry->second;
-  if (isNew)
-    duration = isBackward ? outline.timeBackward(costs, element,
-                                                 plans.axisLists[pending],
-                                                 plans.axisLists[kept])
-                          : outline.timeForward(costs, element);
-  return {duration.seconds(scale),
-          llvm::any_of(duration.exchanged.set_bits(),
-                       [&](unsigned dim) { return split[dim].second; })};
+  std::forward_list<Timing> &timings = entry.second.timings;
+  auto timing = llvm::find_if(timings, [&](const Timing &own) {
+    return own.element == element && own.pending == pending && own.kept == kept;
+  });
+  if (timing == timings.end())
+    timing =
+        timings.insert_after(timings.before_begin(), {element, pending, kept});
+  if (!timing->duration &&
+      std::exchange(entry.second.lastBatch, batch) != batch)
+    unsettled.push_back(&entry);
+  return {scale, &*timing, innerDims};
+}
+
+//===----------------------------------------------------------------------===//
+// Answers
+//===----------------------------------------------------------------------===//
+
+Outline ReshardTimes::makeOutline(StringRef key) const {
+  SmallVector<DimPattern, 8> words(key.size() / sizeof(DimPattern));
+  std::memcpy(words.data(), key.data(), key.size());
+  auto [startUnreduced, goalUnreduced, combiners] = words.pop_back_val();
+  Layout start{{},
+               plans.axisLists[startUnreduced],
+               static_cast<Combiner>(combiners >> CHAR_BIT)};
+  Layout goal{{},
+              plans.axisLists[goalUnreduced],
+              static_cast<Combiner>(combiners & UCHAR_MAX)};
+  meshwright::Shape shape;
+  for (auto [startAxes, goalAxes, extent] : words) {
+    start.dims.push_back(plans.axisLists[startAxes]);
+    goal.dims.push_back(plans.axisLists[goalAxes]);
+    shape.push_back(extent);
+  }
+  return {shape, start, goal};
+}
+
+void ReshardTimes::settle(PatternEntry &entry) const {
+  std::optional<Outline> &outline = entry.second.outline;
+  if (!outline)
+    outline = makeOutline(entry.first());
+  for (auto &[element, pending, kept, duration] : entry.second.timings)
+    if (!duration)
+      duration = pending < 0 ? outline->timeForward(costs, element)
+                             : outline->timeBackward(costs, element,
+                                                     plans.axisLists[pending],
+                                                     plans.axisLists[kept]);
+}
+
+void ReshardTimes::ForType::settle() {
+  for (std::vector<Quote> &row : quotes) {
+    for (Quote &quote : row) {
+      if (!quote.timing)
+        continue;
+      const Duration &duration = *quote.timing->duration;
+      uint64_t exchanged = 0;
+      for (unsigned dim : duration.exchanged.set_bits())
+        exchanged |= uint64_t{1} << dim;
+      quote = {duration.seconds(quote.amount), nullptr,
+               quote.innerDims & exchanged};
+    }
+  }
+}
+
+void ReshardTimes::settle(MLIRContext *context) {
+  runInParallel(context, unsettled.size(),
+                [&](size_t index) { settle(*unsettled[index]); });
+  unsettled.clear();
+  batch = ++plans.numBatches;
+  auto all = llvm::to_vector(
+      llvm::make_pointer_range(llvm::make_second_range(byType)));
+  runInParallel(context, all.size(),
+                [&](size_t index) { all[index]->settle(); });
 }

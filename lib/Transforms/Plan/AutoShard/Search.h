@@ -29,13 +29,18 @@ public:
   explicit Progress(MLIRContext *context) : context(context) {}
 
   bool isDue() const { return Clock::now() - last >= std::chrono::seconds(10); }
-  /// The Python package knows progress by its first word.
   InFlightDiagnostic remark() {
     last = Clock::now();
-    return emitRemark(UnknownLoc::get(context), "searching ");
+    return emitRemark(UnknownLoc::get(context), firstWord);
+  }
+  static bool isProgress(const Diagnostic &diagnostic) {
+    return diagnostic.getSeverity() == DiagnosticSeverity::Remark &&
+           StringRef(diagnostic.str()).starts_with(firstWord);
   }
 
 private:
+  /// The Python package knows progress by it too.
+  static constexpr StringLiteral firstWord = "searching ";
   using Clock = std::chrono::steady_clock;
   MLIRContext *context;
   Clock::time_point last = Clock::now();

@@ -8,6 +8,7 @@
 #include "Transforms/Plan/AutoShard/Trial.h"
 #include "Analysis/PeakMemory.h"
 #include "Analysis/Simulator.h"
+#include "Transforms/Plan/AutoShard/Threads.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Pass/PassManager.h"
 
@@ -43,9 +44,9 @@ FailureOr<Footprint> search::compileTrial(FunctionOpInterface function,
   pm.enableVerifier(false);
   buildTrialPipeline(pm, options);
   // The real compilation will make the same remarks.
-  ScopedDiagnosticHandler quiet(
+  ThreadDiagnosticHandler quiet(
       module->getContext(), [](Diagnostic &diagnostic) {
-        return success(diagnostic.getSeverity() != DiagnosticSeverity::Error);
+        return diagnostic.getSeverity() != DiagnosticSeverity::Error;
       });
   if (failed(pm.run(module)))
     return failure();
@@ -69,8 +70,8 @@ FailureOr<Footprint> search::propagateTrial(FunctionOpInterface function,
                                             const meshwright::Machine &machine,
                                             const Options &options) {
   Operation *module = function->getParentOp();
-  ScopedDiagnosticHandler quiet(module->getContext(),
-                                [](Diagnostic &) { return success(); });
+  ThreadDiagnosticHandler quiet(module->getContext(),
+                                [](Diagnostic &) { return true; });
   auto pm = PassManager::on<ModuleOp>(module->getContext());
   pm.enableVerifier(false);
   pm.addPass(createPropagate({options.machine, options.grad}));
