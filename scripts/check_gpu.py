@@ -313,7 +313,7 @@ class Checker:
         return status == 0
 
 
-def trains_through_torch() -> bool:
+def check_torch() -> str:
     with tempfile.TemporaryDirectory() as packages:
         status, environment = 0, dict(os.environ)
         if wheels := sorted(HERE.glob("*.whl")):
@@ -322,8 +322,9 @@ def trains_through_torch() -> bool:
             paths = [packages, os.environ.get("PYTHONPATH")]
             environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         status = status or subprocess.call([sys.executable, HERE / TORCH_CHECK], env=environment)
-    print("torch:", {0: "ok", SKIPPED: "SKIPPED"}.get(status, "FAILED"), flush=True)
-    return status in (0, SKIPPED)
+    verdict = {0: "ok", SKIPPED: "SKIPPED"}.get(status, "FAILED")
+    print("torch:", verdict, flush=True)
+    return verdict
 
 
 def summarize(outcomes: list[Outcome], cases: list[Case]) -> bool:
@@ -344,7 +345,8 @@ def summarize(outcomes: list[Outcome], cases: list[Case]) -> bool:
 
 
 def check(options: argparse.Namespace) -> bool:
-    is_right = not re.search(options.only, "torch") or trains_through_torch()
+    through_torch = check_torch() if re.search(options.only, "torch") else None
+    is_right = through_torch != "FAILED"
     find_libraries()
     os.environ.setdefault("NCCL_DEBUG", "WARN")
     gpus, driver = count_gpus(), os.environ.get("MESHWRIGHT_LIBCUDA")
@@ -352,6 +354,8 @@ def check(options: argparse.Namespace) -> bool:
     cases = [Case(**entry) for entry in json.loads((HERE / "cases.json").read_text())]
     cases = [case for case in cases if case.ranks <= max(gpus, MAX_SHARING)]
     cases = [case for case in cases if re.search(options.only, case.name)]
+    if through_torch and not cases:
+        return through_torch == "ok"
     outcomes: list[Outcome] = []
     with tempfile.TemporaryDirectory() as scratch:
         checker = Checker(options, gpus, Path(scratch))
