@@ -24,6 +24,39 @@ MessagePassing::MessagePassing(const Network &network, Work &work)
   }
 }
 
+SavedMessages MessagePassing::save(const Domains &domains) const {
+  SavedMessages saved;
+  for (size_t index = 0; index < messages.size(); ++index) {
+    const auto &[first, second, costs] = network.edges[index];
+    saved.edges.push_back({{first, second}, saved.entries.size()});
+    for (double entry : messages[index].toFirst)
+      saved.entries.push_back(entry < forbidden ? entry : 0);
+    saved.choices.insert(saved.choices.end(), domains[first].begin(),
+                         domains[first].end());
+  }
+  std::ranges::sort(saved.edges, {}, &SavedMessages::Edge::ends);
+  work += messages.size() * tableOverhead;
+  return saved;
+}
+
+void MessagePassing::resume(const SavedMessages &saved,
+                            const Domains &domains) {
+  for (size_t index = 0; index < messages.size(); ++index) {
+    std::pair ends(network.edges[index].first, network.edges[index].second);
+    auto edge = std::ranges::lower_bound(saved.edges, ends, {},
+                                         &SavedMessages::Edge::ends);
+    if (edge == saved.edges.end() || edge->ends != ends)
+      continue;
+    size_t place = edge->offset;
+    double *entry = messages[index].toFirst.data();
+    for (Choice choice : domains[ends.first]) {
+      while (saved.choices[place] != choice)
+        ++place;
+      *entry++ = saved.entries[place];
+    }
+  }
+}
+
 /// Subtracts the least of `costs` from all, and returns it.
 static double normalize(std::span<double> costs) {
   double least = findLeast(costs);

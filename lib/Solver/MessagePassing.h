@@ -12,11 +12,31 @@
 
 namespace meshwright::solver {
 
+/// The messages towards lower variables. With fewer choices or other prices, a
+/// problem converges much sooner from them than from zero.
+struct SavedMessages {
+  struct Edge {
+    std::pair<Variable, Variable> ends;
+    /// Where its entries begin.
+    size_t offset;
+  };
+  /// In the order of their ends.
+  std::vector<Edge> edges;
+  /// Each entry of a message, and the problem's choice that it is for.
+  std::vector<double> entries;
+  std::vector<Choice> choices;
+};
+
 /// Sequential tree-reweighted message passing (Kolmogorov, 2006). Its bound
 /// never falls, and approaches that of the linear relaxation.
 class MessagePassing {
 public:
   MessagePassing(const Network &network, Work &work);
+
+  /// `domains` are those that the network was built with. They have no choice
+  /// that they lacked when the messages were saved.
+  SavedMessages save(const Domains &domains) const;
+  void resume(const SavedMessages &saved, const Domains &domains);
 
   /// Passes messages until the bound stalls or reaches `cutoff`, and returns
   /// it. Choices that cannot be part of a total below `cutoff` are ruled out,

@@ -109,15 +109,20 @@ static Choice include(std::vector<Choice> &list, Choice choice) {
   return place - list.begin();
 }
 
-Relaxation meshwright::solver::relax(const Problem &problem, Domains &domains,
-                                     std::span<const double> usagePrices,
-                                     double cutoff, const Assignment &start,
-                                     std::minstd_rand &random, Work &work) {
+Relaxation
+meshwright::solver::relax(const Problem &problem, Domains &domains,
+                          std::span<const double> usagePrices, double cutoff,
+                          const Assignment &start,
+                          std::shared_ptr<const SavedMessages> &saved,
+                          std::minstd_rand &random, Work &work) {
   Network network = Network::build(problem, domains, usagePrices, work);
   MessagePassing messages(network, work);
+  if (saved)
+    messages.resume(*saved, domains);
   double bound = messages.run(cutoff, maxRounds);
   if (bound >= cutoff)
     return {bound, {}};
+  saved = std::make_shared<SavedMessages>(messages.save(domains));
 
   std::vector<Assignment> starts = {messages.decode()};
   bool isSolved = network.evaluate(starts[0]) <= bound * (1 + tolerance);

@@ -8,7 +8,7 @@
 #ifndef MESHWRIGHT_LIB_SOLVER_RELAXATION_H
 #define MESHWRIGHT_LIB_SOLVER_RELAXATION_H
 
-#include "Solver/Network.h"
+#include "Solver/MessagePassing.h"
 
 #include <random>
 
@@ -24,9 +24,12 @@ struct Relaxation {
 
 /// Also takes from `domains` the choices that cannot stay below `cutoff`. If
 /// `start` is not empty, it is an assignment that may be worth improving.
+/// Resumes from `saved` unless that is null, and replaces it.
 Relaxation relax(const Problem &problem, Domains &domains,
                  std::span<const double> usagePrices, double cutoff,
-                 const Assignment &start, std::minstd_rand &random, Work &work);
+                 const Assignment &start,
+                 std::shared_ptr<const SavedMessages> &saved,
+                 std::minstd_rand &random, Work &work);
 
 } // namespace meshwright::solver
 

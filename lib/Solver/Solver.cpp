@@ -27,6 +27,8 @@ struct Branch {
   Domains domains;
   Prices prices;
   double bound = 0;
+  /// From its last relaxation, or from its parent's.
+  std::shared_ptr<const SavedMessages> messages = nullptr;
   /// The last relaxed assignments that did and did not fit; possibly empty.
   Assignment fitting = {}, exceeding = {};
   /// The last two that differ in cost. The prices are caught between them.
@@ -157,8 +159,9 @@ bool Search::tighten(Branch &branch, unsigned maxSteps) {
   for (unsigned step = 0; step < maxSteps && !isOver(); ++step) {
     std::vector<double> usagePrices = branch.prices.getUsagePrices();
     double credit = branch.prices.getCredit();
-    Relaxation relaxed = relax(problem, branch.domains, usagePrices,
-                               getCutoff() + credit, last, random, best.work);
+    Relaxation relaxed =
+        relax(problem, branch.domains, usagePrices, getCutoff() + credit, last,
+              branch.messages, random, best.work);
     hasRelaxed = true;
     if (relaxed.choices.empty())
       return false;
@@ -248,7 +251,7 @@ void Search::split(Branch branch) {
           : domain.front();
   branch.prices.loosen();
   for (bool side : {false, true}) {
-    Branch half{branch.domains, branch.prices, branch.bound};
+    Branch half{branch.domains, branch.prices, branch.bound, branch.messages};
     std::ranges::copy_if(
         domain, std::back_inserter(half.domains[chosen]), [&](Choice choice) {
           return side == (std::get<double>(bestScore) > 0
