@@ -52,7 +52,7 @@ def find_fault(case, scratch):
     )
     # Launches weigh much in a tiny model, and the solver knows neither how collectives share them
     # nor of the kernels that mask padding.
-    if ratio > 1.15 or found["peak_bytes"] > limit or not -0.15 < error < 0.05:
+    if ratio > 1.08 or found["peak_bytes"] > limit or not -0.15 < error < 0.05:
         return "misses its target"
 
     inputs, output = case / "inputs.safetensors", scratch / f"{case.name}.safetensors"

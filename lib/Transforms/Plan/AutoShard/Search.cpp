@@ -76,6 +76,8 @@ private:
   }
   std::optional<Round> buildRound(AxisSpan free, double maxPlans,
                                   bool isThorough = false);
+  void select(Round &round, const Economy &economy, double exposure);
+  LogicalResult tryWithLittleRoom(Round &round, double exposure);
   // These return a lower bound.
   FailureOr<double> searchRound(Round &round);
   FailureOr<double> searchEconomies(Round &round, double exposure);
@@ -239,6 +241,37 @@ std::optional<Round> Searcher::buildRound(AxisSpan free, double maxPlans,
   return Round{std::move(space), std::move(*objective), economies.front()};
 }
 
+void Searcher::select(Round &round, const Economy &economy, double exposure) {
+  if (economy.isFlexible || round.economy.isFlexible)
+    round.objective =
+        *buildObjective(*round.space, machine, economy, solver::forbidden);
+  round.economy = economy;
+  round.objective.setExposure(exposure);
+}
+
+/// A collective holds its buffers for as long as it overlaps. The problem does
+/// not count that, and so fills the memory that hiding them would take. A plan
+/// can then leave more room, or expect to hide less.
+LogicalResult Searcher::tryWithLittleRoom(Round &round, double exposure) {
+  constexpr double roomyLoad = 0.9, effort = 0.2;
+  if (getLoad(*best) <= roomyLoad)
+    return success();
+  double capacity =
+      best->modelledPeak * memoryLimit / best->footprint.peakBytes;
+  for (auto [load, share] :
+       {std::pair(roomyLoad, exposure), std::pair(1.0, std::sqrt(exposure))}) {
+    select(round, economies.front(), share);
+    solver::Problem &problem = round.objective.problem;
+    llvm::fill(problem.capacities,
+               toCapacity(load * std::min(capacity, numRanks * memoryLimit)));
+    problem.capacities.back() = parameterLimit;
+    solver::Solution solution = solve(problem, {}, effort * options.effort);
+    if (solution.fits() && failed(compile(round, std::move(solution.choices))))
+      return failure();
+  }
+  return success();
+}
+
 /// How much of its collectives a plan can hide depends on all its choices. So
 /// this first takes them to be hidden. If the simulator finds that those of the
 /// best plan are not, it solves again as if none were.
@@ -250,8 +283,11 @@ FailureOr<double> Searcher::searchRound(Round &round) {
   FailureOr<double> bound = searchEconomies(round, exposure);
   if (succeeded(bound) && getLoad(*best) <= 1 && best->space == round.space &&
       best->hiddenSeconds - best->footprint.hiddenSeconds >
-          worthAnotherSolve * best->footprint.seconds)
+          worthAnotherSolve * best->footprint.seconds) {
+    if (failed(tryWithLittleRoom(round, exposure)))
+      return failure();
     bound = searchEconomies(round, 1);
+  }
   if (failed(bound) || leastCost == solver::forbidden)
     return bound;
   // The simulator's choice is no slower than the solver's, and so inherits its
@@ -260,14 +296,7 @@ FailureOr<double> Searcher::searchRound(Round &round) {
 }
 
 FailureOr<double> Searcher::searchEconomies(Round &round, double exposure) {
-  auto select = [&](const Economy &economy) {
-    if (economy.isFlexible || round.economy.isFlexible)
-      round.objective =
-          *buildObjective(*round.space, machine, economy, solver::forbidden);
-    round.economy = economy;
-    round.objective.setExposure(exposure);
-  };
-  select(economies.front());
+  select(round, economies.front(), exposure);
   leastCost = solver::forbidden;
   solver::Problem &problem = round.objective.problem;
   llvm::fill(problem.capacities, solver::forbidden);
@@ -286,7 +315,7 @@ FailureOr<double> Searcher::searchEconomies(Round &round, double exposure) {
   constexpr double nearBound = 1.01;
   double bound = solver::forbidden;
   for (const Economy &economy : economies) {
-    select(economy);
+    select(round, economy, exposure);
     bool fits = best && getLoad(*best) <= 1;
     FailureOr<double> own = searchWithinLimits(
         round, /*isLastResort=*/!fits && &economy == &economies.back());

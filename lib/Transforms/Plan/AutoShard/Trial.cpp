@@ -54,11 +54,13 @@ FailureOr<Footprint> search::compileTrial(FunctionOpInterface function,
   auto compiled =
       cast<FunctionOpInterface>(SymbolTable::lookupSymbolIn(module, name));
   MemoryUse use = estimateMemory(compiled);
-  // Overlap takes what room there is, and so says nothing of what a plan needs.
   pm.clear();
   buildOverlap(pm, options);
   if (failed(pm.run(module)))
     return failure();
+  // Overlap takes what room there is, and so says nothing of what a plan needs,
+  // unless its order holds less.
+  use.peakBytes = std::min(use.peakBytes, estimateMemory(compiled).peakBytes);
   StepCost step = estimateStep(compiled, machine);
   Simulation played = simulateStep(compiled, machine, step);
   return Footprint{use.peakBytes,  use.parameterBytes,

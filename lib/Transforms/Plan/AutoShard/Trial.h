@@ -24,7 +24,7 @@ void buildTrialPipeline(OpPassManager &pm, const Options &options);
 
 /// What a step takes on one device, as the report counts it.
 struct Footprint {
-  /// With the optimizer's state, and without overlap.
+  /// With the optimizer's state, and without what overlap adds.
   double peakBytes = 0;
   double parameterBytes = 0, stateBytes = 0;
   /// Without overlap, and as simulated.
