@@ -147,6 +147,13 @@ void JsonWriter::write() {
     json.attribute("version", formatVersion);
     text("function", report.functionName);
     text("machine", report.machineName);
+    number("machine_memory_bytes", report.machine.memory);
+    number("machine_memory_bytes_per_s", report.machine.memoryBandwidth);
+    objects("machine_links", report.machine.links, [&](const auto &link) {
+      json.attribute("devices", link.devices);
+      number("bytes_per_s", link.bandwidth);
+      number("send_bytes_per_s", link.sendBandwidth);
+    });
     writeTotals();
     writePipeline(report, json);
     objects("mesh", report.mesh.getAxes(), [&](const auto &axis) {

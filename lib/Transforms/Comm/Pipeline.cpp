@@ -12,10 +12,11 @@
 using namespace mlir;
 using namespace mlir::mw;
 
-/// A search plans for the machine's memory unless it is given a limit, and
-/// overlap should not spoil that.
+/// A search and recomputation plan for the machine's memory unless they are
+/// given a limit, and overlap should not spoil that.
 static uint64_t getLimitForOverlap(const PipelineOptions &options) {
-  if (!options.searches() || options.memoryLimit != noMemoryLimit)
+  bool fits = options.searches() || !options.recompute.empty();
+  if (!fits || options.memoryLimit != noMemoryLimit)
     return options.memoryLimit;
   meshwright::Result<meshwright::Machine> machine =
       meshwright::Machine::load(options.machine);

@@ -146,23 +146,34 @@ cutWithin(ArrayRef<double> crossing, ArrayRef<double> residualsBefore,
   return {cuts, least.back()};
 }
 
-/// Whether other micro-batches come between `forwardEnd` and its backward pass,
-/// as in all stages of a pipeline but, in most schedules, the last.
-static bool waitsForBackward(Operation *forwardEnd) {
+namespace {
+/// The most micro-batches whose residuals await their backward pass at once.
+struct InFlight {
+  /// In the stage whose backward pass comes first, and in all on average.
+  double inLast = 1, inAll = 1;
+};
+} // namespace
+
+static InFlight countInFlight(Operation *forwardEnd) {
   auto next = dyn_cast_or_null<BeginPassOp>(forwardEnd->getNextNode());
   if (!next)
-    return false;
+    return {};
   std::shared_ptr<const pipeline::Schedule> schedule =
       StageSettings::get(next)->getSchedule();
   auto stage = static_cast<int32_t>(next.getStage());
+  const auto &actions = schedule->getActions(schedule->getRankOf(stage));
   std::vector<pipeline::StageCost> costs(schedule->getNumStages());
   costs[stage].savedBytes = 1;
-  return getPeakBytes(schedule->getActions(schedule->getRankOf(stage)), costs) >
-         1;
+  double inLast = getPeakBytes(actions, costs);
+  for (pipeline::StageCost &cost : costs)
+    cost.savedBytes =
+        static_cast<double>(schedule->getNumRanks()) / schedule->getNumStages();
+  return {inLast, getPeakBytes(actions, costs)};
 }
 
-/// The backward pass holds all cuts and one segment, so this minimises the sum
-/// of the two. In a deep transformer, a segment is then a layer or two.
+/// The backward pass holds the cuts of all micro-batches in flight and one
+/// segment, so this minimises their sum. In a deep transformer, a segment is
+/// then a layer or two.
 void Residuals::findCuts() {
   // Position `p` lies just before op `p`.
   std::vector<double> crossing(forward.size() + 1);
@@ -181,7 +192,9 @@ void Residuals::findCuts() {
       residualsBefore[position + 1] += life->second.isResidual ? bytes : 0;
     }
   }
-  if (waitsForBackward(forward.back()))
+  // Otherwise the backward pass starts at once, with what was made last.
+  InFlight inFlight = countInFlight(forward.back());
+  if (inFlight.inLast > 1)
     lastProduct = forward.size();
   for (std::vector<double> *sums : {&crossing, &residualsBefore}) {
     std::partial_sum(sums->begin(), sums->end(), sums->begin());
@@ -198,8 +211,8 @@ void Residuals::findCuts() {
     for (auto [begin, end] : llvm::zip(found, llvm::drop_begin(found)))
       largest =
           std::max(largest, residualsBefore[end] - residualsBefore[begin]);
-    if (kept + largest < best)
-      std::tie(best, cuts) = std::pair(kept + largest, found);
+    if (double held = (inFlight.inAll * kept) + largest; held < best)
+      std::tie(best, cuts) = std::pair(held, found);
   }
 }
 

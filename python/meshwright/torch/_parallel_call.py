@@ -20,17 +20,17 @@ from ..report import Report
 from ..sharding import Mesh, NamedSharding, P, PartitionSpec
 from . import _collectives, _grid, _private, _state
 from ._agreement import Ranks
-from ._batches import find_output_specs
 from ._calls import Call
 from ._capture import ATTRIBUTE_PREFIX, Capture, Request, capture
 from ._collectives import Blocks
 from ._graph import Value, draw_seed
 from ._planning import Plan
 from ._progress import Progress
+from ._ranks_planning import RanksPlanner, list_axes
 from ._running import RankProgram, Run, Runnable, StepFunction
 from ._sharder import Sharder
 from ._step import Step
-from ._storage import Storage, make_storable
+from ._storage import Storage
 from ._transports import ProcessGroups, order_groups
 from ._watching import Settings, list_settings, refusing_other_generators
 from ._weights import allocate_weights, shard_weights
@@ -78,6 +78,9 @@ class ParallelCall:
         tensors = dict(model.named_parameters()) | call.tensors
         self._sharder = Sharder(model, tensors, self._mesh, shardings, chunks, options)
         self._patterns, self._outputs = shardings or {}, outputs
+        # A plan file's specs say exactly how the weights are stored.
+        self._is_planned = "layouts" in options
+        self._batch_axes = options.get("batch_axes")
         self._storages: dict[str, Storage] = {}
         self._former: list[tuple[weakref.ref[Tensor], str]] = []
         self._settings = Settings()
@@ -116,7 +119,7 @@ class ParallelCall:
         spec = next(matching, None)
         spec = spec.spec if isinstance(spec, NamedSharding) else spec
         if spec is None or not rank:
-            return P(*self._sharding_axes[: min(rank, 1)])
+            return P(self._batch_axes or self._sharding_axes[0]) if rank else P()
         if len(spec) > rank or P.UNCONSTRAINED in list(spec) or spec.unreduced:
             raise ValueError(f"{spec} does not say how the ranks' parts of '{name}' make the whole")
         return spec
@@ -208,51 +211,14 @@ class ParallelCall:
         return (tuple(signature.items()), tuple(shapes.items()), buffers, objects), request
 
     def _plan_step(self, step: Step) -> Plan:
-        captured, mesh = step.capture, self._mesh
-        inputs = {
-            v: self._get_input_spec(name, len(v.shape))
-            for name, v in captured.forward.inputs.items()
-        }
-        outputs = dict(zip(captured.forward.results, find_output_specs(step, inputs), strict=True))
-        data_axes = _list_axes(list(inputs.values()))
-        # The ranks' tangents of an output that they all have are terms of a sum.
-        tangents = [
-            P(*outputs[name], unreduced=data_axes - _list_axes([outputs[name]]))
-            for name in captured.backward.inputs
-        ]
-        results: list[PartitionSpec | None] = list(outputs.values())
-        results += [P()] * (step.num_forward_results - len(results))
-        inside: dict[Value, PartitionSpec] = {}
-        if step.tangents:
-            inside.update((v, spec or P()) for v, spec in zip(step.results, results, strict=False))
-            inside.update(zip(step.tangents, tangents, strict=True))
-        results += [None] * (len(step.results) - len(results))
-
-        def plan(given: Mapping[str, Sharding], fixed: Mapping[str, PartitionSpec]) -> Plan:
-            state = [
-                given.get(name) if name in captured.parameters else P() for name in captured.state
-            ]
-            specs = [*state, *inputs.values(), *tangents]
-            stored = {
-                captured.state[name]: fixed[name] for name in captured.parameters & fixed.keys()
-            }
-            return self._sharder.planner.plan(step, specs, results, inside, stored)
-
+        given = step.capture.forward.inputs.items()
+        inputs = {name: self._get_input_spec(name, len(value.shape)) for name, value in given}
+        ranks = RanksPlanner(self._sharder.planner, step, inputs)
         if self._storages:
-            return plan({}, {name: storage.spec for name, storage in self._storages.items()})
-        first = plan(self._sharder.specs, {})
-        chosen = dict(zip(captured.state, first.argument_specs, strict=False))
-        storable = {
-            n: make_storable(mesh, spec, captured.state[n].shape) for n, spec in chosen.items()
-        }
-        changed = [name for name in chosen if storable[name] != chosen[name]]
-        for name in changed:
-            if self._sharder.specs.get(name) == chosen[name]:
-                raise ValueError(
-                    f"no DTensor can hold '{name}' of shape {captured.state[name].shape} as "
-                    f"{chosen[name]}; the nearest is {storable[name]}"
-                )
-        return plan({}, storable) if changed else first
+            return ranks.plan({}, {name: each.spec for name, each in self._storages.items()})
+        if self._is_planned:
+            return ranks.plan({}, self._sharder.specs)
+        return ranks.plan_storably(self._sharder.specs)
 
     def _capture(self, request: Request) -> Capture:
         with self._settings.watching(self._model), refusing_other_generators():
@@ -330,7 +296,7 @@ class ParallelCall:
         return tensor.to_local()
 
     def _count_parts(self, specs: Sequence[PartitionSpec]) -> int:
-        return _grid.count_devices(_grid.resolve(self._mesh, _list_axes(specs)))
+        return _grid.count_devices(_grid.resolve(self._mesh, list_axes(specs)))
 
     def _run(self, compiler: Any, args: Any, kwargs: Any) -> Any:
         call = Call(self._forward, args, kwargs).to(self._device)
@@ -384,7 +350,3 @@ class ParallelCall:
 
         skipped: Callable[..., Any] = torch.compiler.disable(forward, recursive=False)
         return skipped
-
-
-def _list_axes(specs: Sequence[PartitionSpec]) -> set[Any]:
-    return {axis for spec in specs for dim in range(len(spec)) for axis in spec.get_axes(dim)}

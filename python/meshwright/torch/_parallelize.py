@@ -11,7 +11,8 @@ from torch.distributed.tensor import DTensor
 from .._frameworks.arguments import Chunks
 from ..compiler import Sharding
 from ..report import Report
-from . import _hugging_face, _private
+from . import _applying, _hugging_face, _private
+from ._applying import PlanSource
 from ._calls import Call
 from ._parallel_call import ParallelCall, get_device
 from ._pipeline.call import PipelinedCall
@@ -22,10 +23,11 @@ Model = TypeVar("Model", bound=torch.nn.Module)
 
 def parallelize(
     model: Model,
-    device_mesh: DeviceMesh,
+    device_mesh: DeviceMesh | None = None,
     args: Sequence[Any] = (),
     kwargs: Mapping[str, Any] | None = None,
     *,
+    plan: PlanSource | None = None,
     shardings: Mapping[str, Sharding] | None = None,
     auto: bool = True,
     chunks: Mapping[str, Chunks] | None = None,
@@ -42,9 +44,12 @@ def parallelize(
 
     Args:
         model: A `torch.nn.Module`. On the `meta` device, it is initialised shard by shard.
-        device_mesh: The devices. Specs use the names of its dimensions.
+        device_mesh: The devices. Specs use the names of its dimensions. A plan has its own
+            axes, and by default takes all ranks.
         args: This rank's part of an example batch. Later batches may have other sizes.
         kwargs: The same by keyword.
+        plan: A file of `mw-plan`, or one of its plans, to apply without a search. It needs no
+            example batch.
         shardings: Partition specs by name pattern, for parameters and the arguments of `forward`.
             An argument's says how the ranks' parts make the whole batch. By default, dimension 0
             is split over the mesh's first axis other than `stages`.
@@ -61,12 +66,23 @@ def parallelize(
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
-    if not isinstance(device_mesh, DeviceMesh):
+    if not isinstance(device_mesh, DeviceMesh) and (device_mesh is not None or plan is None):
         raise TypeError(f"device_mesh must be a DeviceMesh, not {type(device_mesh).__name__}")
     if any(isinstance(parameter, DTensor) for parameter in model.parameters()):
         raise ValueError("the model is sharded already")
-    call = Call(model.forward, args, kwargs or {}).to(get_device(device_mesh.device_type))
     check_options("parallelize", options)
+    if plan is not None:
+        chosen = {"shardings": shardings, "chunks": chunks, "stages": stages}
+        if given := next((name for name, value in chosen.items() if value is not None), None):
+            raise TypeError(f"a plan has its own '{given}'")
+        plan = _applying.choose(plan)
+        device_mesh = _applying.make_mesh(plan, model, device_mesh)
+        kwargs = kwargs if args or kwargs else _applying.make_example(plan)
+        shardings, chunks, auto = _applying.get_shardings(plan), plan.chunks, False
+        options, outputs = _applying.get_options(plan) | options, outputs or plan.outputs or None
+        stages = options.pop("stages", None)
+    assert device_mesh is not None
+    call = Call(model.forward, args, kwargs or {}).to(get_device(device_mesh.device_type))
     regather = {} if options.get("zero") is not None else {"regather": True}
     options = (
         {"auto": auto, "optimizer_state": 2, "stages": stages, "cuts": cuts} | regather | options

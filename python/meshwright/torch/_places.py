@@ -52,7 +52,10 @@ class PlaceTracker:
 
     def __init__(self) -> None:
         self._modules = [""]
+        # By autograd's number at the time, the places of the first op and of the last.
         self._forward: dict[int, Place] = {}
+        self._latest: dict[int, Place] = {}
+        self._last_number = 0
 
     @contextlib.contextmanager
     def following(self, root: torch.nn.Module) -> Iterator[None]:
@@ -75,8 +78,13 @@ class PlaceTracker:
         number, is_running = _private.get_autograd_position()
         # A module that runs during the backward pass is being recomputed.
         if is_running and len(self._modules) == 1:
+            if number not in self._forward and number < self._last_number:
+                # An op that writes in place, or through a view, gets its numbers only afterwards.
+                known = (n for n in range(number, -1, -1) if n in self._latest)
+                return self._latest.get(next(known, number), Place(self._modules[0]))
             return self._forward.get(number, Place(self._modules[0]))
         place = Place(self._modules[-1], find_current_line())
         if not is_running:
             self._forward.setdefault(number, place)
+            self._latest[number], self._last_number = place, number
         return place

@@ -1,26 +1,39 @@
 """From a step to one device's program. Only a model's first step is searched for."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from .. import _device_program, _pipeline_program, _worker, compiler
-from .._device_program import DeviceProgram, Instruction
+from .._device_program import DeviceProgram
 from ..errors import CompileError
+from ..plan._plans import Layouts
 from ..program import Program
-from ..sharding import Axis, Mesh, PartitionSpec, SubAxis
+from ..sharding import Mesh, PartitionSpec
 from ._emission import Emitter
 from ._graph import Node, Value, identify
+from ._layouts import list_varying, match_layouts, read_rings, read_specs
 from ._pipeline.stages import Stages, follow_cuts
-from ._rules import attention
 from ._step import Step
 
 # What only the search goes by.
 _SEARCH_OPTIONS = ("auto", "devices", "effort")
+# What the front end has already written into the program.
+_OWN_OPTIONS = ("batch_axes", "cuts", "layouts", "microbatches")
 # Those of `meshwright.compile` that the front end sets.
-_FIXED_OPTIONS = ("code", "grad", "in_shardings", "legalize", "mesh", "out_shardings", "params")
+_FIXED_OPTIONS = (
+    "code",
+    "grad",
+    "in_shardings",
+    "legalize",
+    "mesh",
+    "out_shardings",
+    "params",
+    "plan",
+)
 
 
 def check_options(function: str, options: Mapping[str, Any]) -> None:
@@ -55,51 +68,6 @@ class Plan:
         return [port.sharding.spec for port in self.program.arguments]
 
 
-def _find_pending(instruction: Instruction, pending: dict[int, set[Axis]]) -> set[Axis]:
-    """Returns the axes along which an op or a collective passes on an unfinished sum."""
-    passed = set().union(*(pending.get(operand, ()) for operand in instruction.operands))
-    axes = {axis for group in instruction.axes.get("axes", ()) for axis in group}
-    if instruction.name == "make_pending":
-        return passed | axes
-    if instruction.combiner is None:
-        return passed
-    # What is left of an axis that is reduced in parts is not worth working out.
-    names = {axis.name if isinstance(axis, SubAxis) else axis for axis in axes}
-    return {a for a in passed if (a.name if isinstance(a, SubAxis) else a) not in names}
-
-
-def _flatten(instructions: Sequence[Instruction]) -> Iterator[Instruction]:
-    for instruction in instructions:
-        yield from _flatten(instruction.body) if instruction.body else [instruction]
-
-
-def _read_specs(step: Step, plan: Plan) -> dict[Node, list[PartitionSpec]]:
-    """Returns the layouts in which the plan's ops make their results."""
-    specs: dict[Node, list[PartitionSpec]] = {}
-    pending: dict[int, set[Axis]] = {}
-    for instruction in _flatten(plan.device_program.instructions):
-        if instruction.name in ("wait", "barrier", "alias", "receive"):
-            for old, new in zip(instruction.operands, instruction.results, strict=False):
-                pending[new] = pending.get(old, set())
-            continue
-        passed = _find_pending(instruction, pending)
-        pending.update(dict.fromkeys(instruction.results, passed))
-        if instruction.payload is None:
-            continue
-        rule = step.rules[node := step.nodes[instruction.payload]]
-        split = attention.read_split(rule, instruction)
-        for number, dims in zip(instruction.results, rule.dims[rule.num_operands :], strict=True):
-            lacked = set(range(len(split))).difference(*dims)
-            axes = [[axis for n in dim for axis in split[n]] for dim in dims]
-            # A ring brings the sums for its keys home.
-            pending[number] = passed.union(
-                *(split[n] for n in lacked if rule.factors[n].is_reduced)
-            ).difference(*axes)
-            spec = PartitionSpec(*axes, unreduced=pending[number], combiner=rule.combiner)
-            specs.setdefault(node, []).append(spec)
-    return specs
-
-
 class Planner:
     """Plans the steps of one model. Later ones follow the first, wherever they have its ops."""
 
@@ -107,24 +75,23 @@ class Planner:
         self, mesh: Mesh | None, options: Mapping[str, Any], stages: Stages | None
     ) -> None:
         self.mesh, self._stages = mesh, stages
-        # A step comes with its loop over micro-batches, and with its pinned cuts.
-        self._options = {k: v for k, v in options.items() if k not in ("microbatches", "cuts")}
+        # Those of a plan file, which every step follows.
+        self._layouts: Layouts = options.get("layouts", {})
+        self._options = {k: v for k, v in options.items() if k not in _OWN_OPTIONS}
         self._first: tuple[Step, Plan] | None = None
         self._searches = bool(options.get("auto") or options.get("devices"))
 
     @cached_property
     def _chosen(self) -> dict[object, list[PartitionSpec]]:
         assert self._first
-        specs = _read_specs(*self._first)
+        specs = read_specs(self._first[0], self._first[1].device_program)
         return {key: specs[node] for key, node in identify(self._first[0].nodes) if node in specs}
 
     def _follow_first(self, step: Step) -> dict[Value, PartitionSpec]:
         specs: dict[Value, PartitionSpec] = {}
-        varying = set(step.arguments)
+        varying = set(list_varying(step))
         for key, node in identify(step.nodes):
-            # A constant is made in whatever layout its users need.
-            if not varying.isdisjoint(node.operands):
-                varying.update(node.results.values())
+            if node in varying:
                 specs.update(zip(node.results.values(), self._chosen.get(key, ()), strict=False))
         return specs
 
@@ -132,8 +99,7 @@ class Planner:
         if not self._first or not self._searches:
             return set()
         first, plan = self._first
-        instructions = _flatten(plan.device_program.instructions)
-        rings = {first.nodes[each.payload or 0] for each in instructions if each.ring}
+        rings = read_rings(first, plan.device_program)
         keys = {key for key, node in identify(first.nodes) if node in rings}
         return {node for key, node in identify(step.nodes) if key in keys}
 
@@ -149,15 +115,19 @@ class Planner:
         results: Sequence[PartitionSpec | None],
         inside: Mapping[Value, PartitionSpec],
         stored: Mapping[Value, PartitionSpec] | None = None,
+        cuts: Collection[Value] = (),
     ) -> Plan:
         """The arguments in `stored` keep their layouts exactly, whatever `zero` would add."""
-        options, specs = self._options, {**inside, **(stored or {})}
+        matched = match_layouts(step, self._layouts) if self._layouts else {}
+        listed = (zip(n.results.values(), op.specs, strict=True) for n, op in matched.items())
+        options, specs = self._options, {**dict(chain(*listed)), **inside, **(stored or {})}
+        rings = self._find_rings(step).union(node for node, op in matched.items() if op.is_ring)
         if self._first:
             options = {key: value for key, value in options.items() if key not in _SEARCH_OPTIONS}
             specs = (self._follow_first(step) if self._searches else {}) | specs
         if self._stages:
             options = options | self._stages.get_options(step, is_first=not self._first)
-        emitter = Emitter(step, specs, self._find_rings(step), self._find_cuts(step))
+        emitter = Emitter(step, specs, rings, self._find_cuts(step).union(cuts))
         text = emitter.emit(self.mesh, results)
         named = zip(step.capture.argument_names, arguments, strict=True)
         given = {re.sub(r"[*?]", "?", name): spec for name, spec in named if spec is not None}

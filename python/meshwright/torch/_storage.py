@@ -16,18 +16,28 @@ from ._private import StridedShard
 
 
 def make_storable(mesh: Mesh, spec: PartitionSpec, shape: Sequence[int]) -> PartitionSpec:
-    """Returns as much of `spec` as placements can say: whole axes, and only one if it is uneven."""
-    dims = []
-    for dim, extent in enumerate(shape):
-        axes: list[str] = []
-        for axis in spec.get_axes(dim):
+    """Placements can say whole axes, and only one for a dimension that is split unevenly.
+
+    An axis that `spec` uses otherwise goes to a dimension that it divides, to keep the block small.
+    """
+    dims: list[list[str]] = [[] for _ in shape]
+
+    def divides(dim: int, axis: str) -> bool:
+        return shape[dim] % _grid.count_devices(_grid.resolve(mesh, [*dims[dim], axis])) == 0
+
+    used = [spec.get_axes(dim) for dim in range(len(shape))]
+    for dim, axes in enumerate(used):
+        for axis in axes:
             if not isinstance(axis, str):
                 break
-            spans = _grid.resolve(mesh, [*axes, axis])
-            if len(spans) > 1 and extent % _grid.count_devices(spans):
+            if len(_grid.resolve(mesh, [*dims[dim], axis])) > 1 and not divides(dim, axis):
                 break
-            axes.append(axis)
-        dims.append(axes)
+            dims[dim].append(axis)
+    names = (axis if isinstance(axis, str) else axis.name for axes in used for axis in axes)
+    for name in names:
+        places = (axes for dim, axes in enumerate(dims) if divides(dim, name))
+        if not any(name in axes for axes in dims):
+            next(places, []).append(name)
     return PartitionSpec(*dims)
 
 

@@ -1,0 +1,267 @@
+"""Captures each kind of repeated layer once, and copies its ops to make a model of any depth."""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from ._capture import Capture, Pass, Request, capture
+from ._graph import Node, Value
+from ._private import pytree
+
+
+class _IrregularError(Exception):
+    """The layers are no chain along which one tensor passes."""
+
+
+def is_inside(name: str, module: str) -> bool:
+    return f"{name}.".startswith(f"{module}.")
+
+
+def _find_layers(model: torch.nn.Module) -> dict[str, torch.nn.Module]:
+    """Returns the entries of the list that has most of the weights."""
+    lists = [
+        (name, part)
+        for name, part in model.named_modules()
+        if isinstance(part, torch.nn.ModuleList | torch.nn.Sequential)
+    ]
+    if not lists:
+        return {}
+    name, layers = max(lists, key=lambda each: sum(p.numel() for p in each[1].parameters()))
+    return {f"{name}.{own}".lstrip("."): layer for own, layer in layers.named_children()}
+
+
+def _list_tensors(nested: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in pytree.tree_leaves(nested) if torch.is_tensor(leaf)]
+
+
+def _describe(layer: torch.nn.Module, arguments: Any) -> object:
+    """What layers with the same ops have in common. Numbers, such as an index, may differ."""
+    settings = [
+        (type(part), name, value if isinstance(value, str | bool) else type(value))
+        for part in layer.modules()
+        for name, value in vars(part).items()
+    ]
+    tensors = [*layer.parameters(), *layer.buffers(), *_list_tensors(arguments)]
+    return *settings, *((t.shape, t.dtype, t.requires_grad) for t in tensors)
+
+
+class _Skipper:
+    """Has a layer return its predecessor's result, if another of its kind has run."""
+
+    def __init__(self) -> None:
+        # The layers of the chain, each with the first of its kind.
+        self.originals: dict[str, str] = {}
+        self.is_chain = True
+        self._kinds: dict[object, str] = {}
+        self._last: Any = None
+
+    def call(
+        self, name: str, layer: torch.nn.Module, run: Any, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        given = _list_tensors((args, kwargs))[:1]
+        # The first layer may have no gradient to hand back, and is then unlike the others.
+        if not self.originals and not any(tensor.requires_grad for tensor in given):
+            return run(*args, **kwargs)
+        follows = list(map(id, given)) == list(map(id, _list_tensors(self._last)[:1]))
+        self.is_chain &= not self.originals or (follows and name not in self.originals)
+        kind = _describe(layer, (args, kwargs))
+        self.originals[name] = self._kinds.get(kind, name)
+        if self.originals[name] == name or not self.is_chain:
+            self._last = run(*args, **kwargs)
+            if [t.shape for t in _list_tensors(self._last)[:1]] == [t.shape for t in given]:
+                self._kinds[kind] = name
+        return self._last
+
+
+def _capture_skipping(
+    request: Request, layers: Mapping[str, torch.nn.Module]
+) -> tuple[Capture, _Skipper]:
+    skippers: list[_Skipper] = []
+
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        """A model may be traced twice. Either time, what is assigned here is taken back."""
+        skippers.append(_Skipper())
+        for name, layer in layers.items():
+            layer.forward = partial(skippers[-1].call, name, layer, layer.forward)
+        return request.forward(*args, **kwargs)
+
+    return capture(replace(request, forward=forward)), skippers[-1]
+
+
+@dataclass
+class _Block:
+    """One pass of a layer, with the one value that enters it and the one that leaves."""
+
+    nodes: list[Node] = field(default_factory=list)
+    entering: set[Value] = field(default_factory=set)
+    leaving: set[Value] = field(default_factory=set)
+
+
+def _copy(nodes: Sequence[Node], values: dict[Value, Value], old: str, new: str) -> list[Node]:
+    """Adds the copies' results to `values`. What ran in the module `old` now runs in `new`."""
+    copies = []
+    for node in nodes:
+        place = node.place
+        if old != new and is_inside(place.module, old):
+            place = replace(place, module=new + place.module.removeprefix(old))
+        copies.append(twin := replace(node, place=place))
+        twin.replace_operands(lambda value: values.get(value, value))
+        twin.results = {position: value.copy(twin) for position, value in node.results.items()}
+        values.update(zip(node.results.values(), twin.results.values(), strict=True))
+    return copies
+
+
+class RepeatedCapture:
+    """`originals` has the repeated layers in order, each with the first of its kind.
+
+    A model whose layers cannot be copied is captured whole, and has none.
+    """
+
+    def __init__(self, request: Request, finish: Callable[[Capture], None]) -> None:
+        """`finish` drops the outputs that are not wanted."""
+        layers = _find_layers(request.module)
+        captured, skipper = _capture_skipping(request, layers)
+        finish(captured)
+        self.originals = skipper.originals
+        try:
+            if not skipper.is_chain:
+                raise _IrregularError
+            self._divide(captured, layers)
+        except _IrregularError:
+            self.originals = {}
+            finish(captured := capture(request))
+            self._divide(captured, {})
+        self.captured = captured
+
+    def _find_owners(self, captured: Capture) -> dict[Node, str]:
+        owners = {
+            node: name
+            for name in set(self.originals.values())
+            for node in captured.nodes
+            if is_inside(node.place.module, name)
+        }
+        # Autograd may copy a gradient on its way into the parameter.
+        for name, gradient in captured.backward.results.items():
+            layer = next((layer for layer in self.originals if is_inside(name, layer)), None)
+            node = gradient.node
+            while layer and node and node not in owners and len(node.operands) == 1:
+                owners[node], node = layer, node.operands[0].node
+        return owners
+
+    def _divide(self, captured: Capture, layers: Collection[str]) -> None:
+        """Sorts the nodes into the layers' blocks, and those before, between and after them."""
+        owners = self._find_owners(captured)
+        self._blocks = {
+            (name, is_backward): _Block()
+            for name in self.originals.values()
+            for is_backward in (False, True)
+        }
+        self._outside: list[list[Node]] = [[], [], []]
+        learned = {*map(captured.state.__getitem__, captured.parameters)}
+        learned.update(captured.backward.inputs.values())
+        homes = {
+            value: layer
+            for name, value in captured.state.items()
+            for layer in layers
+            if is_inside(name, layer)
+        }
+        last = next(reversed(dict.fromkeys(self.originals.values())), None)
+
+        def read(value: Value, reader: str | None) -> None:
+            maker = owners.get(value.node) if value.node else homes.get(value)
+            if maker == reader or (maker not in self.originals and not reader):
+                return
+            if not value.node and value in learned:
+                raise _IrregularError
+            is_backward = bool(value.node and value.node.is_backward)
+            if maker in self.originals:
+                self._blocks[maker, is_backward].leaving.add(value)
+            if reader and value in learned:
+                self._blocks[reader, is_backward].entering.add(value)
+
+        part = 0
+        for node in captured.nodes:
+            owner, operands = owners.get(node), node.operands
+            for value in operands:
+                read(value, owner)
+            if not learned.isdisjoint(operands):
+                learned.update(node.results.values())
+            if owner:
+                self._blocks[owner, node.is_backward].nodes.append(node)
+                part = 2 if node.is_backward else int(owner == last)
+            else:
+                self._outside[part].append(node)
+        self._gradients = {
+            name: value
+            for name, value in captured.backward.results.items()
+            if homes.get(captured.state.get(name, value)) in self.originals
+        }
+        for value in set(captured.values).difference(self._gradients.values()):
+            read(value, None)
+        if any(len(b.entering) != 1 or len(b.leaving) != 1 for b in self._blocks.values()):
+            raise _IrregularError
+
+    def count_crossing_bytes(self) -> int:
+        """Of the results of all repeated layers."""
+        results = (v for name in self.originals.values() for v in self._blocks[name, False].leaving)
+        return sum(math.prod(value.shape) * value.dtype.itemsize for value in results)
+
+    def expand(self, layers: Sequence[str]) -> Capture:
+        """Returns a new capture that has only these of the repeated layers."""
+        old, dropped = self.captured, set(self.originals).difference(layers)
+        state = {
+            name: value
+            for name, value in old.state.items()
+            if dropped.isdisjoint(name[:end] for end, char in enumerate(name) if char == ".")
+        }
+        shared: dict[Value, Value] = {}
+        nodes = _copy(self._outside[0], shared, "", "")
+        own = {name: dict(shared) for name in layers}
+        gradients: dict[str, Value] = {}
+        for name, values in own.items():
+            original = self.originals[name]
+            for key in filter(lambda key: is_inside(key, original), old.state):
+                values[old.state[key]] = state[name + key.removeprefix(original)]
+
+        for is_backward in (False, True):
+            traced = list(dict.fromkeys(self.originals.values()))[:: -1 if is_backward else 1]
+            if traced:
+                (start,) = self._blocks[traced[0], is_backward].entering
+                (end,) = self._blocks[traced[-1], is_backward].leaving
+                carried = shared[start]
+                for name in layers[:: -1 if is_backward else 1]:
+                    original, values = self.originals[name], own[name]
+                    block = self._blocks[original, is_backward]
+                    values.update(dict.fromkeys(block.entering, carried))
+                    nodes += _copy(block.nodes, values, original, name)
+                    (carried,) = map(values.__getitem__, block.leaving)
+                shared[end] = carried
+            nodes += _copy(self._outside[1 + is_backward], shared, "", "")
+
+        for name, values in own.items():
+            original = self.originals[name]
+            for key in filter(lambda key: is_inside(key, original), self._gradients):
+                gradients[name + key.removeprefix(original)] = values[self._gradients[key]]
+        others = old.backward.results.items()
+        gradients |= {key: shared.get(v, v) for key, v in others if key not in self._gradients}
+        ordered = {key: gradients[key] for key in (*state, *old.forward.inputs) if key in gradients}
+
+        def translate(old: Pass) -> Pass:
+            results, updates = (
+                {name: shared.get(value, value) for name, value in named.items()}
+                for named in (old.results, old.updates)
+            )
+            return Pass(old.inputs, results, updates, [shared[value] for value in old.checks])
+
+        return replace(
+            old,
+            nodes=nodes,
+            state=state,
+            parameters=old.parameters & state.keys(),
+            forward=translate(old.forward),
+            backward=replace(translate(old.backward), results=ordered),
+        )
