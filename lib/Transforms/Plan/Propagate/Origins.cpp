@@ -85,9 +85,18 @@ static Roles getFactorBit(size_t factor) {
 }
 
 /// This run's decisions replace those of an earlier one.
-static void forgetDecisions(Value value) {
-  while (auto noted = dyn_cast<FusedLocWith<DecisionAttr>>(value.getLoc()))
-    value.setLoc(FusedLoc::get(value.getContext(), noted.getLocations()));
+static Location forgetDecisions(Location loc) {
+  auto fused = dyn_cast<FusedLoc>(loc);
+  if (!fused || fused.getLocations().empty())
+    return loc;
+  if (isa_and_nonnull<DecisionAttr>(fused.getMetadata()))
+    return forgetDecisions(
+        FusedLoc::get(loc.getContext(), fused.getLocations()));
+  bool listsResults =
+      !fused.getMetadata() &&
+      llvm::all_of(fused.getLocations(),
+                   llvm::IsaPred<FusedLocWith<DecisionAttr>>);
+  return listsResults ? forgetDecisions(fused.getLocations().front()) : loc;
 }
 
 /// A carried value counts as made by its loop.
@@ -110,7 +119,7 @@ OriginFinder::OriginFinder(const Graph &graph, FunctionOpInterface function,
     if (tensor.annotation)
       annotated.push_back(&nodes.back());
     if (tensor.value)
-      forgetDecisions(tensor.value);
+      tensor.value.setLoc(forgetDecisions(tensor.value.getLoc()));
   }
   for (const Step &step : graph.steps) {
     if (step.isBarrier())
@@ -223,9 +232,21 @@ void OriginFinder::record() {
     spread(reached, axis, ~isPresent);
     spread(reached, axis, isPresent);
   }
-  for (const Node &node : nodes)
-    if (Value value = node.tensor->value)
-      value.setLoc(withNote(value.getLoc(), getDecision(node)));
+  // An op has one location for all its results. Their notes stand side by side,
+  // since a loop over a model's gradients would nest them a thousand deep.
+  llvm::MapVector<Operation *, SmallVector<Location, 1>> notes;
+  for (const Node &node : nodes) {
+    Value value = node.tensor->value;
+    if (!value)
+      continue;
+    Location noted = withNote(value.getLoc(), getDecision(node));
+    if (Operation *op = value.getDefiningOp())
+      notes[op].push_back(noted);
+    else
+      value.setLoc(noted);
+  }
+  for (const auto &[op, locs] : notes)
+    op->setLoc(builder.getFusedLoc(locs));
 }
 
 void propagation::recordDecisions(const Graph &graph,
