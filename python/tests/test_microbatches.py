@@ -166,15 +166,17 @@ def test_a_group_that_a_micro_batch_would_part_is_refused():
 
 
 def test_a_loop_over_a_thousand_gradients_has_a_report():
-    class Shifts(torch.nn.Module):
+    class Scales(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.shifts = torch.nn.ParameterList(torch.zeros(2) for _ in range(1100))
+            self.scales = torch.nn.ParameterList(torch.zeros(2) for _ in range(1100))
 
         def forward(self, x):
-            return sum(self.shifts, x).sum()
+            for scale in self.scales:
+                x = x * scale
+            return x.sum()
 
     step = meshwright.torch.compile(
-        Shifts(), [torch.ones(4, 2)], mesh=Mesh(dp=2), grad=True, microbatches=2
+        Scales(), [torch.ones(4, 2)], mesh=Mesh(dp=2), grad=True, microbatches=2
     )
     assert len(step.report.data["parameters"]) == 1100

@@ -118,8 +118,8 @@ OriginFinder::OriginFinder(const Graph &graph, FunctionOpInterface function,
     byTensor[&tensor] = &nodes.back();
     if (tensor.annotation)
       annotated.push_back(&nodes.back());
-    if (tensor.value)
-      tensor.value.setLoc(forgetDecisions(tensor.value.getLoc()));
+    if (Value value = tensor.value)
+      value.setLoc(forgetDecisions(value.getLoc()));
   }
   for (const Step &step : graph.steps) {
     if (step.isBarrier())
