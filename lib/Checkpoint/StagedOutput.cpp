@@ -8,6 +8,7 @@
 #include "Checkpoint/StagedOutput.h"
 #include "Checkpoint/Metadata.h"
 #include "Checkpoint/OtherFiles.h"
+#include "Support/OutputFile.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -77,9 +78,7 @@ static Status checkPlace(const fs::path &target) {
       return Error{target.string() +
                    ": would lie among the shards of the checkpoint " +
                    folder.parent_path().string()};
-  if (struct statx info;
-      statx(AT_FDCWD, target.c_str(), 0, STATX_TYPE, &info) == 0 &&
-      (info.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0)
+  if (isMountPoint(target))
     return Error{target.string() +
                  ": a mount point cannot be replaced all at once; name a path "
                  "inside a mounted directory"};

@@ -16,11 +16,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// Headers before Linux 5.8 lack it, though the kernel that runs may be newer.
-#ifndef STATX_ATTR_MOUNT_ROOT
-#define STATX_ATTR_MOUNT_ROOT 0x2000
-#endif
-
 using namespace meshwright;
 namespace fs = std::filesystem;
 
@@ -105,11 +100,17 @@ static int openTemporary(const fs::path &path, fs::path &temporary) {
   return fd;
 }
 
+bool meshwright::isMountPoint(const std::string &path) {
+  // STATX_ATTR_MOUNT_ROOT, which headers before Linux 5.8 lack.
+  constexpr unsigned mountRoot = 0x2000;
+  struct statx facts{};
+  return statx(AT_FDCWD, path.c_str(), 0, 0, &facts) == 0 &&
+         (facts.stx_attributes & mountRoot);
+}
+
 static std::error_code checkReplaceable(const fs::path &path) {
   // A container may have a single file mounted, which nothing can replace.
-  struct statx facts{};
-  if (statx(AT_FDCWD, path.c_str(), 0, 0, &facts) == 0 &&
-      (facts.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+  if (isMountPoint(path))
     return std::make_error_code(std::errc::device_or_resource_busy);
   fs::path temporary;
   int fd = openTemporary(path, temporary);

@@ -34,6 +34,9 @@ Status checkWritable(const std::string &path);
 /// Nothing if it would write in place.
 std::optional<std::string> getReplacedFile(const std::string &path);
 
+/// Whether something is mounted at `path`, so that no rename can replace it.
+bool isMountPoint(const std::string &path);
+
 } // namespace meshwright
 
 #endif // MESHWRIGHT_LIB_SUPPORT_OUTPUTFILE_H
