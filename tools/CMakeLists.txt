@@ -11,3 +11,8 @@ add_meshwright_executable(mw-launch mw-launch.cpp LINK MeshwrightLauncher)
 add_dependencies(mw-run mw-launch)
 add_meshwright_executable(mw-ckpt USES_MLIR mw-ckpt/mw-ckpt.cpp mw-ckpt/Program.cpp
   LINK MeshwrightCheckpoint MeshwrightJit)
+
+# It is written in Python, and pip makes its own command.
+configure_file(mw-plan.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/mw-plan @ONLY)
+add_custom_target(mw-plan)
+add_dependencies(mw-plan MeshwrightC mw-topology)

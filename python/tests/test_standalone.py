@@ -4,6 +4,7 @@ Each command runs in a mount namespace where that takes the place of the system'
 there is no LLVM, MLIR, libstdc++, OpenBLAS or MPI, and no compiler starts.
 """
 
+import json
 import os
 import re
 import subprocess
@@ -117,6 +118,19 @@ def test_what_needs_more_says_so(installed, flags, advice):
     assert advice in result.stderr
 
 
+def test_a_model_is_planned(installed):
+    from transformers import LlamaConfig
+
+    sizes = {"hidden_size": 64, "intermediate_size": 128, "vocab_size": 256}
+    LlamaConfig(num_hidden_layers=2, num_attention_heads=4, **sizes).save_pretrained(
+        installed.folder / "llama"
+    )
+    job = ["--devices=2", "--sequence=32", "--batch=4"]
+    installed.succeed("mw-plan", "llama", *job, "--json=plans.json", "--html=plans.html")
+    assert json.loads((installed.folder / "plans.json").read_text())["plans"][0]["mfu"] > 0
+    assert "<script" in (installed.folder / "plans.html").read_text()
+
+
 def test_the_example_fine_tunes(installed):
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -131,6 +145,12 @@ def test_the_example_fine_tunes(installed):
     # To guess among its 50,257 tokens would cost 10.8.
     assert 0 < float(loss) < 8
     assert (installed.folder / "finetuned/model/config.json").exists()
+
+
+def test_a_checkouts_mw_plan_runs_from_any_folder(tmp_path):
+    (tmp_path / "meshwright.py").write_text("raise SystemExit('the wrong module')")
+    command = [find_prefix() / "bin/mw-plan", "--help"]
+    assert b"--devices" in subprocess.check_output(command, cwd=tmp_path, env=ENVIRONMENT)
 
 
 def test_the_check_for_gpus_takes_the_wheel_along(tmp_path):

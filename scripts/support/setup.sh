@@ -60,6 +60,7 @@ install_python_packages() {
 install_frameworks() {
   local pins=$root/scripts/support/frameworks-requirements.txt env=$root/.venv-frameworks
   cmp -s "$pins" "$env/${pins##*/}" && return
+  echo "Installing PyTorch, JAX and transformers into $env, which takes some minutes"
   rm -rf "$env"
   if have micromamba; then
     micromamba create --quiet --yes --prefix "$env" --override-channels --channel conda-forge \
