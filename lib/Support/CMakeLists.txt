@@ -5,5 +5,5 @@ add_meshwright_library(MeshwrightSupport
   Streams.cpp
   Text.cpp
 )
-target_link_libraries(MeshwrightSupport PRIVATE nlohmann_json::nlohmann_json)
-target_link_libraries(MeshwrightSupport PRIVATE ${Iconv_LIBRARIES})
+target_link_libraries(MeshwrightSupport PRIVATE
+  nlohmann_json::nlohmann_json Threads::Threads ${Iconv_LIBRARIES})

@@ -85,7 +85,7 @@ target_link_libraries(MeshwrightStandalone PRIVATE
   $<TARGET_FILE:MeshwrightUpstream>
   -Wl,--no-whole-archive
   ${own} ${upstream} -l:libz.a -l:libzstd.a)
-set(exports ${PROJECT_SOURCE_DIR}/lib/CAPI/Exports.map)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 target_link_options(MeshwrightStandalone PRIVATE LINKER:--version-script=${exports})
 set_target_properties(MeshwrightStandalone PROPERTIES
   OUTPUT_NAME MeshwrightC LINK_DEPENDS ${exports})
