@@ -49,24 +49,33 @@ func.func @main(%w: !t {mw.param, mw.sharding = #mw.sharding<@mesh, [{"x"}]>}) -
 
 //--- recompute.mlir
 mw.mesh @mesh = <["x"=2]>
-!t = tensor<50000xf32>
+!t = tensor<12500x4xf32>
+
+// Without the product, all the steps would be one kernel, which keeps nothing.
+func.func private @step(%x: !t) -> !t {
+  %mix = arith.constant dense<0.25> : tensor<4x4xf32>
+  %zero = arith.constant dense<0.0> : !t
+  %0 = linalg.matmul ins(%x, %mix : !t, tensor<4x4xf32>) outs(%zero : !t) -> !t
+  %1 = math.tanh %0 : !t
+  return %1 : !t
+}
 
 func.func private @block(%x: !t) -> !t {
   %y = mw.recompute -> !t {
-    %0 = math.tanh %x : !t
-    %1 = math.tanh %0 : !t
-    %2 = math.tanh %1 : !t
-    %3 = math.tanh %2 : !t
+    %0 = func.call @step(%x) : (!t) -> !t
+    %1 = func.call @step(%0) : (!t) -> !t
+    %2 = func.call @step(%1) : (!t) -> !t
+    %3 = func.call @step(%2) : (!t) -> !t
     mw.yield %3 : !t
   }
   return %y : !t
 }
 
-func.func @main(%w: !t {mw.param, mw.sharding = #mw.sharding<@mesh, [{"x"}]>}) -> tensor<f32> {
+func.func @main(%w: !t {mw.param, mw.sharding = #mw.sharding<@mesh, [{"x"}, {}]>}) -> tensor<f32> {
   %0 = call @block(%w) : (!t) -> !t
   %1 = call @block(%0) : (!t) -> !t
   %2 = call @block(%1) : (!t) -> !t
   %zero = arith.constant dense<0.0> : tensor<f32>
-  %loss = linalg.reduce { arith.addf } ins(%2 : !t) outs(%zero : tensor<f32>) dimensions = [0]
+  %loss = linalg.reduce { arith.addf } ins(%2 : !t) outs(%zero : tensor<f32>) dimensions = [0, 1]
   return %loss : tensor<f32>
 }
