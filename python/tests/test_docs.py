@@ -18,7 +18,6 @@ from meshwright._tools import find_prefix
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 RUNNABLE = [
-    "README.md",
     "CONTRIBUTING.md",
     "docs/tutorial.md",
     "docs/python.md",

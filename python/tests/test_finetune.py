@@ -1,4 +1,4 @@
-"""The README's example, under torchrun and as a script for one device."""
+"""The fine-tuning example, under torchrun and as a script for one device."""
 
 import os
 import re
@@ -36,9 +36,9 @@ def read_losses(output):
     return {int(n): float(loss) for n, loss in re.findall(r"step (\d+): loss (.*)", output)}
 
 
-def test_the_readme_quotes_the_example():
+def test_the_manual_quotes_the_example():
     marked = re.findall(r"^ *(.*?)  # parallel$", SOURCE.read_text(), re.MULTILINE)
-    quoted = re.findall(r"^\+ *(.*)", (ROOT / "README.md").read_text(), re.MULTILINE)
+    quoted = re.findall(r"^\+ *(.*)", (ROOT / "docs/parallelize.md").read_text(), re.MULTILINE)
     assert marked[1:-1] == quoted
 
 
