@@ -459,3 +459,16 @@ def test_a_model_on_the_meta_device_has_a_report():
     step = meshwright.torch.compile(model, kwargs={"input_ids": ids, "labels": ids}, **options)
     held = [rank["parameter_bytes"] for rank in step.report.data["ranks"]]
     assert sum(held) == sum(p.nbytes for p in model.parameters()) and max(held) < sum(held) / 2
+
+
+def test_what_fits_is_not_recomputed():
+    def make_report(**options):
+        step = meshwright.torch.compile(
+            make_gpt2(), (), make_text(8), mesh=Mesh(pp=2), grad=True, stages="pp", **options
+        )
+        return step.report.data
+
+    options = {"microbatches": 8, "schedule": "gpipe"}
+    peak = make_report(**options)["peak_bytes"]
+    report = make_report(recompute="auto", memory_limit=1.02 * peak, **options)
+    assert report["full_segments"] == report["selective_segments"] == 0

@@ -329,9 +329,12 @@ SmallVector<Operation *> Outliner::run() {
   return functions;
 }
 
-double stages::estimateOutlinedPeak(FunctionOpInterface function) {
+double
+stages::estimateOutlinedPeak(FunctionOpInterface function,
+                             function_ref<void(FunctionOpInterface)> finish) {
   auto copy = cast<FunctionOpInterface>(function->clone());
   SymbolTable(function->getParentOp()).insert(copy);
+  finish(copy);
   SmallVector<MarkedPass> passes = findMarkedPasses(copy);
   confineBarriers(passes);
   SmallVector<Operation *> made = Outliner(copy, passes).run();

@@ -49,8 +49,10 @@ bool isLarge(Value value);
 /// Whether `op`, or an op in its regions, is a contraction or a convolution.
 bool multiplies(Operation *op);
 
-/// What `mw-outline-passes` will make the peak of `function`, a rank's.
-double estimateOutlinedPeak(FunctionOpInterface function);
+/// What `mw-outline-passes` will make the peak of `function`, a rank's, after
+/// `finish`. That is applied to a copy.
+double estimateOutlinedPeak(FunctionOpInterface function,
+                            function_ref<void(FunctionOpInterface)> finish);
 
 } // namespace mlir::mw::stages
 

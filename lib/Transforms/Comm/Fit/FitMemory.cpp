@@ -55,11 +55,12 @@ public:
   void run();
 
 private:
+  /// Behind its barrier, a weight would count as saved for each micro-batch.
   double getRoom() const {
     return settings.memoryLimit.value_or(machine.memory) -
            (stages::findMarkedPasses(function).empty()
                 ? estimateMemory(function).peakBytes
-                : stages::estimateOutlinedPeak(function));
+                : stages::estimateOutlinedPeak(function, removeEntryBarriers));
   }
   double getSeconds(ArrayRef<Operation *> ops) const;
   std::vector<Upgrade> listUpgrades(const Residuals &residuals) const;
@@ -221,10 +222,9 @@ void MemoryFitter::run() {
     if (isDemanded || (isAllowed && getRoom() < 0))
       repeatOps(forwardEnd);
   }
-  if (findMicrobatchLoop(function)) {
+  if (findMicrobatchLoop(function))
     hoistAsFits();
-    removeEntryBarriers(function);
-  }
+  removeEntryBarriers(function);
 
   // Running the pass again must not repeat the repeats.
   settings.splitsState = settings.gathersOnce = settings.reducesOnce =

@@ -80,8 +80,10 @@ static SmallVector<BarrierOp> findEntries(scf::ForOp loop,
 }
 
 void mw::removeEntryBarriers(FunctionOpInterface function) {
-  for (BarrierOp entry :
-       findEntries(findMicrobatchLoop(function), findWeights(function))) {
+  scf::ForOp loop = findMicrobatchLoop(function);
+  if (!loop)
+    return;
+  for (BarrierOp entry : findEntries(loop, findWeights(function))) {
     entry->replaceAllUsesWith(entry->getOperands());
     entry.erase();
   }
