@@ -171,6 +171,14 @@ def config(tmp_path):
     return path
 
 
+def apply_on_first_rank(model, chosen):
+    dist.init_process_group("fake", store=FakeStore(), rank=0, world_size=chosen.mesh.size)
+    try:
+        return meshwright.torch.report(meshwright.torch.parallelize(model, plan=chosen))
+    finally:
+        dist.destroy_process_group()
+
+
 def run_tool(monkeypatch, *arguments):
     monkeypatch.setattr(sys, "argv", ["mw-plan", *map(str, arguments)])
     main()
@@ -182,12 +190,8 @@ def test_a_plans_figures_are_those_of_the_model_that_runs(config, monkeypatch, p
     sizes = "--devices=16", "--sequence=4096", "--batch=32", "--top=1"
     run_tool(monkeypatch, config.parent, *sizes, "--pin", pins, "--json", path)
     (best,), (model, _) = plan.load(path), _hugging_face.make_model(str(config), 1, 1)
-    assert best.shardings["model.layers.*.mlp.up_proj.weight"].get_axes(0)[0] == "tp"
-    dist.init_process_group("fake", store=FakeStore(), rank=0, world_size=16)
-    try:
-        report = meshwright.torch.report(meshwright.torch.parallelize(model, plan=best))
-    finally:
-        dist.destroy_process_group()
+    assert best.shardings["model.layers.*.mlp.up_proj.weight"].get_axes(0) == ("tp",)
+    report = apply_on_first_rank(model, best)
     assert (report.simulated_step_s, report.peak_bytes) == (best.simulated_step_s, best.peak_bytes)
 
 
@@ -205,3 +209,13 @@ def test_a_bad_configuration(config, monkeypatch, text, message):
     config.write_text(text)
     with pytest.raises(SystemExit, match=f"mw-plan: error: .*{message}"):
         run_tool(monkeypatch, config, "--devices=8", "--sequence=8", "--batch=8")
+
+
+def test_a_pinned_recipe_moves_no_tokens_to_spare_its_weights(config):
+    model, batch = _hugging_face.make_model(str(config), 16, 1024)
+    pins = {"dp": 4, "tp": 2, "zero": 1, "microbatches": 4}
+    (best,) = plan.search(model, kwargs=batch, devices=8, pin=pins, count=1)
+    report = apply_on_first_rank(model, best)
+    in_layers = [each for each in report.collectives if "layers" in each["location"]]
+    assert {each["count"] for each in in_layers if "dp" in each["axes"]} == {1}
+    assert {each["count"] for each in in_layers if each["axes"] == '{"tp"}'} >= {4}

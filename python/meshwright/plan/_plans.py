@@ -54,7 +54,6 @@ class Plan:
     mesh: Mesh = field(repr=False)
     options: dict[str, Any] = field(repr=False)
     shardings: dict[str, PartitionSpec] = field(repr=False)
-    chunks: dict[str, tuple[int, tuple[int, ...]]] = field(default_factory=dict, repr=False)
     outputs: list[str] = field(default_factory=list, repr=False)
     layouts: Layouts = field(default_factory=dict, repr=False)
 
@@ -148,7 +147,7 @@ def _format_plan(plan: Plan) -> dict[str, Any]:
         module: [[op + " ring" * is_ring, *map(_format_spec, specs)] for op, specs, is_ring in ops]
         for module, ops in _names.fold(plan.layouts).items()
     }
-    for_torch = {"chunks": plan.chunks, "outputs": plan.outputs, "layouts": layouts}
+    for_torch = {"outputs": plan.outputs, "layouts": layouts}
     return {
         "recipe": plan.recipe,
         **plan.figures,
@@ -173,7 +172,6 @@ def _read_plan(job: Job, entries: dict[str, Any]) -> Plan:
         mesh=Mesh(entries.pop("mesh")),
         options={name.replace("-", "_"): value for name, value in entries.pop("options").items()},
         shardings={name: _read_spec(spec) for name, spec in entries.pop("shardings").items()},
-        chunks={name: (d, tuple(sizes)) for name, (d, sizes) in entries.pop("chunks", {}).items()},
         outputs=list(entries.pop("outputs", ())),
         layouts=_names.unfold(layouts),
         figures=entries,

@@ -7,6 +7,7 @@ import torch
 
 from ..sharding import Axis, Mesh, PartitionSpec
 from ._graph import Node, Place, Value
+from ._kernels import linear
 from ._places import refuse
 from ._rules import OpRule, attention
 from ._step import Loop, Step, add_up, boundary
@@ -167,7 +168,14 @@ class Emitter:
         for number, node in enumerate(self._step.nodes):
             if loop and node is loop.first:
                 yield from self._open_loop(loop)
-            yield self._format_node(number, node)
+            names = [self._names[value] for value in node.operands]
+            if spec := self._find_matrix_spec(node):
+                sharding = _format_sharding(spec, 2).removeprefix("#mw.sharding")
+                pin = f"{names[1]} {sharding} : {_format_type(node.operands[1])}"
+                place = self._get_alias(node.place)
+                yield f"  %m{number} = mw.sharding_constraint {pin} loc({place})"
+                names[1] = f"%m{number}"
+            yield self._format_node(number, node, ", ".join(names))
             for value in filter(self._cuts.__contains__, node.results.values()):
                 pin = f"mw.barrier {self._names[value]} {{mw.cut}} : {_format_type(value)}"
                 self._names[value] = f"%cut{number}"
@@ -175,11 +183,20 @@ class Emitter:
             if loop and node is loop.last:
                 yield self._close_loop(loop)
 
-    def _format_node(self, number: int, node: Node) -> str:
+    def _find_matrix_spec(self, node: Node) -> PartitionSpec | None:
+        """What a product's given split means for its matrix.
+
+        The result's spec alone would let the weight stay as it is stored, and the tokens move.
+        """
+        spec = self._specs.get(node.results[None]) if node.target is linear else None
+        if spec is None or len(spec) < len(node.results[None].shape) or len(spec.unreduced) > 1:
+            return None
+        return PartitionSpec(tuple(spec.unreduced), spec[len(spec) - 1])
+
+    def _format_node(self, number: int, node: Node, names: str) -> str:
         operands, results = node.operands, list(node.results.values())
         if not results:
             raise refuse(f"cannot import '{node.name}': it returns no tensor", node.place.line)
-        names = ", ".join(self._names[value] for value in operands)
         types = ", ".join(map(_format_type, operands))
         self._names.update({value: f"%v{number}#{n}" for n, value in enumerate(results)})
         annotation = self._format_annotation(results)

@@ -78,7 +78,7 @@ def parallelize(
         plan = _applying.choose(plan)
         device_mesh = _applying.make_mesh(plan, model, device_mesh)
         kwargs = kwargs if args or kwargs else _applying.make_example(plan)
-        shardings, chunks, auto = _applying.get_shardings(plan), plan.chunks, False
+        shardings, auto = _applying.get_shardings(plan), False
         options, outputs = _applying.get_options(plan) | options, outputs or plan.outputs or None
         stages = options.pop("stages", None)
     assert device_mesh is not None

@@ -1,7 +1,8 @@
 """What a recipe means for the ops of a layer, read from the layer's structure."""
 
+import itertools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import torch
 
@@ -9,11 +10,11 @@ from ..plan._recipes import Recipe
 from ..sharding import P, PartitionSpec
 from . import _kernels
 from ._capture import Capture
-from ._chunks import Chunks
 from ._experts import kernels as experts
 from ._graph import Node, Place, Value
 from ._repeats import is_inside
 from ._step import Step
+from ._storage import make_storable
 
 aten = torch.ops.aten
 
@@ -21,18 +22,20 @@ aten = torch.ops.aten
 _MAX_ASPECT = 16
 
 
-def _find_parameter(value: Value, captured: Capture) -> tuple[str, Value] | None:
-    """Returns the parameter of which `value` is a view or a cast."""
+def _find_weight(value: Value, captured: Capture) -> tuple[str, bool] | None:
+    """Returns the parameter of which `value` is a view or a cast, and whether it is transposed."""
+    is_transposed = False
     while value.node and len(value.node.operands) == 1:
+        is_transposed ^= value.node.target in (aten.t.default, aten.transpose.int)
         value = value.node.operands[0]
-    named = ((name, own) for name, own in captured.state.items() if name in captured.parameters)
-    return next((each for each in named if each[1] is value), None)
+    names = (name for name in captured.parameters if captured.state[name] is value)
+    return next(((name, is_transposed) for name in names), None)
 
 
 def find_experts(captured: Capture) -> set[str]:
     """Returns the parameters that have a matrix for each expert."""
     products = (node for node in captured.nodes if node.target is experts.multiply)
-    return {found[0] for n in products if (found := _find_parameter(n.operands[0], captured))}
+    return {found[0] for node in products if (found := _find_weight(node.operands[0], captured))}
 
 
 def count_routed_bytes(captured: Capture, module: str) -> int:
@@ -45,58 +48,26 @@ def count_routed_bytes(captured: Capture, module: str) -> int:
     )
 
 
-def find_chunks(captured: Capture, layers: Collection[str]) -> dict[str, Chunks]:
-    """Returns the fused weights and biases: those whose product is split along its features."""
-    chunks: dict[str, Chunks] = {}
-    for node in captured.nodes if layers else ():
-        is_split = node.target in (aten.split.Tensor, aten.split_with_sizes.default)
-        if (
-            node.is_backward
-            or not is_split
-            or node.args[2] not in (-1, len(node.args[0].shape) - 1)
-        ):
-            continue
-        sizes = tuple(value.shape[-1] for value in node.results.values())
-        source, weights = node.args[0].node, []
-        while source and source.target in (aten.view.default, aten.add.Tensor):
-            weights += source.operands[1:]
-            source = source.operands[0].node
-        if not source or source.target is not _kernels.linear:
-            continue
-        for value in (*weights, source.operands[1]):
-            found = _find_parameter(value, captured)
-            if found and value.shape[-1] == sum(sizes) == source.operands[1].shape[-1]:
-                name, weight = found
-                is_transposed = weight.shape != value.shape
-                chunks[name] = 0 if is_transposed else len(weight.shape) - 1, sizes
-    return chunks
+def _list_pass(step: Step, *, is_backward: bool = False) -> list[Node]:
+    nodes, loop = step.nodes, step.loop
+    nodes = nodes[nodes.index(loop.first) : nodes.index(loop.last)] if loop else nodes
+    return [node for node in nodes if node.is_backward == is_backward]
 
 
-def _list_forward(step: Step) -> list[Node]:
-    nodes = step.nodes[step.nodes.index(step.loop.first) :] if step.loop else step.nodes
-    return [node for node in nodes if not node.is_backward]
-
-
-def _find_crossing(step: Step, layers: Sequence[str]) -> tuple[Value, Value]:
-    """Returns the activation that enters these consecutive layers, and the one that leaves them."""
-    captured, nodes = step.capture, _list_forward(step)
-    learned = set(map(captured.state.__getitem__, captured.parameters))
-    inside = {n for n in nodes if any(is_inside(n.place.module, layer) for layer in layers)}
-    for node in nodes:
+def _find_crossing(step: Step, layers: Sequence[str], *, is_backward: bool = False) -> list[Value]:
+    """Returns what a pass hands to these consecutive layers, and what they hand on."""
+    learned = set(map(step.capture.state.__getitem__, step.capture.parameters))
+    for node in step.nodes:
         if not learned.isdisjoint(node.operands):
             learned.update(node.results.values())
-    entering, leaving = (
-        next(
-            value
-            for node in nodes
-            for value in node.operands
-            if value in learned
-            and value.node
-            and (node in inside) == enters != (value.node in inside)
-        )
-        for enters in (True, False)
-    )
-    return entering, leaving
+    nodes = _list_pass(step, is_backward=is_backward)
+    is_in = {n: any(is_inside(n.place.module, layer) for layer in layers) for n in nodes}
+    crossing: dict[bool, Value] = {}
+    for node in nodes:
+        for value in node.operands:
+            if value in learned and value.node in is_in and is_in[value.node] != is_in[node]:
+                crossing.setdefault(is_in[node], value)
+    return list(crossing.values())
 
 
 def find_ends(step: Step, stages: Sequence[Sequence[str]]) -> set[Value]:
@@ -111,7 +82,7 @@ def _find_products(step: Step, layers: Sequence[str]) -> dict[Place, bool]:
     """
     products: dict[Place, bool] = {}
     joining = {_find_crossing(step, [layer])[1] for layer in layers}
-    for node in reversed(_list_forward(step)):
+    for node in reversed(_list_pass(step)):
         is_in_layer = any(is_inside(node.place.module, layer) for layer in layers)
         if node.target is _kernels.linear:
             rows, columns = node.operands[1].shape
@@ -143,6 +114,11 @@ def constrain(step: Step, recipe: Recipe, layers: Sequence[str]) -> dict[Value, 
     products = _find_products(step, layers) if layers else {}
     batch, sequence, features = recipe.data_axes, recipe.get_axes("cp"), recipe.get_axes("tp")
     specs = _keep_examples(step, recipe) if recipe.num_axes > 2 else {}
+    # Every layer must take the layout that it gives. It is that of Megatron's sequence parallelism.
+    for layer, is_backward in itertools.product(layers, (False, True)):
+        for value in _find_crossing(step, [layer], is_backward=is_backward):
+            if len(value.shape) == 3 and value.shape[1] % (recipe.cp * recipe.tp) == 0:
+                specs[value] = P(batch, sequence + features, None)
     cotangents: set[Value] = set()
     for node in step.nodes:
         operands, by_rows = node.operands, products.get(node.place)
@@ -157,4 +133,30 @@ def constrain(step: Step, recipe: Recipe, layers: Sequence[str]) -> dict[Value, 
         elif by_rows is not None and node.target is _kernels.linear_weight_gradient:
             dims = (features if (value in cotangents) != by_rows else () for value in operands)
             specs[node.results[None]] = P(*dims, unreduced=batch + sequence)
+    return specs
+
+
+def store_matrices(step: Step, recipe: Recipe, layers: Sequence[str]) -> dict[str, PartitionSpec]:
+    """Splits them as far as the recipe says. In a few layers, the solver feels no need to."""
+    captured, products = step.capture, _find_products(step, layers)
+    # The dimension along which an op takes a weight split, and the axes.
+    used: dict[str, tuple[int, tuple[str, ...]]] = {}
+    for node in _list_pass(step):
+        if node.target is experts.multiply and (found := _find_weight(node.operands[0], captured)):
+            used[found[0]] = 0, recipe.expert_axes
+        is_product = node.target is _kernels.linear and node.place in products
+        if is_product and (found := _find_weight(node.operands[1], captured)):
+            name, is_transposed = found
+            used[name] = int(products[node.place] == is_transposed), recipe.get_axes("tp")
+
+    specs = {}
+    for name, value in captured.state.items():
+        if name in captured.parameters and len(value.shape) > 1:
+            dim, axes = used.get(name, (0, recipe.get_axes("tp")))
+            dims: list[tuple[str, ...]] = [()] * len(value.shape)
+            dims[dim] = axes
+            if recipe.zero:
+                others = (a for a in recipe.get_axes("dp", "ep", "cp", "tp") if a not in axes)
+                dims[int(dim == 0)] += tuple(others)
+            specs[name] = make_storable(recipe.mesh, P(*dims), value.shape)
     return specs

@@ -13,7 +13,7 @@ from ..plan._plans import Job, Layouts, Plan
 from ..plan._recipes import Outline, Recipe
 from ..plan._workload import NO_LIMIT, read_figures, read_whole_profile
 from ..sharding import Mesh, P, PartitionSpec
-from . import _attention, _recipes
+from . import _attention, _planning, _recipes
 from ._calls import Call
 from ._capture import Capture, Request
 from ._graph import Value, draw_seed
@@ -22,6 +22,7 @@ from ._ranks_planning import RanksPlanner
 from ._repeats import RepeatedCapture, is_inside
 from ._sharder import Sharder
 from ._step import Step
+from ._storage import make_storable
 
 
 def _choose_loss(outputs: Mapping[str, torch.Tensor]) -> list[str]:
@@ -88,7 +89,6 @@ class ModuleWorkload:
         self._kinds: dict[str, list[str]] = {}
         for name, original in self._repeats.originals.items():
             self._kinds.setdefault(original, []).append(name)
-        self._chunks = _recipes.find_chunks(captured, self._repeats.originals)
         self.parameters = {name: tuple(p.shape) for name, p in model.named_parameters()}
         self.inputs = {
             name: (tuple(t.shape), str(t.dtype).removeprefix("torch."))
@@ -138,7 +138,6 @@ class ModuleWorkload:
     ) -> tuple[Step, RanksPlanner]:
         captured, inputs = self._repeats.expand(layers), self._get_input_specs(recipe)
         sharder = Sharder(torch.nn.Module(), {}, mesh, None, None, options)
-        sharder.chunks = self._spread(self._chunks, captured.state)
         step = sharder.make_step(captured, inputs, is_distributed=True)
         return step, RanksPlanner(sharder.planner, step, inputs)
 
@@ -161,27 +160,27 @@ class ModuleWorkload:
         planner.cuts |= _recipes.find_ends(step, stages)
         return step, planner
 
-    def _prepare_solver(
-        self, recipe: Recipe, options: Mapping[str, Any]
-    ) -> tuple[Step, RanksPlanner]:
+    def _solve(self, recipe: Recipe, options: Mapping[str, Any]) -> tuple[Step, _planning.Plan]:
+        """Shards the first layer of each kind."""
         layers = list(self._kinds)
         stages = [[name] for name in layers]
         step, planner = self._prepare_stages(recipe, stages, {**options, "auto": True})
         planner.inside |= _recipes.constrain(step, recipe, layers)
-        return step, planner
+        stored = _recipes.store_matrices(step, recipe, layers) if layers else {}
+        return step, planner.plan({}, stored)
 
     def _choose_layouts(
         self, recipe: Recipe, options: Mapping[str, Any]
     ) -> tuple[dict[str, PartitionSpec], Layouts]:
         """Returns how every layer's weights are stored, and how its ops are split."""
-        step, planner = self._prepare_solver(recipe, options)
-        plan = planner.plan_storably({})
+        step, plan = self._solve(recipe, options)
         layouts = read_layouts(step, plan.device_program)
         modules = [name for name in layouts if not any(is_inside(name, k) for k in self._kinds)]
         for original, names in self._kinds.items():
             ends = [name.removeprefix(original) for name in layouts if is_inside(name, original)]
             modules += (name + end for name in names for end in ends)
-        stored = dict(zip(step.capture.state, plan.argument_specs, strict=False))
+        state = zip(step.capture.state.items(), plan.argument_specs, strict=False)
+        stored = {name: make_storable(recipe.mesh, spec, v.shape) for (name, v), spec in state}
         return self._spread(stored, self.parameters), self._spread(layouts, modules)
 
     def probe(self, recipe: Recipe, options: Mapping[str, Any]) -> Profile:
@@ -196,9 +195,9 @@ class ModuleWorkload:
             stored, layouts = self._choose_layouts(recipe, options)
             stages = [stage for group in groups for stage in group]
             _, planner = self._prepare_stages(recipe, stages, {**options, "layouts": layouts})
+            report = planner.plan({}, stored).program.report.data
         else:
-            stored, (_, planner) = {}, self._prepare_solver(recipe, options)
-        report = planner.plan({}, stored).program.report.data
+            report = self._solve(recipe, options)[1].program.report.data
         if not groups:
             return read_whole_profile(report, recipe)
         first, *middle, last = map(Cost.read, report["stages"])
@@ -222,7 +221,6 @@ class ModuleWorkload:
             recipe.mesh,
             given,
             shardings=self._get_input_specs(recipe) | _names.to_patterns(stored),
-            chunks=_names.to_patterns(self._spread(self._chunks, self.parameters)),
             outputs=list(step.capture.forward.results),
             layouts=layouts,
         )
