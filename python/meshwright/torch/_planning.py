@@ -1,4 +1,4 @@
-"""From a step to one device's program. Only a model's first step is searched for."""
+"""From a step to one device's program. A model's later steps follow its first."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -122,16 +122,25 @@ class Planner:
         listed = (zip(n.results.values(), op.specs, strict=True) for n, op in matched.items())
         options, specs = self._options, {**dict(chain(*listed)), **inside, **(stored or {})}
         rings = self._find_rings(step).union(node for node, op in matched.items() if op.is_ring)
-        if self._first:
-            options = {key: value for key, value in options.items() if key not in _SEARCH_OPTIONS}
-            specs = (self._follow_first(step) if self._searches else {}) | specs
         if self._stages:
             options = options | self._stages.get_options(step, is_first=not self._first)
-        emitter = Emitter(step, specs, rings, self._find_cuts(step).union(cuts))
-        text = emitter.emit(self.mesh, results)
         named = zip(step.capture.argument_names, arguments, strict=True)
         given = {re.sub(r"[*?]", "?", name): spec for name, spec in named if spec is not None}
-        program = compiler.compile(text, self.mesh, in_shardings=given, legalize=False, **options)
+
+        def compile_step(pins: dict[Value, PartitionSpec], *omitted: str, **more: Any) -> Program:
+            emitter = Emitter(step, pins, rings, self._find_cuts(step).union(cuts))
+            kept = {key: value for key, value in options.items() if key not in omitted} | more
+            text = emitter.emit(self.mesh, results)
+            return compiler.compile(text, self.mesh, in_shardings=given, legalize=False, **kept)
+
+        if not self._first or not self._searches:
+            program = compile_step(specs)
+        else:
+            try:
+                program = compile_step(self._follow_first(step) | specs, *_SEARCH_OPTIONS)
+            except CompileError:
+                # The first plan may have filled the memory, and this call need a little more.
+                program = compile_step(specs, "devices", auto=True)
         plan = Plan(program, has_stages=bool(self._stages))
         plan.program.report.width = 100
         self.mesh = plan.program.mesh
