@@ -119,7 +119,7 @@ class ParallelCall:
         spec = next(matching, None)
         spec = spec.spec if isinstance(spec, NamedSharding) else spec
         if spec is None or not rank:
-            return P(self._batch_axes or self._sharding_axes[0]) if rank else P()
+            return P(self._batch_axes or tuple(self._sharding_axes[:1])) if rank else P()
         if len(spec) > rank or P.UNCONSTRAINED in list(spec) or spec.unreduced:
             raise ValueError(f"{spec} does not say how the ranks' parts of '{name}' make the whole")
         return spec
