@@ -81,7 +81,7 @@ def test_each_option_saves_memory():
     assert plain["peak_bytes"] > peaks[0] > 1.25 * peaks[1] > 1.25 * peaks[2]
     assert plan(make_loss(), args, microbatches=4)["peak_bytes"] < 0.5 * plain["peak_bytes"]
     checkpointed = plan(make_loss(wrap=jax.checkpoint), args, loss_pieces=8)
-    assert checkpointed["peak_bytes"] < 0.5 * peaks[0]
+    assert checkpointed["peak_bytes"] == pytest.approx(peaks[2], rel=0.02)
 
     limit = (peaks[1] + peaks[2]) // 2
     fitted = plan(make_loss(), args, recompute="auto", memory_limit=limit)

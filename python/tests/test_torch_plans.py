@@ -216,6 +216,7 @@ def test_a_pinned_recipe_moves_no_tokens_to_spare_its_weights(config):
     pins = {"dp": 4, "tp": 2, "zero": 1, "microbatches": 4}
     (best,) = plan.search(model, kwargs=batch, devices=8, pin=pins, count=1)
     report = apply_on_first_rank(model, best)
-    in_layers = [each for each in report.collectives if "layers" in each["location"]]
+    # The first layer also takes what the embedding gives.
+    in_layers = [each for each in report.collectives if "layers.1." in each["location"]]
     assert {each["count"] for each in in_layers if "dp" in each["axes"]} == {1}
     assert {each["count"] for each in in_layers if each["axes"] == '{"tp"}'} >= {4}
