@@ -7,6 +7,7 @@
 
 #include "Dialect/Chunks.h"
 #include "Dialect/Ties.h"
+#include "Transforms/OpenShardings.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Dialect/Ops.h"
@@ -27,8 +28,7 @@ struct StripShardingsPass : mw::impl::StripShardingsBase<StripShardingsPass> {
 } // namespace
 
 static void stripSignature(FunctionOpInterface function) {
-  for (StringRef text :
-       {MWDialect::shardingAttrName, chunksAttrName, likeAttrName}) {
+  for (StringRef text : {chunksAttrName, likeAttrName}) {
     auto name = StringAttr::get(function.getContext(), text);
     for (unsigned i = 0; i < function.getNumArguments(); ++i)
       function.removeArgAttr(i, name);
@@ -38,8 +38,9 @@ static void stripSignature(FunctionOpInterface function) {
 }
 
 void StripShardingsPass::runOnOperation() {
+  openShardings(getOperation());
   WalkResult result = getOperation()->walk([](Operation *op) -> WalkResult {
-    if (isa<ShardingConstraintOp, ReshardOp, CommActionOp>(op)) {
+    if (isa<CommActionOp>(op)) {
       op->replaceAllUsesWith(op->getOperands());
       op->erase();
       return success();
@@ -51,7 +52,6 @@ void StripShardingsPass::runOnOperation() {
         op->hasAttr(MWDialect::partitionedAttrName))
       return op->emitOpError(
           "belongs to one device's program, which has no unsharded form");
-    op->removeDiscardableAttr(MWDialect::shardingAttrName);
     if (auto function = dyn_cast<FunctionOpInterface>(op))
       stripSignature(function);
     return success();

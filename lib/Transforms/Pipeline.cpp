@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Common/Refusal.h"
+#include "Transforms/OpenShardings.h"
 #include "meshwright/Transforms/ApplyPlan.h"
 #include "meshwright/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
@@ -103,6 +104,7 @@ void mw::registerShardingPasses() {
   registerGradPhasePasses();
   registerStagesPhasePasses();
   registerCommPhasePasses();
+  registerPass(createOpenShardings);
 }
 
 void mw::registerShardingPipeline() {

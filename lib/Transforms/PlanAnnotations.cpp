@@ -7,6 +7,7 @@
 
 #include "Transforms/PlanAnnotations.h"
 #include "Dialect/Verification.h"
+#include "Transforms/OpenShardings.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Transforms/PipelineOptions.h"
 #include "mlir/IR/Verifier.h"
@@ -197,7 +198,8 @@ static LogicalResult annotate(ModuleOp module, const PlanFile &plan) {
         << plan.path << ": plans[0]." << key
         << " is for PyTorch's front end, and is not applied here";
 
-  // The annotations that the plan leaves may use axes that its mesh lacks.
+  openShardings(module);
+  // Manual regions and experts may use axes that the plan's mesh lacks.
   ScopedDiagnosticHandler showMesh(module.getContext(), [&](Diagnostic &error) {
     error.attachNote(mesh->getLoc())
         << "with " << plan.path << ", the mesh is " << mesh->getGrid();

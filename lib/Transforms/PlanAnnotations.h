@@ -14,7 +14,7 @@
 namespace mlir::mw {
 
 /// Checks that `plan` is for a module's `@main`, and gives that the plan's mesh
-/// and the shardings of its arguments.
+/// and the shardings of its arguments in place of the module's annotations.
 std::unique_ptr<Pass> createAnnotateFromPlan(meshwright::PlanFile plan);
 
 } // namespace mlir::mw

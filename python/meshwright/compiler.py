@@ -22,7 +22,7 @@ Shardings: TypeAlias = Sharding | Sequence[Sharding] | Mapping[str, Sharding]
 _BYTECODE_MAGIC = b"ML\xefR"
 
 
-def _read(code: Code) -> Source:
+def read_source(code: Code) -> Source:
     # No function can be written without braces.
     if isinstance(code, os.PathLike) or (
         isinstance(code, str) and code and not {"{", "\n"} & set(code)
@@ -153,7 +153,9 @@ def compile(
         "plan": None if plan is None else os.path.abspath(plan),
     }
     pipeline = _format_options({**named, **options})
-    compiled = _worker.compiler.call(_compiler.compile_program, _read(code), annotations, pipeline)
+    compiled = _worker.compiler.call(
+        _compiler.compile_program, read_source(code), annotations, pipeline
+    )
     _warn(compiled.remarks)
     has_gradients = bool(grad) or (plan is not None and compiled.gained_gradients)
     return Program(compiled, pipeline, has_gradients)
@@ -165,6 +167,8 @@ def run_passes(code: Code, pipeline: str, *, locations: bool = False) -> str:
     The pipeline may also be written as for `mlir-opt`, inside `builtin.module(...)`.
     """
     check_type(pipeline, str, "the pipeline")
-    text, remarks = _worker.compiler.call(_compiler.transform, _read(code), pipeline, locations)
+    text, remarks = _worker.compiler.call(
+        _compiler.transform, read_source(code), pipeline, locations
+    )
     _warn(remarks)
     return text

@@ -85,6 +85,21 @@ def test_a_planned_pipeline_has_one_devices_results(tmp_path):
     program.check()
 
 
+def test_a_plan_replaces_a_programs_annotations(tmp_path):
+    program = ROOT / "examples" / "train_transformer.mlir"
+    (best,) = plan.search(program, devices=8, pin={"dp": 8, "zero": 3}, count=1)
+    best.save(path := tmp_path / "plan.json")
+    assert mw.compile(program, plan=path).report.simulated_step_s == best.simulated_step_s
+    with pytest.raises(ValueError, match="has a mesh of 8 devices, and so would refuse"):
+        plan.search(program, devices=4)
+
+
+def test_only_a_program_with_one_result_is_differentiated():
+    whole = mw.run_passes(make_chain(), "mw-grad")
+    plans = [plan.search(code, devices=1, count=1)[0] for code in (make_chain(), whole)]
+    assert [each.options["grad"] for each in plans] == [True, False]
+
+
 def test_what_fits_nowhere_says_how_many_devices_would_do():
     options = {"memory_limit": 3e9, "count": 1}
     with pytest.raises(plan.NothingFitsError, match="It would fit on") as caught:
@@ -92,6 +107,11 @@ def test_what_fits_nowhere_says_how_many_devices_would_do():
     assert plan.search(LARGE, devices=caught.value.devices, **options)[0].peak_bytes <= 3e9
     with pytest.raises(plan.NothingFitsError):
         plan.search(LARGE, devices=caught.value.devices // 2, **options)
+
+
+def test_the_advice_names_the_pins_that_it_drops():
+    with pytest.raises(plan.NothingFitsError, match="devices, with dp left open"):
+        plan.search(LARGE, devices=2, pin={"dp": 2}, memory_limit=3e9, count=1)
 
 
 def test_examples_that_affect_each_other_get_no_micro_batches():
@@ -107,6 +127,7 @@ def test_examples_that_affect_each_other_get_no_micro_batches():
         ({"microbatches": 3}, "a batch of 8 does not go into"),
         ({"ep": 2}, "of which it has none"),
         ({"cp": 2}, "cp splits the sequence"),
+        ({"pp": 2, "schedule": "zb-v", "stages_per_rank": 1}, "zb-v cannot have stages_per_rank=1"),
         ({"zero": 4}, "zero must be from 0 to 3"),
         ({"recompute": "some"}, "recompute must be one of"),
         ({"ttp": 2}, "did you mean 'tp'"),
@@ -148,6 +169,15 @@ def test_a_file_that_an_editor_has_saved(plans, tmp_path, encoding):
     assert plan.load(path) == plans
 
 
+def test_a_file_that_another_program_has_written(plans, tmp_path):
+    plan.save(plans, path := tmp_path / "plans.json")
+    document = json.loads(path.read_text(), parse_int=float)
+    document["job"]["note"] = "mine"
+    document["plans"][0]["options"]["effort"] = None
+    path.write_text(json.dumps(document))
+    assert plan.load(path) == plans
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -156,6 +186,7 @@ def test_a_file_that_an_editor_has_saved(plans, tmp_path, encoding):
         (lambda text: text.replace('_plans": 1', '_plans": 2'), "has version 2"),
         (lambda text: text.replace('"mesh"', '"grid"'), r"plans\[0\] has no 'mesh'"),
         (lambda text: text.replace('[["dp"]', '["dp"'), r"plans\[0\] is damaged"),
+        (lambda text: text.replace("[[4096,", '[["4096",'), "an extent must be an integer"),
         (lambda text: text.replace("{0..7}", "{0..7000000000}"), "more than 100,000 names"),
     ],
 )
@@ -186,6 +217,7 @@ def test_the_tool_writes_a_table_a_file_and_a_page(tmp_path):
         (["--devices=2", "--machine=h1000"], "h1000"),
         (["--devices=2", "--batch=8"], "a program has its own sizes"),
         (["--devices=2", "--json=/no/such/folder/plans.json"], "cannot write"),
+        (["--devices=2", "--json=plans", "--html=./plans"], "is the file for the plans"),
         (["--devices=1", "--memory-limit=100"], "no plan fits"),
     ],
 )

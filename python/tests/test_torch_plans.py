@@ -50,12 +50,21 @@ def make_deepseek():
     return transformers.DeepseekV3ForCausalLM(config)
 
 
+def make_smollm():
+    """A number says which layers have rotary positions."""
+    config = transformers.SmolLM3Config(
+        num_hidden_layers=4, no_rope_layers=[0, 1, 0, 1], pad_token_id=0, **SIZES, **HEADS
+    )
+    return transformers.SmolLM3ForCausalLM(config)
+
+
 MODELS = {
     "llama": lambda: make_llama(4),
     "gpt2": make_gpt2,
     "gemma": make_gemma,
     "mixtral": make_mixtral,
     "deepseek": make_deepseek,
+    "smollm": make_smollm,
     "t5": make_t5,
 }
 
@@ -82,7 +91,8 @@ def describe(captured):
 
 
 @pytest.mark.parametrize(
-    ("name", "kinds"), [("llama", 1), ("gpt2", 1), ("gemma", 2), ("deepseek", 2), ("t5", 0)]
+    ("name", "kinds"),
+    [("llama", 1), ("gpt2", 1), ("gemma", 2), ("deepseek", 2), ("smollm", 2), ("t5", 0)],
 )
 def test_copies_of_a_layer_are_what_capturing_all_gives(name, kinds, monkeypatch):
     model, batch = MODELS[name](), make_batch()
@@ -103,6 +113,36 @@ def test_layers_that_share_a_weight_or_run_twice_are_captured_whole():
     batch = {"x": torch.randn(8, 6, requires_grad=True)}
     for model in (Chain(), Twice()):
         assert not ModuleWorkload(model, (), batch)._repeats.originals
+
+
+class Stack(torch.nn.Module):
+    def __init__(self, rates=(0.0,) * 4, tapped=()):
+        super().__init__()
+        self.first, self.tapped = torch.nn.Linear(6, 6), tapped
+        self.layers = torch.nn.ModuleList(
+            torch.nn.Sequential(torch.nn.Linear(6, 6), torch.nn.Dropout(rate)) for rate in rates
+        )
+
+    def forward(self, x):
+        states = [self.first(x)]
+        for layer in self.layers:
+            states.append(layer(states[-1]))
+        return sum(states[n].sum() for n in (*self.tapped, -1))
+
+
+def count_kinds(model):
+    originals = ModuleWorkload(model, (), {"x": torch.randn(8, 6)})._repeats.originals
+    return len(set(originals.values()))
+
+
+def test_layers_differ_by_a_rate_only_if_it_is_zero():
+    assert count_kinds(Stack((0.1, 0.2, 0.3, 0.4))) == 1
+    assert count_kinds(Stack((0.0, 0.1, 0.2, 0.3))) == 2
+
+
+@pytest.mark.parametrize("layer", [1, 3])
+def test_layers_whose_results_are_also_read_elsewhere_are_captured_whole(layer):
+    assert count_kinds(Stack(tapped=[layer])) == 0
 
 
 @on_ranks
@@ -156,6 +196,8 @@ def refuse_others(path):
         meshwright.torch.parallelize(make_llama(4), make_mesh(dp=2, tp=2)["tp"], plan=path)
     with pytest.raises(TypeError, match="a plan has its own 'shardings'"):
         meshwright.torch.parallelize(make_llama(4), plan=path, shardings={})
+    with pytest.raises(ValueError, match="plan again with zero=0 pinned"):
+        meshwright.torch.parallelize(make_llama(4), plan=path, zero=0)
 
 
 def test_a_plan_for_something_else_is_refused(tmp_path):
@@ -203,12 +245,69 @@ def test_a_plans_figures_are_those_of_the_model_that_runs(config, monkeypatch, p
         ('{"model_type": "lama"}', "'lama', which transformers does not know"),
         ('{"model_type": "llama", "hidden_size": "wide"}', "hidden_size"),
         ('{"model_type": "vit"}', "cannot make a language model"),
+        ('{"model_type": "gpt2", "n_positions": 4}', "has 4 positions, so no sequence of 8"),
     ],
 )
 def test_a_bad_configuration(config, monkeypatch, text, message):
     config.write_text(text)
     with pytest.raises(SystemExit, match=f"mw-plan: error: .*{message}"):
         run_tool(monkeypatch, config, "--devices=8", "--sequence=8", "--batch=8")
+
+
+def test_the_plans_do_not_replace_a_folders_configuration(config, monkeypatch):
+    sizes = "--devices=8", "--sequence=8", "--batch=8"
+    with pytest.raises(SystemExit, match="is the model, and would be lost"):
+        run_tool(monkeypatch, config.parent, *sizes, "--json", config)
+
+
+@pytest.mark.parametrize(
+    ("settings", "kind"),
+    [
+        ({"model_type": "bert", "architectures": ["BertModel"]}, "BertForMaskedLM"),
+        ({"model_type": "bert", "is_decoder": True}, "BertLMHeadModel"),
+        ({"model_type": "llava"}, "LlavaForConditionalGeneration"),
+        ({"model_type": "llama", "attn_implementation": "flash_attention_2"}, "LlamaForCausalLM"),
+    ],
+)
+def test_the_model_of_a_configuration(config, settings, kind):
+    config.write_text(json.dumps(settings))
+    assert type(_hugging_face.make_model(str(config), 1, 8)[0]).__name__ == kind
+
+
+def test_a_buffer_of_positions_is_not_taken_for_the_tokens():
+    model = transformers.BertForMaskedLM(
+        transformers.BertConfig(num_hidden_layers=1, num_attention_heads=4, **SIZES)
+    )
+    (best,) = plan.search(
+        model, kwargs=make_batch(), devices=1, pin={"microbatches": 1, "recompute": "none"}
+    )
+    assert best.figures["tokens_per_s"] * best.simulated_step_s == pytest.approx(8 * 8)
+
+
+def test_frozen_weights_leave_room_for_replicas(config):
+    model, batch = _hugging_face.make_model(str(config), 8, 1024)
+    for name, parameter in model.named_parameters():
+        parameter.requires_grad_("norm" in name)
+    pins = {"tp": 1, "cp": 1, "zero": 0, "recompute": "none"}
+    (best,) = plan.search(model, kwargs=batch, devices=2, pin=pins, memory_limit=8e9, count=1)
+    assert best.recipe["dp"] == 2
+
+
+def test_a_plan_with_a_mask_needs_no_example():
+    model, batch = make_llama(1), make_batch() | {"attention_mask": torch.ones(8, 8).long()}
+    pins = {"dp": 2, "zero": 3, "microbatches": 1, "recompute": "none"}
+    (best,) = plan.search(model, kwargs=batch, devices=2, pin=pins)
+    assert apply_on_first_rank(model, best).simulated_step_s == best.simulated_step_s
+
+
+def test_a_model_that_takes_more_than_tensors_needs_an_example():
+    class Scaled(Stack):
+        def forward(self, x, scale):
+            return scale * super().forward(x)
+
+    (best,) = plan.search(Scaled(), (torch.randn(8, 6), 2), devices=1, count=1)
+    with pytest.raises(TypeError, match=r"'scale'.*pass an example batch"):
+        apply_on_first_rank(Scaled(), best)
 
 
 def test_a_pinned_recipe_moves_no_tokens_to_spare_its_weights(config):

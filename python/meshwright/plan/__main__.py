@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import os
 import sys
 import time
 from collections.abc import Sequence
@@ -67,6 +68,11 @@ def _parse_arguments() -> argparse.Namespace:
     add("--top", type=_count, default=4, metavar="K", help="how many plans to give; 4 by default")
     add("--json", type=Path, metavar="F", help="write the plans, for parallelize and mw-opt")
     add("--html", type=Path, metavar="F", help="write a page that compares them")
+    add(
+        "--differentiate-imported",
+        action="store_true",
+        help="vouch that a framework's program had no stopped gradient and no custom derivative",
+    )
     arguments = parser.parse_args()
     arguments.is_program = arguments.model.endswith((".mlir", ".mlirbc"))
     sizes = arguments.sequence, arguments.batch
@@ -74,11 +80,18 @@ def _parse_arguments() -> argparse.Namespace:
         parser.error("a program has its own sizes, and takes neither --sequence nor --batch")
     if not arguments.is_program and not all(sizes):
         parser.error("a model needs --sequence and --batch")
+    taken = {
+        os.path.realpath(arguments.model): "the model",
+        os.path.realpath(Path(arguments.model, "config.json")): "the model",
+    }
+    if arguments.machine and os.path.isfile(arguments.machine):
+        taken[os.path.realpath(arguments.machine)] = "the machine file"
     for path in filter(None, (arguments.json, arguments.html)):
         if path.is_dir() or not path.parent.is_dir():
             parser.error(f"cannot write {path}: it is a folder, or its folder does not exist")
-        if path.exists() and Path(arguments.model).exists() and path.samefile(arguments.model):
-            parser.error(f"{path} is the model, and would be lost")
+        if (target := os.path.realpath(path)) in taken:
+            parser.error(f"{path} is {taken[target]}, and would be lost")
+        taken[target] = "the file for the plans"
     return arguments
 
 
@@ -129,6 +142,9 @@ def _run(arguments: argparse.Namespace) -> None:
         )
         gc.freeze()
         gc.enable()
+    options: dict[str, Any] = (
+        {"differentiate_imported": True} if arguments.differentiate_imported else {}
+    )
     plans = search(
         model,
         kwargs=batch,
@@ -139,6 +155,7 @@ def _run(arguments: argparse.Namespace) -> None:
         count=arguments.top,
         name=arguments.model,
         on_progress=tell,
+        **options,
     )
     print(_format_table(plans))
     if arguments.json:

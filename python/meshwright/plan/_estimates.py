@@ -138,7 +138,8 @@ class Estimator:
         stored = (outline.dense_bytes + outline.expert_bytes) / devices if recipe.zero else gathered
         sums = max(1, 4 / outline.width) * (recipe.microbatches > 1)
         copies = gathered * (recipe.zero in (1, 2) and gathered > stored)
-        return stored * (1 + self.state_ratio) + copies + sums * (stored, gathered)[recipe.zero < 2]
+        gradients = sums * (gathered if recipe.zero < 2 else stored)
+        return stored + outline.trained * (stored * self.state_ratio + copies + gradients)
 
     def _time_weights(self, recipe: Recipe) -> float:
         """The least time in which a stage's weights are gathered, or their gradients reduced."""
@@ -152,7 +153,7 @@ class Estimator:
             # All that a node's devices need passes through its adapters.
             rate = min(near, far * max(1, node / parts)) if devices > node else near
             seconds += size / parts / recipe.pp * (1 - parts / devices) / rate
-        return seconds
+        return seconds * self.outline.trained
 
     def _time_activations(self, recipe: Recipe) -> float:
         """The least time that a micro-batch waits for sums over `tp`, and for its routed tokens."""
@@ -172,7 +173,8 @@ class Estimator:
         # What `known` loses against one device may be all that a larger micro-batch loses, and a
         # smaller one still has its latencies. Any adds each gradient to a wider sum.
         lost = max(0, whole.seconds - least / scale) * min(scale, 1) ** 0.75
-        summed = pp * self._count_gathered(recipe) * (count > 1 and recipe.zero < 2)
+        trained = pp * self._count_gathered(recipe) * self.outline.trained
+        summed = trained * (count > 1 and recipe.zero < 2)
         certain = 4 * summed / self.hardware.memory_bytes_per_s + self._time_activations(recipe)
         work = least + max(lost, certain)
         work *= 1 + _LOSS_PER_DOUBLING * math.log2(recipe.tp * recipe.cp / (known.tp * known.cp))

@@ -9,10 +9,11 @@ from .._checks import to_int64
 from ..errors import warn
 from ..sharding import Mesh
 from ._estimates import Hardware
-from ._plans import Job, Plan
+from ._plans import Inputs, Job, Plan
 from ._program import ProgramWorkload
 from ._recipes import Recipe, check_pins
 from ._search import Search, start_processes
+from ._workload import NO_LIMIT, Workload
 
 _EMPTY_PROGRAM = "func.func @main() { return }"
 # AdamW in mixed precision.
@@ -22,6 +23,12 @@ _DEFAULT_OPTIONS = {"optimizer_state": 2, "master_weights": "f32"}
 def describe_machine(machine: str | os.PathLike[str] | None) -> dict[str, Any]:
     """Refuses one that does not exist."""
     return compiler.compile(_EMPTY_PROGRAM, Mesh(dp=1), machine=machine).report.data
+
+
+def _find_sequence(inputs: Inputs) -> int | None:
+    """The length of the token ids, which are the first matrix of integers."""
+    ids = (shape for shape, dtype in inputs.values() if dtype in ("int32", "int64"))
+    return next((shape[1] for shape in ids if len(shape) == 2), None)
 
 
 def search(
@@ -43,7 +50,7 @@ def search(
 
     Args:
         model: A `torch.nn.Module` that returns a loss, which may be on the `meta` device. Or an
-            MLIR program without a mesh, as for `meshwright.compile`.
+            MLIR program, as for `meshwright.compile`, whose annotations are left out.
         args: For a module, an example of a whole step's batch.
         kwargs: The same by keyword.
         devices: Their number.
@@ -53,24 +60,29 @@ def search(
             `microbatches`, `schedule` and `stages_per_rank`.
         count: The most plans to return.
         name: What the plans call the model.
-        processes: How many work at once, by default one for each core. No result depends on it.
+        processes: How many work at once, by default one for each core up to four. No result
+            depends on it.
         on_progress: Is told what the search is doing.
-        options: Others of `meshwright.compile`. `optimizer_state` is 2, `master_weights` is "f32",
-            and for a program `grad` is on.
+        options: Others of the pipeline. `optimizer_state` is 2, `master_weights` is "f32",
+            and for a program with one result `grad` is on.
     """
     devices, count = to_int64(devices, "devices", 1), to_int64(count, "count", 1)
     if devices >= 2**31:
         raise ValueError(f"devices must be less than 2**31, not {devices}")
     if taken := options.keys() & {*Recipe._fields, "stages", "auto", "mesh"}:
         raise TypeError(f"the search chooses '{min(taken)}'; to fix a choice, put it in `pin`")
+    if taken := options.keys() & {"in_shardings", "out_shardings", "params", "plan"}:
+        raise TypeError(f"search() got an unexpected keyword argument '{min(taken)}'")
+    if memory_limit is not None and not 1 <= memory_limit < NO_LIMIT:
+        raise ValueError(f"memory_limit is a number of bytes, such as 80e9: {memory_limit!r}")
     pins, hardware = check_pins(pin or {}), describe_machine(machine)
-    given = {"machine": machine, "memory_limit": memory_limit and int(memory_limit)}
+    given = {"machine": machine, "memory_limit": int(memory_limit) if memory_limit else None}
     options = _DEFAULT_OPTIONS | options | {k: v for k, v in given.items() if v is not None}
 
-    workload: Any
+    workload: Workload
     if isinstance(model, str | bytes | os.PathLike):
-        options = {"grad": True} | options
-        workload = ProgramWorkload(model, {**options, "memory_limit": None})
+        workload = program = ProgramWorkload(model, devices)
+        options = {"grad": program.returns_only_loss} | options
         name = name or (os.fspath(model) if isinstance(model, os.PathLike) else "@main")
     else:
         from ..torch._workload import ModuleWorkload
@@ -81,9 +93,9 @@ def search(
         name or type(model).__name__,
         devices,
         hardware["machine"],
-        int(hardware["machine_memory_bytes"] if memory_limit is None else memory_limit),
+        int(memory_limit or hardware["machine_memory_bytes"]),
         workload.outline.batch,
-        workload.outline.sequence,
+        _find_sequence(workload.inputs) or workload.outline.sequence,
         workload.inputs,
         workload.parameters,
     )

@@ -38,11 +38,44 @@ def _read_config(source: str) -> Any:
         raise ValueError(f"{path}: {error}") from None
 
 
+def _choose_class(config: Any) -> Any:
+    """Of a model that also takes images, the part for text is planned."""
+    import transformers
+
+    if config.is_encoder_decoder:
+        return transformers.AutoModelForSeq2SeqLM
+    is_decoder = getattr(config, "is_decoder", False) or any(
+        name.endswith(("CausalLM", "LMHeadModel")) for name in config.architectures or ()
+    )
+    if not is_decoder and type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING:
+        return transformers.AutoModelForMaskedLM
+    if (
+        type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        and type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    ):
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM
+
+
+def _count_positions(model: Any) -> int | None:
+    """Those that a model has a table for. Rotary and relative positions have no end."""
+    import torch
+
+    config = model.config.get_text_config()
+    count = getattr(config, "max_position_embeddings", None) or 0
+    tables = {
+        part.num_embeddings for part in model.modules() if isinstance(part, torch.nn.Embedding)
+    }
+    tables.discard(getattr(config, "vocab_size", None))
+    # Some keep two more rows, for padding.
+    return count if tables & {count, count + 2} else None
+
+
 def make_model(source: str, batch: int, sequence: int) -> tuple[Any, dict[str, Any]]:
     """Returns a language model in bfloat16 on the `meta` device, and a batch for it."""
     try:
         import torch
-        import transformers
+        import transformers  # noqa: F401
     except ImportError as error:
         raise InstallationError(
             f"{error.name} is missing; run: pip install 'meshwright[plan]'"
@@ -53,17 +86,17 @@ def make_model(source: str, batch: int, sequence: int) -> tuple[Any, dict[str, A
     vars(config).pop("quantization_config", None)
     for own in (config, config.get_text_config()):
         own.use_cache = False
-    named = " ".join(config.architectures or ())
-    kind = transformers.AutoModelForCausalLM
-    if config.is_encoder_decoder:
-        kind = transformers.AutoModelForSeq2SeqLM
-    elif "MaskedLM" in named:
-        kind = transformers.AutoModelForMaskedLM
+    # A configuration may ask for kernels that only the cluster has.
+    if config._attn_implementation != "eager":
+        config._attn_implementation = None
+    kind = _choose_class(config)
     try:
         with torch.device("meta"):
             model = kind.from_config(config, dtype=torch.bfloat16, trust_remote_code=False)
     except Exception as error:
         reason = str(error).partition("\n")[0]
         raise ValueError(f"{source}: cannot make a language model of this: {reason}") from None
+    if (positions := _count_positions(model)) and sequence > positions:
+        raise ValueError(f"{source} has {positions:,} positions, so no sequence of {sequence:,}")
     ids = torch.zeros((), dtype=torch.int64).expand(batch, sequence)
     return model.train(), {"input_ids": ids, "labels": ids}

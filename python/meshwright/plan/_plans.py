@@ -3,10 +3,11 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+from .._checks import check_type, to_int64
 from .._files import write_text
 from ..sharding import Axis, Mesh, P, PartitionSpec, SubAxis
 from . import _names
@@ -15,6 +16,8 @@ VERSION = 1
 _VERSION_KEY = "meshwright_plans"
 
 Shapes: TypeAlias = dict[str, tuple[int, ...]]
+# The shape and the type of each tensor of a whole batch.
+Inputs: TypeAlias = dict[str, tuple[tuple[int, ...], str]]
 
 
 class OpLayout(NamedTuple):
@@ -32,7 +35,7 @@ Layouts: TypeAlias = dict[str, list[OpLayout]]
 
 @dataclass(frozen=True)
 class Job:
-    """What has been planned. `inputs` has the whole batch's shapes and types."""
+    """What has been planned."""
 
     model: str
     devices: int
@@ -40,7 +43,7 @@ class Job:
     memory_limit: int
     batch: int
     sequence: int | None
-    inputs: dict[str, tuple[tuple[int, ...], str]]
+    inputs: Inputs
     parameters: Shapes = field(repr=False)
 
 
@@ -166,13 +169,17 @@ def _read_plan(job: Job, entries: dict[str, Any]) -> Plan:
         ]
         for module, ops in entries.pop("layouts", {}).items()
     }
+    options = {
+        name.replace("-", "_"): v for name, v in entries.pop("options").items() if v is not None
+    }
+    check_type(outputs := entries.pop("outputs", []), list, "outputs")
     return Plan(
         job,
         recipe=dict(entries.pop("recipe")),
         mesh=Mesh(entries.pop("mesh")),
-        options={name.replace("-", "_"): value for name, value in entries.pop("options").items()},
+        options=options,
         shardings={name: _read_spec(spec) for name, spec in entries.pop("shardings").items()},
-        outputs=list(entries.pop("outputs", ())),
+        outputs=outputs,
         layouts=_names.unfold(layouts),
         figures=entries,
     )
@@ -205,19 +212,31 @@ def save(plans: Sequence[Plan], path: str | os.PathLike[str]) -> None:
     write_text(path, _format_json(to_document(plans)) + "\n")
 
 
+def _read_shape(extents: Any) -> tuple[int, ...]:
+    return tuple(to_int64(extent, "an extent", 0) for extent in extents)
+
+
+def _read_job(document: Mapping[str, Any]) -> Job:
+    given: dict[str, Any] = {"sequence": None, **document["job"]}
+    given["inputs"] = {
+        n: (_read_shape(shape), str(kind)) for n, (shape, kind) in given["inputs"].items()
+    }
+    given["parameters"] = _names.unfold(
+        {n: _read_shape(shape) for n, shape in document["parameters"].items()}
+    )
+    return Job(*(given[each.name] for each in fields(Job)))
+
+
 def _read_document(document: Any) -> list[Plan]:
     if not isinstance(document, dict) or _VERSION_KEY not in document:
         raise ValueError("this is not a plan file; `mw-plan --json` writes one")
     if document[_VERSION_KEY] != VERSION:
         raise ValueError(
-            f"the file has version {document[_VERSION_KEY]}, and this Meshwright reads {VERSION}"
+            f"the file has version {document[_VERSION_KEY]!r}, and this Meshwright reads {VERSION}"
         )
     place = "the file"
     try:
-        given = {"sequence": None, **document["job"]}
-        given["inputs"] = {n: (tuple(shape), kind) for n, (shape, kind) in given["inputs"].items()}
-        shapes = {name: tuple(shape) for name, shape in document["parameters"].items()}
-        job, plans = Job(**given, parameters=_names.unfold(shapes)), []
+        job, plans = _read_job(document), []
         for index, entries in enumerate(document["plans"]):
             place = f"plans[{index}]"
             plans.append(_read_plan(job, entries))
@@ -230,9 +249,14 @@ def _read_document(document: Any) -> list[Plan]:
     return plans
 
 
+def _read_number(text: str) -> float:
+    """Other programs write whole numbers as 2.0 or 8e10."""
+    return int(number) if (number := float(text)).is_integer() else number
+
+
 def load(path: str | os.PathLike[str]) -> list[Plan]:
     """Reads what `save` or `mw-plan --json` has written. The best plan comes first."""
     try:
-        return _read_document(json.loads(Path(path).read_bytes()))
+        return _read_document(json.loads(Path(path).read_bytes(), parse_float=_read_number))
     except ValueError as error:
         raise ValueError(f"{os.fspath(path)}: {error}") from None

@@ -4,7 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from .. import compiler
+from .. import _attributes, _worker, compiler
+from .._capi import c
+from .._ir import Source, parse
 from ..program import Program
 from ..sharding import Mesh, P, PartitionSpec
 from . import _names
@@ -14,15 +16,32 @@ from ._recipes import Outline, Recipe
 from ._workload import NO_LIMIT, read_figures, read_whole_profile
 
 
+def _open_shardings(source: Source) -> tuple[bytes, list[Mesh]]:
+    """Returns the program without the annotations that a plan replaces, and its meshes."""
+    with parse(source) as module:
+        module.run("mw-import,mw-open-shardings")
+        meshes = [_attributes.read_mesh(op) for op in module.get_ops() if c.mwOperationIsAMesh(op)]
+        return module.save().code, meshes
+
+
 class ProgramWorkload:
     """The batch is the first dimension of the first argument that is no parameter."""
 
-    def __init__(self, code: compiler.Code, options: Mapping[str, Any]) -> None:
-        self._code = code
-        ports = compiler.compile(code, Mesh(dp=1), **options).arguments
+    def __init__(self, code: compiler.Code, devices: int) -> None:
+        source = compiler.read_source(code)
+        self._code, meshes = _worker.compiler.call(_open_shardings, source)
+        if other := next((mesh for mesh in meshes if mesh.size != devices), None):
+            raise ValueError(
+                f"{source.name} has a mesh of {other.size} devices, and so would refuse a plan "
+                f"for {devices}; change its sizes, or remove it"
+            )
+        program = compiler.compile(self._code, Mesh(dp=1), memory_limit=NO_LIMIT)
+        # With more results, the program has its own backward pass.
+        self.returns_only_loss = len(program.results) == 1
+        ports = program.arguments
         if dynamic := next((port.name for port in ports if None in port.shape), None):
             raise ValueError(f"a plan needs static shapes, which '{dynamic}' does not have")
-        shapes = {port.name: tuple(filter(None, port.shape)) for port in ports}
+        shapes = {port.name: tuple(n or 0 for n in port.shape) for port in ports}
         weights = [port for port in ports if port.is_param]
         self.parameters = {port.name: shapes[port.name] for port in weights}
         data = [port for port in ports if not port.is_param and port.shape]
@@ -55,4 +74,4 @@ class ProgramWorkload:
         given = {**options, **recipe.options}
         report = compiler.compile(self._code, recipe.mesh, in_shardings=specs, **given).report
         given.pop("machine", None)
-        return Plan(job, recipe.label, read_figures(report.data), recipe.mesh, given, specs)
+        return Plan(job, recipe.label, read_figures(report.data, job), recipe.mesh, given, specs)

@@ -40,6 +40,8 @@ class Outline:
     dense_bytes: int
     # That of a parameter's element.
     width: float
+    # The share of the weights that get a gradient.
+    trained: float = 1
     expert_bytes: int = 0
     experts: int = 1
     # For one example and all layers: what they hand on, and what they send to their experts.
@@ -158,17 +160,25 @@ def check_pins(pins: Mapping[str, Any]) -> dict[str, Any]:
     return checked
 
 
-def list_schedules(recipe: Recipe, outline: Outline, pins: Mapping[str, Any]) -> list[Recipe]:
-    if recipe.pp == 1:
-        return [recipe]
+def _filter_schedules(pins: Mapping[str, Any]) -> list[tuple[str, int]]:
     name, count = pins.get("schedule"), pins.get("stages_per_rank")
     asked = [("gpipe", 1)] * (name == "gpipe") + [("interleaved", count or 1)] * ((count or 1) > 1)
     return [
-        recipe._replace(schedule=own, stages_per_rank=chunks)
+        (own, chunks)
         for own, chunks in dict.fromkeys(SCHEDULES + asked)
         if name in (None, own) and count in (None, chunks)
+    ]
+
+
+def list_schedules(recipe: Recipe, outline: Outline, pins: Mapping[str, Any]) -> list[Recipe]:
+    if recipe.pp == 1:
+        return [recipe]
+    is_pinned = "schedule" in pins or "stages_per_rank" in pins
+    return [
+        recipe._replace(schedule=name, stages_per_rank=chunks)
+        for name, chunks in _filter_schedules(pins)
         # A stage may be half a layer, but only a pin asks for that.
-        if chunks * recipe.pp <= outline.layers * (2 if count or name or chunks == 1 else 1)
+        if chunks * recipe.pp <= outline.layers * (2 if is_pinned or chunks == 1 else 1)
     ]
 
 
@@ -206,6 +216,10 @@ def _explain_none(outline: Outline, devices: int, pins: Mapping[str, Any]) -> st
     if outline.experts % pins.get("ep", 1):
         return f"ep={pins['ep']} does not divide the model's experts, of which it has " + (
             str(outline.experts) if outline.experts > 1 else "none"
+        )
+    if not _filter_schedules(pins):
+        return (
+            f"the schedule {pins['schedule']} cannot have stages_per_rank={pins['stages_per_rank']}"
         )
     rules = [
         "dp * microbatches must divide the batch",

@@ -109,8 +109,8 @@ class Search:
         self._error = next((r for r in results if isinstance(r, CompileError)), self._error)
         return [None if isinstance(result, CompileError) else result for result in results]
 
-    def _probe_one_device(self, pins: dict[str, Any]) -> None:
-        """That bounds all recipes, and shows what recomputation does. Adds pins if it must."""
+    def _probe_one_device(self, pins: Mapping[str, Any]) -> dict[str, Any]:
+        """That bounds all recipes, and shows what recomputation does. Returns the model's pins."""
         outline, level = self._outline, pins.get("recompute", "auto")
         ample = _AMPLE_TOKENS // (outline.sequence or 1)
         rows = max(n for n in list_divisors(outline.batch) if n <= max(ample, 1))
@@ -129,11 +129,12 @@ class Search:
 
         count = next(n for n in list_divisors(outline.batch) if n > 1 or outline.batch == 1)
         if probe(max(outline.batch // rows, count)):
-            return
+            return {}
         # A model whose examples affect each other takes no micro-batches.
-        if pins.setdefault("microbatches", 1) > 1 or not probe(1):
+        if pins.get("microbatches", 1) > 1 or not probe(1):
             assert self._error
             raise self._error
+        return {"microbatches": 1}
 
     def _estimate(
         self, devices: int, pins: Mapping[str, Any], count: int
@@ -196,19 +197,24 @@ class Search:
             others = (r for r in hopeful if r.family in missed and r not in tried)
             more = [*self._list_variants(best, hopeful), *_pick_unlike(others, 2)]
         else:
-            more = _pick_unlike(sorted((r for r in ranked if r not in tried), key=self._hold), 2)
+            more = _pick_unlike(
+                sorted((r for r in ranked if r not in tried), key=self._gauge_memory), 2
+            )
         plans |= self._compile(more, job)
         return [plans[recipe] for recipe in _pick_unlike(sorted(plans, key=get_rank), len(plans))]
 
-    def _hold(self, recipe: Recipe) -> tuple[float, float]:
+    def _gauge_memory(self, recipe: Recipe) -> tuple[float, float]:
         """Sorts first the recipe that holds least."""
         return recipe.get_share(self._outline), self._estimator.count_resident(recipe)
 
-    def _refuse(self, least: Plan | None, pins: Mapping[str, Any]) -> NothingFitsError:
+    def _refuse(
+        self, least: Plan | None, pins: Mapping[str, Any], needed: Mapping[str, Any]
+    ) -> NothingFitsError:
         job, devices = self._job, None
         held = f"; the least found is {least.peak_bytes / 1e9:.1f} GB" if least else ""
         # More devices are more replicas, if that is all that the pins leave open.
-        loose = {name: value for name, value in pins.items() if name not in ("dp", "microbatches")}
+        freed = [name for name in ("dp", "microbatches") if name in pins and name not in needed]
+        loose = {name: value for name, value in {**pins, **needed}.items() if name not in freed}
         for more in (job.devices << n for n in range(1, _MAX_DOUBLINGS + 1)):
             try:
                 recipes = list_recipes(self._outline, more, loose)
@@ -223,6 +229,7 @@ class Search:
                 break
         advice = (
             f"It would fit on {devices:,} devices"
+            + f", with {' and '.join(freed)} left open" * bool(freed)
             if devices
             else "More devices would not help with this batch" + " and these pins" * bool(pins)
         )
@@ -233,17 +240,16 @@ class Search:
         return error
 
     def run(self, pins: Mapping[str, Any], count: int) -> list[Plan]:
-        pins = dict(pins)
         # Refuses pins that make no recipe, before anything is compiled.
         list_recipes(self._outline, self._job.devices, pins)
-        self._probe_one_device(pins)
+        needed = self._probe_one_device(pins)
         self._error = None
-        plans = self._find_plans(self._job, pins, count)
+        plans = self._find_plans(self._job, {**pins, **needed}, count)
         if fitting := [plan for plan in plans if plan.peak_bytes <= self._job.memory_limit]:
             return fitting[:count]
         if not plans and self._error and "memory" not in str(self._error):
             raise self._error
-        raise self._refuse(plans[0] if plans else None, pins)
+        raise self._refuse(plans[0] if plans else None, pins, needed)
 
 
 def _pick_unlike(

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from ..schedule import COST_KEYS
 from ._estimates import NOTHING, Cost, Profile
-from ._plans import Job, Plan
+from ._plans import Inputs, Job, Plan, Shapes
 from ._recipes import Outline, Recipe
 
 # A probe's few layers say nothing about what fits.
@@ -18,6 +18,8 @@ class Workload(Protocol):
     """`options` are the compiler's, beside those of the recipe."""
 
     outline: Outline
+    inputs: Inputs
+    parameters: Shapes
 
     def probe(self, recipe: Recipe, options: Mapping[str, Any]) -> Profile:
         """Has the solver shard as little of the model as stands for all of it."""
@@ -52,7 +54,7 @@ def _describe_limit(report: Mapping[str, Any], seconds: Mapping[str, float]) -> 
     return f"{cause}, {shares[cause]:.0%}" if shares[cause] > _NOTABLE_SHARE else "the kernels"
 
 
-def read_figures(report: Mapping[str, Any]) -> dict[str, Any]:
+def read_figures(report: Mapping[str, Any], job: Job) -> dict[str, Any]:
     step = report["simulated_step_s"]
     waits = {
         "communication": report["exposed_communication_s"],
@@ -60,8 +62,10 @@ def read_figures(report: Mapping[str, Any]) -> dict[str, Any]:
         "update": report["update_s"],
     }
     seconds = {"compute": max(0, step - sum(waits.values())), **waits}
-    kept = "simulated_step_s", "mfu", "tokens_per_s", "peak_bytes", "bubble", "peak_bytes_by_kind"
-    figures = {key: report[key] for key in kept if key in report}
+    kept = "simulated_step_s", "mfu", "peak_bytes", "bubble", "peak_bytes_by_kind"
+    figures = {key: report[key] for key in kept}
+    if job.sequence:
+        figures["tokens_per_s"] = job.batch * job.sequence / step
     figures |= {"limit": _describe_limit(report, seconds), "time_s": seconds}
     if stages := report.get("stages"):
         figures["stages"] = [{key: stage[key] for key in COST_KEYS} for stage in stages]

@@ -1,7 +1,8 @@
 """What `parallelize` takes from a plan in place of its own arguments."""
 
+import inspect
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import torch
@@ -41,16 +42,27 @@ def make_mesh(plan: Plan, model: torch.nn.Module, given: DeviceMesh | None) -> D
     return DeviceMesh(kind, ranks.reshape(shape), mesh_dim_names=names)
 
 
-def make_example(plan: Plan) -> dict[str, torch.Tensor]:
-    """One rank's part of a batch of zeros."""
+def make_example(plan: Plan, model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """One rank's part of a batch of ones, so that a mask hides nothing."""
     _, parts = plan.locate_batch(0)
-    return {
-        name: torch.zeros(
-            (shape[0] // parts, *shape[1:]) if plan.shardings.get(name) != P() else shape,
-            dtype=getattr(torch, dtype),
+    example = {}
+    for name, (shape, kind) in plan.job.inputs.items():
+        if not isinstance(dtype := getattr(torch, kind, None), torch.dtype):
+            raise ValueError(f"the plan gives '{name}' the type '{kind}', which PyTorch lacks")
+        is_split = shape and plan.shardings.get(name) != P()
+        example[name] = torch.ones(
+            (shape[0] // parts, *shape[1:]) if is_split else shape, dtype=dtype
         )
-        for name, (shape, dtype) in plan.job.inputs.items()
-    }
+    try:
+        if nested := next((name for name in example if not name.isidentifier()), None):
+            raise TypeError(f"'{nested}' is a part of an argument")
+        inspect.signature(model.forward).bind(**example)
+    except TypeError as error:
+        raise TypeError(
+            f"the plan's tensors alone make no call of the model ({error}); "
+            "pass an example batch as args or kwargs"
+        ) from None
+    return example
 
 
 def get_shardings(plan: Plan) -> dict[str, PartitionSpec]:
@@ -62,6 +74,12 @@ def get_shardings(plan: Plan) -> dict[str, PartitionSpec]:
     }
 
 
-def get_options(plan: Plan) -> dict[str, Any]:
+def merge_options(plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are given win."""
+    planned = plan.options.get("zero")
+    if bool(zero := given.get("zero", planned)) != bool(planned):
+        raise ValueError(
+            f"the plan stores its weights for zero={planned}; plan again with zero={zero} pinned"
+        )
     own = {"machine": plan.job.machine, "layouts": plan.layouts, "batch_axes": plan.batch_axes}
-    return plan.options | own
+    return {**plan.options, **own, **given}

@@ -48,8 +48,8 @@ def parallelize(
             axes, and by default takes all ranks.
         args: This rank's part of an example batch. Later batches may have other sizes.
         kwargs: The same by keyword.
-        plan: A file of `mw-plan`, or one of its plans, to apply without a search. It needs no
-            example batch.
+        plan: A file of `mw-plan`, or one of its plans, to apply without a search. If the model
+            takes only tensors, it needs no example batch.
         shardings: Partition specs by name pattern, for parameters and the arguments of `forward`.
             An argument's says how the ranks' parts make the whole batch. By default, dimension 0
             is split over the mesh's first axis other than `stages`.
@@ -77,9 +77,9 @@ def parallelize(
             raise TypeError(f"a plan has its own '{given}'")
         plan = _applying.choose(plan)
         device_mesh = _applying.make_mesh(plan, model, device_mesh)
-        kwargs = kwargs if args or kwargs else _applying.make_example(plan)
+        kwargs = kwargs if args or kwargs else _applying.make_example(plan, model)
         shardings, auto = _applying.get_shardings(plan), False
-        options, outputs = _applying.get_options(plan) | options, outputs or plan.outputs or None
+        options, outputs = _applying.merge_options(plan, options), outputs or plan.outputs or None
         stages = options.pop("stages", None)
     assert device_mesh is not None
     call = Call(model.forward, args, kwargs or {}).to(get_device(device_mesh.device_type))

@@ -1,8 +1,11 @@
 """Captures each kind of repeated layer once, and copies its ops to make a model of any depth."""
 
+import inspect
+import itertools
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from functools import partial
 from typing import Any
 
@@ -38,55 +41,86 @@ def _list_tensors(nested: Any) -> list[torch.Tensor]:
     return [leaf for leaf in pytree.tree_leaves(nested) if torch.is_tensor(leaf)]
 
 
-def _describe(layer: torch.nn.Module, arguments: Any) -> object:
-    """What layers with the same ops have in common. Numbers, such as an index, may differ."""
-    settings = [
-        (type(part), name, value if isinstance(value, str | bool) else type(value))
-        for part in layer.modules()
-        for name, value in vars(part).items()
-    ]
-    tensors = [*layer.parameters(), *layer.buffers(), *_list_tensors(arguments)]
-    return *settings, *((t.shape, t.dtype, t.requires_grad) for t in tensors)
+def _describe(value: Any) -> object:
+    """As much of a setting or an argument as may decide which ops run."""
+    if isinstance(value, str | int | Enum):
+        return value
+    if isinstance(value, float):
+        # A scale changes no op, but a rate of zero leaves one out.
+        return float, not value
+    if isinstance(value, tuple | list):
+        return tuple(map(_describe, value))
+    if isinstance(value, torch.Tensor):
+        return value.shape, value.dtype, value.requires_grad
+    return value.__qualname__ if inspect.isroutine(value) else type(value)
+
+
+def _describe_layers(layers: Mapping[str, torch.nn.Module]) -> dict[str, object]:
+    """Layers with the same ops get equal descriptions. Those leave out a layer's own index."""
+    described = {
+        name: {
+            (path, type(part), key): _describe(value)
+            for path, part in layer.named_modules()
+            for key, value in (
+                vars(part)
+                | dict(part.named_parameters(recurse=False))
+                | dict(part.named_buffers(recurse=False))
+            ).items()
+        }
+        for name, layer in layers.items()
+    }
+    offsets: dict[object, set[int | None]] = {}
+    for position, settings in enumerate(described.values()):
+        for key, value in settings.items():
+            offsets.setdefault(key, set()).add(value - position if type(value) is int else None)
+    indices = {key for key, own in offsets.items() if len(own) == 1 and None not in own}
+    return {
+        name: tuple(each for each in settings.items() if each[0] not in indices)
+        for name, settings in described.items()
+    }
 
 
 class _Skipper:
-    """Has a layer return its predecessor's result, if another of its kind has run."""
+    """Has a layer only clone its predecessor's result, if another of its kind has run."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Mapping[str, object]) -> None:
+        self._settings = settings
         # The layers of the chain, each with the first of its kind.
         self.originals: dict[str, str] = {}
         self.is_chain = True
         self._kinds: dict[object, str] = {}
         self._last: Any = None
 
-    def call(
-        self, name: str, layer: torch.nn.Module, run: Any, /, *args: Any, **kwargs: Any
-    ) -> Any:
+    def call(self, name: str, run: Any, /, *args: Any, **kwargs: Any) -> Any:
         given = _list_tensors((args, kwargs))[:1]
         # The first layer may have no gradient to hand back, and is then unlike the others.
         if not self.originals and not any(tensor.requires_grad for tensor in given):
             return run(*args, **kwargs)
         follows = list(map(id, given)) == list(map(id, _list_tensors(self._last)[:1]))
         self.is_chain &= not self.originals or (follows and name not in self.originals)
-        kind = _describe(layer, (args, kwargs))
+        kind = self._settings[name], _describe(pytree.tree_leaves((args, kwargs)))
         self.originals[name] = self._kinds.get(kind, name)
         if self.originals[name] == name or not self.is_chain:
             self._last = run(*args, **kwargs)
-            if [t.shape for t in _list_tensors(self._last)[:1]] == [t.shape for t in given]:
+            if _describe(_list_tensors(self._last)[:1]) == _describe(given):
                 self._kinds[kind] = name
+        else:
+            clones = {id(tensor): tensor.clone() for tensor in given}
+            self._last = pytree.tree_map(lambda leaf: clones.get(id(leaf), leaf), self._last)
         return self._last
 
 
 def _capture_skipping(
     request: Request, layers: Mapping[str, torch.nn.Module]
 ) -> tuple[Capture, _Skipper]:
+    settings = _describe_layers(layers)
     skippers: list[_Skipper] = []
 
     def forward(*args: Any, **kwargs: Any) -> Any:
         """A model may be traced twice. Either time, what is assigned here is taken back."""
-        skippers.append(_Skipper())
+        skippers.append(_Skipper(settings))
         for name, layer in layers.items():
-            layer.forward = partial(skippers[-1].call, name, layer, layer.forward)
+            layer.forward = partial(skippers[-1].call, name, layer.forward)
         return request.forward(*args, **kwargs)
 
     return capture(replace(request, forward=forward)), skippers[-1]
@@ -130,6 +164,7 @@ class RepeatedCapture:
         try:
             if not skipper.is_chain:
                 raise _IrregularError
+            self._remove_clones(captured)
             self._divide(captured, layers)
         except _IrregularError:
             self.originals = {}
@@ -137,17 +172,38 @@ class RepeatedCapture:
             self._divide(captured, {})
         self.captured = captured
 
+    def find_layer(self, name: str) -> str | None:
+        """Returns the repeated layer that has this module or weight."""
+        prefixes = (name[:end] for end, char in enumerate(f"{name}.") if char == ".")
+        return next(filter(self.originals.__contains__, prefixes), None)
+
+    def _remove_clones(self, captured: Capture) -> None:
+        """They stand for the skipped layers, and show whether only the next one reads each."""
+        following = dict(itertools.pairwise(self.originals))
+        makers: dict[Value, str] = {}
+        sources: dict[Value, Value] = {}
+        for node in captured.nodes:
+            layer = self.find_layer(node.place.module)
+            for maker in filter(None, map(makers.get, node.operands)):
+                if layer not in (maker, following[maker]):
+                    raise _IrregularError
+            node.replace_operands(lambda value: sources.get(value, value))
+            if layer in following and not node.is_backward:
+                makers.update(dict.fromkeys(node.results.values(), layer))
+            if layer and self.originals[layer] != layer:
+                # A hook may have run other ops.
+                if node.target is not torch.ops.aten.clone.default:
+                    raise _IrregularError
+                sources[node.results[None]] = node.operands[0]
+        if not sources.keys().isdisjoint(captured.values):
+            raise _IrregularError
+        captured.remove_dead_nodes()
+
     def _find_owners(self, captured: Capture) -> dict[Node, str]:
-        owners = {
-            node: name
-            for name in set(self.originals.values())
-            for node in captured.nodes
-            if is_inside(node.place.module, name)
-        }
+        owners = {n: layer for n in captured.nodes if (layer := self.find_layer(n.place.module))}
         # Autograd may copy a gradient on its way into the parameter.
         for name, gradient in captured.backward.results.items():
-            layer = next((layer for layer in self.originals if is_inside(name, layer)), None)
-            node = gradient.node
+            layer, node = self.find_layer(name), gradient.node
             while layer and node and node not in owners and len(node.operands) == 1:
                 owners[node], node = layer, node.operands[0].node
         return owners
@@ -175,7 +231,7 @@ class RepeatedCapture:
             maker = owners.get(value.node) if value.node else homes.get(value)
             if maker == reader or (maker not in self.originals and not reader):
                 return
-            if not value.node and value in learned:
+            if not value.node and (value in learned or maker in self.originals):
                 raise _IrregularError
             is_backward = bool(value.node and value.node.is_backward)
             if maker in self.originals:
@@ -212,12 +268,8 @@ class RepeatedCapture:
 
     def expand(self, layers: Sequence[str]) -> Capture:
         """Returns a new capture that has only these of the repeated layers."""
-        old, dropped = self.captured, set(self.originals).difference(layers)
-        state = {
-            name: value
-            for name, value in old.state.items()
-            if dropped.isdisjoint(name[:end] for end, char in enumerate(name) if char == ".")
-        }
+        old, kept = self.captured, {None, *layers}
+        state = {name: value for name, value in old.state.items() if self.find_layer(name) in kept}
         shared: dict[Value, Value] = {}
         nodes = _copy(self._outside[0], shared, "", "")
         own = {name: dict(shared) for name in layers}

@@ -98,14 +98,13 @@ class ModuleWorkload:
 
     def _get_original(self, name: str) -> str:
         """The name in the first layer of the same kind."""
-        originals = self._repeats.originals
-        prefixes = (name[:end] for end, char in enumerate(f"{name}.") if char == ".")
-        layer = next(filter(originals.__contains__, prefixes), None)
-        return originals[layer] + name.removeprefix(layer) if layer else name
+        layer = self._repeats.find_layer(name)
+        return self._repeats.originals[layer] + name.removeprefix(layer) if layer else name
 
     def _make_outline(self, batch: int) -> Outline:
         captured, originals = self._repeats.captured, self._repeats.originals
         sizes = {name: p.numel() * p.element_size() for name, p in self._model.named_parameters()}
+        trained = [name for name, p in self._model.named_parameters() if p.requires_grad]
         experts = _recipes.find_experts(captured)
         routed = sum(size for name, size in sizes.items() if self._get_original(name) in experts)
         attentions = (node for node in captured.nodes if node.target is _attention.attend)
@@ -116,6 +115,7 @@ class ModuleWorkload:
             layers=len(originals) or max(1, matrices // 2),
             dense_bytes=sum(sizes.values()) - routed,
             width=sum(sizes.values()) / sum(map(math.prod, self.parameters.values())),
+            trained=sum(sizes[name] for name in trained) / sum(sizes.values()),
             expert_bytes=routed,
             experts=math.gcd(*(self.parameters[name][0] for name in experts)) or 1,
             crossing_bytes=self._repeats.count_crossing_bytes() / batch,
@@ -217,7 +217,7 @@ class ModuleWorkload:
         return Plan(
             job,
             recipe.label,
-            read_figures(report.data),
+            read_figures(report.data, job),
             recipe.mesh,
             given,
             shardings=self._get_input_specs(recipe) | _names.to_patterns(stored),

@@ -1,0 +1,50 @@
+//===- OpenShardings.cpp - Removes annotations ----------------------------===//
+//
+// Part of Meshwright, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/OpenShardings.h"
+#include "meshwright/Dialect/Ops.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+using namespace mlir;
+using namespace mlir::mw;
+
+void mw::openShardings(Operation *root) {
+  auto name = StringAttr::get(root->getContext(), MWDialect::shardingAttrName);
+  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (op->hasAttr(MWDialect::partitionedAttrName))
+      return WalkResult::skip();
+    if (isa<ShardingConstraintOp, ReshardOp>(op)) {
+      op->replaceAllUsesWith(op->getOperands());
+      op->erase();
+      return WalkResult::skip();
+    }
+    op->removeDiscardableAttr(name);
+    if (auto function = dyn_cast<FunctionOpInterface>(op)) {
+      for (unsigned index : llvm::seq(function.getNumArguments()))
+        function.removeArgAttr(index, name);
+      for (unsigned index : llvm::seq(function.getNumResults()))
+        function.removeResultAttr(index, name);
+    }
+    return WalkResult::advance();
+  });
+}
+
+namespace {
+struct OpenShardingsPass : PassWrapper<OpenShardingsPass, OperationPass<>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(OpenShardingsPass)
+
+  StringRef getArgument() const override { return "mw-open-shardings"; }
+  StringRef getDescription() const override {
+    return "Removes the annotations that a plan file replaces";
+  }
+  void runOnOperation() override { openShardings(getOperation()); }
+};
+} // namespace
+
+std::unique_ptr<Pass> mw::createOpenShardings() {
+  return std::make_unique<OpenShardingsPass>();
+}
