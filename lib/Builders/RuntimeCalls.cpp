@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Builders/RuntimeCalls.h"
+#include "meshwright/Dialect/Ops.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -53,7 +54,11 @@ Value mw::buildDataPointer(OpBuilder &builder, Location loc, Value memref,
 }
 
 void RuntimeCalls::insert(Operation *symbol) {
-  symbols.insert(symbol, module.getBody()->begin());
+  // Behind the mesh, which each sharding looks up from the front.
+  auto meshes = module.getOps<MeshOp>();
+  symbols.insert(symbol, meshes.empty()
+                             ? module.getBody()->begin()
+                             : std::next((*meshes.begin())->getIterator()));
 }
 
 Value RuntimeCalls::call(OpBuilder &builder, Location loc, StringRef name,

@@ -10,10 +10,12 @@ add_meshwright_library(MeshwrightConversion USES_MLIR
   LowerStages.cpp
   LowerToLinalg.cpp
   LowerToNccl.cpp
+  LowerTosa.cpp
   Pipelines.cpp
   PrepareDestinations.cpp
   StripShardings.cpp
   Transpositions.cpp
+  TrimDeallocs.cpp
   UpdateInPlace.cpp
   LINK MeshwrightTransforms
 )

@@ -10,10 +10,6 @@
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/BufferizationToMemRef/BufferizationToMemRef.h"
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
-#include "mlir/Conversion/TosaToArith/TosaToArith.h"
-#include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"
-#include "mlir/Conversion/TosaToSCF/TosaToSCF.h"
-#include "mlir/Conversion/TosaToTensor/TosaToTensor.h"
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
@@ -22,19 +18,11 @@
 using namespace mlir;
 using namespace mlir::mw;
 
-static void addTosaConversions(OpPassManager &functions) {
-  functions.addPass(createTosaToSCFPass());
-  functions.addPass(tosa::createTosaOptionalDecompositionsPass());
-  functions.addPass(tosa::createTosaToLinalgNamed());
-  functions.addPass(tosa::createTosaToLinalg());
-  functions.addPass(createTosaToTensorPass());
-  functions.addPass(createTosaToArithPass({/*includeApplyRescale=*/true}));
-}
-
 /// Upstream's deallocation pipeline, after the easy cases are out of its way.
 static void addDeallocation(OpPassManager &pm) {
   pm.addNestedPass<func::FuncOp>(createFreeBuffers());
   pm.addPass(bufferization::createOwnershipBasedBufferDeallocationPass());
+  pm.addNestedPass<func::FuncOp>(createTrimDeallocs());
   pm.addPass(createCanonicalizerPass());
   pm.addPass(bufferization::createBufferDeallocationSimplificationPass());
   pm.addPass(bufferization::createLowerDeallocationsPass());
@@ -51,7 +39,7 @@ void mw::buildBufferizationPipeline(OpPassManager &pm) {
   pm.addPass(createLegalizeComm());
   pm.addPass(createLowerLocalOps());
 
-  addTosaConversions(pm.nest<func::FuncOp>());
+  pm.addNestedPass<func::FuncOp>(createLowerTosa());
   // Only scf loops can carry tensors through bufferization and deallocation.
   pm.addPass(createLowerAffinePass());
   pm.addPass(createLiftControlFlowToSCFPass());

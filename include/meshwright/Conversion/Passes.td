@@ -50,6 +50,14 @@ def LowerLocalOps : Pass<"mw-lower-local-ops"> {
     "::mlir::linalg::LinalgDialect", "::mlir::tensor::TensorDialect"];
 }
 
+def LowerTosa : Pass<"mw-lower-tosa", "::mlir::func::FuncOp"> {
+  let summary = "Runs upstream's lowerings of TOSA, if there is such an op";
+  let description = [{
+    Few programs have one, and each of the six passes would walk and verify the
+    whole function.
+  }];
+}
+
 def KeepSliceRanks : Pass<"mw-keep-slice-ranks"> {
   let summary = "Splits each rank-reducing slice into a slice and a reshape";
   let description = [{
@@ -129,6 +137,14 @@ def FreeBuffers : Pass<"mw-free-buffers", "::mlir::func::FuncOp"> {
     marks them `bufferization.manual_deallocation`. Upstream handles the rest.
   }];
   let dependentDialects = ["::mlir::bufferization::BufferizationDialect"];
+}
+
+def TrimDeallocs : Pass<"mw-trim-deallocs", "::mlir::func::FuncOp"> {
+  let summary = "Takes the retained allocations out of each bufferization.dealloc";
+  let description = [{
+    Upstream's simplification does so too, but compares every buffer with every
+    retained one, and a step returns a gradient for each weight.
+  }];
 }
 
 def UpdateInPlace : Pass<"mw-update-in-place", "::mlir::func::FuncOp"> {
