@@ -98,17 +98,19 @@ static std::vector<Parameter> collectParameters(FunctionOpInterface function) {
   return parameters;
 }
 
-/// Token ids are the first matrix of integers that is no parameter.
+/// Token ids are the largest matrix of integers that is no parameter. A model
+/// may also keep a row of positions.
 static double countTokens(FunctionOpInterface function) {
+  double tokens = 0;
   for (unsigned index : llvm::seq(function.getNumArguments())) {
     auto type =
         dyn_cast<RankedTensorType>(getGlobalArgument(function, index).type);
     if (type && type.getRank() == 2 && type.getElementType().isInteger() &&
         type.getElementTypeBitWidth() > CHAR_BIT &&
         !function.getArgAttr(index, MWDialect::paramAttrName))
-      return getVolume(type.getShape());
+      tokens = std::max<double>(tokens, getVolume(type.getShape()));
   }
-  return 0;
+  return tokens;
 }
 
 static std::optional<PlayedPipeline>

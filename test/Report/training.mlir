@@ -15,7 +15,8 @@
 
 mw.mesh @mesh = <["x"=2, "y"=2]>
 #whole = #mw.sharding<@mesh, [{}, {}]>
-func.func @main(%ids: tensor<4x2xi32> {mw.sharding = #mw.sharding<@mesh, [{"x"}, {}]>},
+func.func @main(%positions: tensor<1x2xi32>,
+                %ids: tensor<4x2xi32> {mw.sharding = #mw.sharding<@mesh, [{"x"}, {}]>},
                 %table: tensor<4x8xf32> {mw.param, mw.sharding = #whole},
                 %w: tensor<8x4xf32> {mw.param, mw.sharding = #whole}) -> tensor<f32> {
   %flat = tensor.collapse_shape %ids [[0, 1]] : tensor<4x2xi32> into tensor<8xi32>
