@@ -30,7 +30,7 @@ def MW_MeshAttr : MW_Attr<"Mesh", "mesh"> {
     ```
 
     The name of a group stands for its axes wherever axes are listed. The last
-    form builds the axes and groups from the sizes `dp`, `tp`, `ep`, `cp`,
+    form builds the axes and groups from the sizes `pp`, `dp`, `tp`, `ep`, `cp`,
     `ulysses` and `world`, and prints as what it has built.
 
     Constraints:
