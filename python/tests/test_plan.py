@@ -12,7 +12,7 @@ from programs import ROOT
 import meshwright as mw
 from meshwright import plan
 from meshwright.plan import _names
-from meshwright.plan._recipes import Outline, list_recipes
+from meshwright.plan._recipes import Outline, Recipe, list_recipes, list_schedules
 
 
 def make_chain(depth=4, batch=8, width=16):
@@ -225,3 +225,11 @@ def test_the_tool_refuses_with_status_1(tmp_path, flags, message):
     (program := tmp_path / "chain.mlir").write_text(make_chain())
     run = run_tool(program, *flags)
     assert run.returncode == 1 and message in run.stderr and "Traceback" not in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("layers", "expected"), [(7, []), (12, [2, 3]), (21, [2, 4, 5]), (64, [2, 4, 8])]
+)
+def test_interleaving_goes_down_to_one_layer_in_a_stage(layers, expected):
+    recipes = list_schedules(Recipe(pp=4), Outline(8, layers, dense_bytes=1, width=2), {})
+    assert [r.stages_per_rank for r in recipes if r.schedule == "interleaved"] == expected

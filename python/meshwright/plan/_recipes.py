@@ -174,9 +174,12 @@ def list_schedules(recipe: Recipe, outline: Outline, pins: Mapping[str, Any]) ->
     if recipe.pp == 1:
         return [recipe]
     is_pinned = "schedule" in pins or "stages_per_rank" in pins
+    # Interleaving stops at one layer in each stage.
+    finest = pins.get("stages_per_rank", max(2, outline.layers // recipe.pp))
+    schedules = ((name, min(chunks, finest)) for name, chunks in _filter_schedules(pins))
     return [
         recipe._replace(schedule=name, stages_per_rank=chunks)
-        for name, chunks in _filter_schedules(pins)
+        for name, chunks in dict.fromkeys(schedules)
         # A stage may be half a layer, but only a pin asks for that.
         if chunks * recipe.pp <= outline.layers * (2 if is_pinned or chunks == 1 else 1)
     ]
