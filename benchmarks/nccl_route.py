@@ -2,6 +2,7 @@
 """Compiles Llama 3 8B's training step for 64 GPUs, and the same with fewer and more layers."""
 
 import argparse
+import statistics
 import subprocess
 import tempfile
 from pathlib import Path
@@ -31,12 +32,13 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             source, folder = Path(scratch, "llama.mlir"), Path(scratch, "program")
             source.write_text(lowering.to_linalg(lowering.lower(case, "forward"), case))
-            calls, _ = measure(tools / "mw-opt", source, "--mw-nccl-pipeline=grad", "-o=/dev/null")
+            command = tools / "mw-opt", source, "--mw-nccl-pipeline=grad", "-o=/dev/null"
+            calls = statistics.median(measure(*command)[0] for _ in range(5))
             seconds, memory = measure(
                 tools / "mw-run", source, "--grad", "--target=cuda", "--emit", folder
             )
             size = sum(path.stat().st_size for path in folder.iterdir())
-        print_row(layers, f"{calls:.1f}", f"{seconds:.1f}", f"{memory:.2f}", f"{size / 1e6:.1f}")
+        print_row(layers, f"{calls:.2f}", f"{seconds:.1f}", f"{memory:.2f}", f"{size / 1e6:.1f}")
 
 
 if __name__ == "__main__":
