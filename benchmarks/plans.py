@@ -74,7 +74,7 @@ def time_tool(folder: Path, only: str) -> None:
             while tool.poll() is None:
                 held = max(held, count_bytes(tool.pid))
                 with contextlib.suppress(subprocess.TimeoutExpired):
-                    tool.wait(0.5)
+                    tool.wait(2)  # Reading the pages takes time from the tool.
         if tool.returncode:
             raise SystemExit(f"{name} has no plan")
         cost = f"{time.perf_counter() - start:.0f} s, {held / 1e9:.1f} GB"

@@ -228,7 +228,7 @@ def test_the_tool_refuses_with_status_1(tmp_path, flags, message):
 
 
 @pytest.mark.parametrize(
-    ("layers", "expected"), [(7, []), (12, [2, 3]), (21, [2, 4, 5]), (64, [2, 4, 8])]
+    ("layers", "expected"), [(7, []), (12, [2, 3]), (13, [2]), (20, [2, 4, 5]), (64, [2, 4, 8])]
 )
 def test_interleaving_goes_down_to_one_layer_in_a_stage(layers, expected):
     recipes = list_schedules(Recipe(pp=4), Outline(8, layers, dense_bytes=1, width=2), {})

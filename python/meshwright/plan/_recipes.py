@@ -174,9 +174,10 @@ def list_schedules(recipe: Recipe, outline: Outline, pins: Mapping[str, Any]) ->
     if recipe.pp == 1:
         return [recipe]
     is_pinned = "schedule" in pins or "stages_per_rank" in pins
-    # Interleaving stops at one layer in each stage.
-    finest = pins.get("stages_per_rank", max(2, outline.layers // recipe.pp))
-    schedules = ((name, min(chunks, finest)) for name, chunks in _filter_schedules(pins))
+    schedules, (each, rest) = _filter_schedules(pins), divmod(outline.layers, recipe.pp)
+    # Where it comes out even, the finest interleaving has one layer in each stage.
+    if not rest and each > 2 and "stages_per_rank" not in pins:
+        schedules = [(name, min(chunks, each)) for name, chunks in schedules]
     return [
         recipe._replace(schedule=name, stages_per_rank=chunks)
         for name, chunks in dict.fromkeys(schedules)
