@@ -233,3 +233,15 @@ def test_the_tool_refuses_with_status_1(tmp_path, flags, message):
 def test_interleaving_goes_down_to_one_layer_in_a_stage(layers, expected):
     recipes = list_schedules(Recipe(pp=4), Outline(8, layers, dense_bytes=1, width=2), {})
     assert [r.stages_per_rank for r in recipes if r.schedule == "interleaved"] == expected
+
+
+def test_a_killed_search_leaves_no_process(tmp_path):
+    (path := tmp_path / "model.mlir").write_text(LARGE)
+    command = [sys.executable, "-m", "meshwright.plan", path, "--devices=64"]
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "python")}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as tool:
+        assert "round 1" in tool.stderr.readline()
+        tool.kill()
+        # The pipe ends only when all that share it have ended.
+        tool.communicate(timeout=60)
+    assert tool.returncode < 0

@@ -8,6 +8,7 @@ next, until none is better than the best estimates. Those recipes are then compi
 import multiprocessing
 import os
 import signal
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
@@ -67,14 +68,27 @@ def _compile(recipe: Recipe, options: Mapping[str, Any], job: Job) -> Plan:
     return replace(plan, figures=plan.figures | {"remarks": sorted(remarks)}) if remarks else plan
 
 
+def _end_with_parent() -> None:
+    """A pool's processes would otherwise wait for work for ever, once the search is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    parent = multiprocessing.parent_process()
+    assert parent
+
+    def watch() -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 @contextmanager
 def start_processes(workload: Workload, count: int | None) -> Iterator[ProcessPoolExecutor]:
     global _workload
     _workload = workload
     count = min(count or len(os.sched_getaffinity(0)), _ROUND)
-    context, on_interrupt = multiprocessing.get_context("fork"), (signal.SIGINT, signal.SIG_DFL)
+    context = multiprocessing.get_context("fork")
     try:
-        with ProcessPoolExecutor(count, context, signal.signal, on_interrupt) as pool:
+        with ProcessPoolExecutor(count, context, _end_with_parent) as pool:
             yield pool
     except BrokenExecutor:
         raise CrashError("a process of the search was killed, perhaps for its memory") from None
