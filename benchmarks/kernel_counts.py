@@ -68,7 +68,7 @@ def list_launches(tool: Path, case: models.Case) -> list[dict[str, Any]]:
     return [json.loads(line) for line in lines]
 
 
-class EagerCounter(TorchDispatchMode):
+class EagerCounter(TorchDispatchMode):  # type: ignore[misc]
     """Takes each op but the views for one launch, which touches each of its tensors once."""
 
     def __init__(self) -> None:

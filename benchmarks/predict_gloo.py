@@ -53,8 +53,8 @@ def measure(folder: Path) -> list[tuple[float, list[float]]]:
         ids = torch.randint(CONFIG.vocab_size, (mesh.size(), *BATCH))
         is_whole = "labels" in options.get("shardings", ())
         batch = dict.fromkeys(WHOLE_BATCH, ids.flatten(0, 1) if is_whole else ids[dist.get_rank()])
-        shared = {"auto": False, "outputs": ["loss"], "machine": machine, "optimizer_state": 0}
-        meshwright.torch.parallelize(model, mesh, (), batch, **shared, **options)
+        options = options | {"outputs": ["loss"], "machine": machine, "optimizer_state": 0}
+        meshwright.torch.parallelize(model, mesh, (), batch, auto=False, **options)
 
         def step() -> None:
             meshwright.torch.forward_backward(model, **batch)

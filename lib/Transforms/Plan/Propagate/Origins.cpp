@@ -92,10 +92,9 @@ static Location forgetDecisions(Location loc) {
   if (isa_and_nonnull<DecisionAttr>(fused.getMetadata()))
     return forgetDecisions(
         FusedLoc::get(loc.getContext(), fused.getLocations()));
-  bool listsResults =
-      !fused.getMetadata() &&
-      llvm::all_of(fused.getLocations(),
-                   llvm::IsaPred<FusedLocWith<DecisionAttr>>);
+  bool listsResults = !fused.getMetadata() &&
+                      llvm::all_of(fused.getLocations(),
+                                   llvm::IsaPred<FusedLocWith<DecisionAttr>>);
   return listsResults ? forgetDecisions(fused.getLocations().front()) : loc;
 }
 
