@@ -7,7 +7,7 @@
 
 #include "Dialect/Chunks.h"
 #include "Dialect/Ties.h"
-#include "Transforms/OpenShardings.h"
+#include "Transforms/Plan/OpenShardings.h"
 #include "meshwright/Conversion/Passes.h"
 #include "meshwright/Dialect/ManualOps.h"
 #include "meshwright/Dialect/Ops.h"

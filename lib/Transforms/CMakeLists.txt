@@ -9,7 +9,6 @@ add_subdirectory(Comm)
 
 add_meshwright_library(MeshwrightTransforms USES_MLIR
   ApplyPlan.cpp
-  OpenShardings.cpp
   Pipeline.cpp
   PlanAnnotations.cpp
   LINK MeshwrightComm MeshwrightGrad MeshwrightPlan MeshwrightStep

@@ -6,7 +6,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Transforms/Common/Refusal.h"
-#include "Transforms/OpenShardings.h"
 #include "meshwright/Transforms/ApplyPlan.h"
 #include "meshwright/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
@@ -104,7 +103,6 @@ void mw::registerShardingPasses() {
   registerGradPhasePasses();
   registerStagesPhasePasses();
   registerCommPhasePasses();
-  registerPass(createOpenShardings);
 }
 
 void mw::registerShardingPipeline() {

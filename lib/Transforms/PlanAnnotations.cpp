@@ -7,7 +7,7 @@
 
 #include "Transforms/PlanAnnotations.h"
 #include "Dialect/Verification.h"
-#include "Transforms/OpenShardings.h"
+#include "Transforms/Plan/OpenShardings.h"
 #include "meshwright/Dialect/Annotations.h"
 #include "meshwright/Transforms/PipelineOptions.h"
 #include "mlir/IR/Verifier.h"

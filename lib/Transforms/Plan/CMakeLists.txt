@@ -1,6 +1,7 @@
 add_meshwright_library(MeshwrightPlan USES_MLIR
   ExplainRules.cpp
   HintedSizes.cpp
+  OpenShardings.cpp
   Pipeline.cpp
   StateSplit.cpp
   AutoShard/AutoShard.cpp
@@ -14,6 +15,7 @@ add_meshwright_library(MeshwrightPlan USES_MLIR
   AutoShard/Runs.cpp
   AutoShard/Search.cpp
   AutoShard/Space.cpp
+  AutoShard/TensorTerms.cpp
   AutoShard/Threads.cpp
   AutoShard/Trial.cpp
   Propagate/Chooser.cpp

@@ -77,6 +77,15 @@ def Propagate : MW_Pass<"mw-propagate"> {
            "Count what the backward pass will send as well">];
 }
 
+def OpenShardings : MW_Pass<"mw-open-shardings"> {
+  let summary = "Removes the annotations that a plan file replaces";
+  let description = [{
+    Removes each `mw.sharding_constraint`, `mw.reshard` and `mw.sharding`, so
+    that a search sees the program as a plan file's user will. Meshes, chunks,
+    ties and manual regions stay, and so do functions that are partitioned.
+  }];
+}
+
 def ExplainRules : MW_Pass<"mw-explain-rules"> {
   let summary = "Shows each op's sharding rule in a remark";
   let description = [{

@@ -17,7 +17,7 @@
 #include "Analysis/OpCosts.h"
 #include "Analysis/TrainingStep.h"
 #include "Analysis/Trips.h"
-#include "Transforms/Plan/AutoShard/Threads.h"
+#include "Transforms/Plan/AutoShard/TensorTerms.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
 using namespace mlir;
@@ -37,12 +37,12 @@ public:
   ProblemBuilder(Space &space, const meshwright::Machine &machine,
                  const Economy &economy, double maxPlans)
       : space(space), program(space.program), machine(machine),
-        economy(economy), remakes(program, economy), maxPlans(maxPlans) {}
+        economy(economy), remakes(program, economy),
+        terms(space, machine, maxPlans) {}
 
   std::optional<Objective> build() &&;
 
 private:
-  bool hasGivenUp() const { return space.times.getPlanningWork() > maxPlans; }
   void addWork(const Step &step);
   void addAttention(const Step &step, AttentionOpInterface op);
   /// Adds a cost with an entry for each split of `step`. Tied steps with the
@@ -67,13 +67,6 @@ private:
   }
   unsigned countRepeats(const Flow &flow, const Use &use) const;
 
-  Term getBytes(RankedTensorType type, Port port);
-  /// The bytes of `to` wherever it differs from `from`.
-  Term getCopyBytes(RankedTensorType type, Port from, Port to);
-  Term getSeconds(RankedTensorType type, Port from, Port to, bool isBackward);
-  /// What the reshard holds for a moment, beyond the tensors that outlast it.
-  Term getScratchBytes(RankedTensorType type, Port from, Port to,
-                       bool isBackward);
   /// Adds `scale` times `term` for each run of `block`.
   void addCost(Term term, double scale, Block *block, bool mayHide = false);
   void addUsage(Term term, Time begin, Time end, double scale = 1);
@@ -82,41 +75,13 @@ private:
   /// The size of a sum of gradients of `type`, over that of one.
   double getSumScale(RankedTensorType type) const;
 
-  enum class Quantity : uint8_t {
-    Bytes,
-    CopyBytes,
-    ForwardSeconds,
-    BackwardSeconds,
-    ForwardScratch,
-    BackwardScratch
-  };
-  /// Calls `getEntry` on each choice, or pair, unless the table is known.
-  Term getTerm(Quantity quantity, RankedTensorType type, Port first,
-               std::optional<Port> second,
-               function_ref<double(size_t row, size_t column)> getEntry);
-  using PricedEntryFn =
-      std::function<double(ReshardTimes::Price, size_t row, size_t column)>;
-  /// The same for entries that derive from the price of a reshard. The table
-  /// stays empty until all prices are known.
-  Term getPricedTerm(Quantity quantity, RankedTensorType type, Port from,
-                     Port to, bool isBackward, PricedEntryFn getEntry);
-  void fillPricedTables();
-
-  struct PricedTable {
-    std::shared_ptr<std::vector<double>> values;
-    const ReshardTimes::ForType &times;
-    SmallVector<unsigned> sources, targets;
-    PricedEntryFn getEntry;
-  };
-
   Space &space;
   const Program &program;
   const meshwright::Machine &machine;
   const Economy &economy;
   Remakes remakes;
-  double maxPlans;
+  TensorTerms terms;
   Problem problem;
-  std::vector<PricedTable> pricedTables;
   std::vector<Objective::Place> places;
   std::map<std::tuple<const Step *, WorkKind, bool, bool>, Table> workTables;
   /// Tied layers add to the same terms.
@@ -132,110 +97,8 @@ private:
 } // namespace
 
 //===----------------------------------------------------------------------===//
-// Terms
+// Costs and usages
 //===----------------------------------------------------------------------===//
-
-Term ProblemBuilder::getTerm(Quantity quantity, RankedTensorType type,
-                             Port first, std::optional<Port> second,
-                             function_ref<double(size_t, size_t)> getEntry) {
-  std::tuple key(static_cast<unsigned>(quantity), Type(type), first.column,
-                 second ? second->column : nullptr);
-  Table table = space.tables.lookup(key);
-  if (!table) {
-    size_t numRows = first.column->size(),
-           numColumns = second ? second->column->size() : 1;
-    std::vector<double> values;
-    values.reserve(numRows * numColumns);
-    for (size_t row = 0; row < numRows && !(second && hasGivenUp()); ++row)
-      for (size_t column = 0; column < numColumns; ++column)
-        values.push_back(getEntry(row, column));
-    space.tables[key] = table = makeTable(std::move(values));
-  }
-  return {first.variable, second ? second->variable : Term::none, table};
-}
-
-Term ProblemBuilder::getBytes(RankedTensorType type, Port port) {
-  return getTerm(
-      Quantity::Bytes, type, port, std::nullopt, [&](size_t row, size_t) {
-        const Layout &layout = space.times.getLayout(port[row].layout);
-        return getTensorBytes(
-            type.clone(layout.getLocalShape(type.getShape())));
-      });
-}
-
-Term ProblemBuilder::getCopyBytes(RankedTensorType type, Port from, Port to) {
-  Table bytes = getBytes(type, to).table;
-  return getTerm(
-      Quantity::CopyBytes, type, from, to, [&](size_t row, size_t column) {
-        return from[row].layout == to[column].layout ? 0 : (*bytes)[column];
-      });
-}
-
-Term ProblemBuilder::getPricedTerm(Quantity quantity, RankedTensorType type,
-                                   Port from, Port to, bool isBackward,
-                                   PricedEntryFn getEntry) {
-  Table &table = space.tables[{static_cast<unsigned>(quantity), type,
-                               from.column, to.column}];
-  if (!table) {
-    ReshardTimes::ForType &times = space.times.getFor(type, isBackward);
-    PricedTable &priced = pricedTables.emplace_back(
-        PricedTable{std::make_shared<std::vector<double>>(), times,
-                    times.getKeys(*from.column), times.getKeys(*to.column),
-                    std::move(getEntry)});
-    for (unsigned source : priced.sources)
-      if (!hasGivenUp())
-        times.request(source, priced.targets);
-    table = priced.values;
-  }
-  return {from.variable, to.variable, table};
-}
-
-void ProblemBuilder::fillPricedTables() {
-  MLIRContext *context = program.function->getContext();
-  space.times.settle(context);
-  runInParallel(context, pricedTables.size(), [&](size_t index) {
-    const auto &[values, times, sources, targets, getEntry] =
-        pricedTables[index];
-    values->reserve(sources.size() * targets.size());
-    for (auto [row, source] : llvm::enumerate(sources))
-      for (auto [column, target] : llvm::enumerate(targets))
-        values->push_back(
-            getEntry(times.getPrice(source, target), row, column));
-  });
-}
-
-Term ProblemBuilder::getSeconds(RankedTensorType type, Port from, Port to,
-                                bool isBackward) {
-  Table fromBytes = getBytes(type, from).table,
-        toBytes = getBytes(type, to).table;
-  auto getEntry = [=, this](ReshardTimes::Price price, size_t row,
-                            size_t column) {
-    if (!price.packs)
-      return price.seconds;
-    double copied = std::max((*fromBytes)[row], (*toBytes)[column]);
-    return price.seconds + machine.estimateSeconds({.bytes = 2 * copied});
-  };
-  return getPricedTerm(isBackward ? Quantity::BackwardSeconds
-                                  : Quantity::ForwardSeconds,
-                       type, from, to, isBackward, getEntry);
-}
-
-Term ProblemBuilder::getScratchBytes(RankedTensorType type, Port from, Port to,
-                                     bool isBackward) {
-  Table fromBytes = getBytes(type, from).table,
-        toBytes = getBytes(type, to).table;
-  auto getEntry = [=](ReshardTimes::Price price, size_t row, size_t column) {
-    double source = (*fromBytes)[row], target = (*toBytes)[column];
-    // Packing holds the larger shard twice. Forward, both shards are counted
-    // already; backward, only the target's gradient is.
-    if (price.packs)
-      return 2 * std::max(source, target) - target - (isBackward ? 0 : source);
-    return isBackward && price.seconds > 0 ? source : 0;
-  };
-  return getPricedTerm(isBackward ? Quantity::BackwardScratch
-                                  : Quantity::ForwardScratch,
-                       type, from, to, isBackward, getEntry);
-}
 
 void ProblemBuilder::addCost(Term term, double scale, Block *block,
                              bool mayHide) {
@@ -460,26 +323,26 @@ void ProblemBuilder::addReshard(const Flow &flow, Port from, Port to,
   // What has left the loop over micro-batches has nothing to hide behind.
   bool isGradient = program.finalSteps.contains(use.step);
   bool isOnce = isHoisted || isDeferred;
-  addCost(getSeconds(type, from, to, /*isBackward=*/false),
+  addCost(terms.getSeconds(type, from, to, /*isBackward=*/false),
           isOnce ? 1 / program.numMicrobatches
                  : 1 + std::max<unsigned>(numRepeats, isRepeated),
           block, isInMicrobatch && !isOnce && (isWeight || isGradient));
-  addUsage(getScratchBytes(type, from, to, /*isBackward=*/false), begin,
+  addUsage(terms.getScratchBytes(type, from, to, /*isBackward=*/false), begin,
            begin + 1);
-  Term copy = getCopyBytes(type, from, to);
+  Term copy = terms.getCopyBytes(type, from, to);
   if (isDeferred)
-    addUsage(getCopyBytes(type, to, from), 0, program.getEnd(),
+    addUsage(terms.getCopyBytes(type, to, from), 0, program.getEnd(),
              getSumScale(type));
   if (use.hasGradient) {
     isOnce = isWeight && isInMicrobatch && economy.reducesOnce;
-    addCost(getSeconds(type, from, to, /*isBackward=*/true),
+    addCost(terms.getSeconds(type, from, to, /*isBackward=*/true),
             isOnce ? 1 / program.numMicrobatches : 1, block,
             isInMicrobatch && !isOnce && isWeight);
     if (isOnce)
       addUsage(copy, 0, program.getEnd(), getSumScale(type));
     Time backward = program.getBackwardTime(*use.step) + 1;
-    addUsage(getScratchBytes(type, from, to, /*isBackward=*/true), backward,
-             backward + 1);
+    addUsage(terms.getScratchBytes(type, from, to, /*isBackward=*/true),
+             backward, backward + 1);
   }
 
   if (isHoisted)
@@ -488,7 +351,8 @@ void ProblemBuilder::addReshard(const Flow &flow, Port from, Port to,
   Time alone = std::max(begin, sourceEnd);
   addUsageAround(isRepeated ? gap : Interval(), copy, begin,
                  std::min(end, sourceEnd));
-  addUsageAround(gap, isFused(*flow.tensor, end) ? copy : getBytes(type, to),
+  addUsageAround(gap,
+                 isFused(*flow.tensor, end) ? copy : terms.getBytes(type, to),
                  alone, end);
   // The copy is kept in place of what it was made from.
   if (!isRepeated && begin < gap.begin)
@@ -502,7 +366,7 @@ void ProblemBuilder::addFlow(const Flow &flow) {
     for (const Use &use : flow.uses)
       if (OperandRole role = use.step->rule.operands[use.operands.front()].role;
           role == OperandRole::Read || role == OperandRole::Linear)
-        addUsage(getBytes(tensor.type, space.getPort(use)),
+        addUsage(terms.getBytes(tensor.type, space.getPort(use)),
                  Program::getReshardTime(*use.step), use.end);
     return;
   }
@@ -522,7 +386,7 @@ void ProblemBuilder::addFlow(const Flow &flow) {
     // The uses' gradients add up in the layout of the hub.
     if (all.hasGradient) {
       Time summed = program.getBackwardTime(*all.step) + 2;
-      addUsage(getBytes(tensor.type, *hub),
+      addUsage(terms.getBytes(tensor.type, *hub),
                std::exchange(gradientBegins[&tensor], summed), summed);
     }
     std::tie(from, sourceEnd) = std::pair(*hub, all.end);
@@ -532,7 +396,7 @@ void ProblemBuilder::addFlow(const Flow &flow) {
     addReshard(flow, from, to, sourceEnd, use, countRepeats(flow, use));
     Time backward = program.getBackwardTime(*use.step);
     if (use.hasGradient && !Program::isView(*use.step) && !isFused(tensor))
-      addUsage(getBytes(tensor.type, to), backward, backward + 2);
+      addUsage(terms.getBytes(tensor.type, to), backward, backward + 2);
   }
 }
 
@@ -555,7 +419,7 @@ void ProblemBuilder::addState(const Tensor &parameter, const Term &bytes) {
 }
 
 void ProblemBuilder::addSource(const Tensor &tensor) {
-  Term bytes = getBytes(tensor.type, space.getSource(tensor));
+  Term bytes = terms.getBytes(tensor.type, space.getSource(tensor));
   addCost(bytes, secondsPerByteHeld,
           &FunctionOpInterface(program.function).front());
   Time end = program.getEnd();
@@ -611,9 +475,9 @@ std::optional<Objective> ProblemBuilder::build() && {
   for (const Tensor &tensor : program.graph.tensors)
     if (tensor.origin != Tensor::Origin::Constant)
       addSource(tensor);
-  if (hasGivenUp())
+  if (terms.hasGivenUp())
     return std::nullopt;
-  fillPricedTables();
+  terms.fillPricedTables();
   return Objective{std::move(problem), std::move(places)};
 }
 

@@ -100,7 +100,7 @@ public:
 
   const Program &program;
   ReshardTimes times;
-  /// What objectives have worked out, by quantity, type and columns.
+  /// What `TensorTerms` has worked out, by quantity, type and columns.
   DenseMap<std::tuple<unsigned, Type, const Column *, const Column *>,
            meshwright::solver::Table>
       tables;

@@ -5,9 +5,16 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/OpenShardings.h"
+#include "Transforms/Plan/OpenShardings.h"
 #include "meshwright/Dialect/Ops.h"
+#include "meshwright/Transforms/Plan.h"
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
+
+namespace mlir::mw {
+#define GEN_PASS_DEF_OPENSHARDINGS
+#include "meshwright/Transforms/Plan/Passes.h.inc"
+} // namespace mlir::mw
 
 using namespace mlir;
 using namespace mlir::mw;
@@ -34,17 +41,7 @@ void mw::openShardings(Operation *root) {
 }
 
 namespace {
-struct OpenShardingsPass : PassWrapper<OpenShardingsPass, OperationPass<>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(OpenShardingsPass)
-
-  StringRef getArgument() const override { return "mw-open-shardings"; }
-  StringRef getDescription() const override {
-    return "Removes the annotations that a plan file replaces";
-  }
+struct OpenShardingsPass : mw::impl::OpenShardingsBase<OpenShardingsPass> {
   void runOnOperation() override { openShardings(getOperation()); }
 };
 } // namespace
-
-std::unique_ptr<Pass> mw::createOpenShardings() {
-  return std::make_unique<OpenShardingsPass>();
-}

@@ -5,10 +5,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef MESHWRIGHT_LIB_TRANSFORMS_OPENSHARDINGS_H
-#define MESHWRIGHT_LIB_TRANSFORMS_OPENSHARDINGS_H
+#ifndef MESHWRIGHT_LIB_TRANSFORMS_PLAN_OPENSHARDINGS_H
+#define MESHWRIGHT_LIB_TRANSFORMS_PLAN_OPENSHARDINGS_H
 
-#include "mlir/Pass/Pass.h"
+#include "mlir/IR/Operation.h"
 
 namespace mlir::mw {
 
@@ -16,9 +16,6 @@ namespace mlir::mw {
 /// and manual regions stay, and so do functions that are partitioned.
 void openShardings(Operation *root);
 
-/// The same as a pass, with which `mw-plan` sees a program as its plan will.
-std::unique_ptr<Pass> createOpenShardings();
-
 } // namespace mlir::mw
 
-#endif // MESHWRIGHT_LIB_TRANSFORMS_OPENSHARDINGS_H
+#endif // MESHWRIGHT_LIB_TRANSFORMS_PLAN_OPENSHARDINGS_H
