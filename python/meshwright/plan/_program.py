@@ -74,4 +74,4 @@ class ProgramWorkload:
         given = {**options, **recipe.options}
         report = compiler.compile(self._code, recipe.mesh, in_shardings=specs, **given).report
         given.pop("machine", None)
-        return Plan(job, recipe.label, read_figures(report.data, job), recipe.mesh, given, specs)
+        return Plan(job, recipe.label, read_figures(report.data), recipe.mesh, given, specs)

@@ -54,7 +54,7 @@ def _describe_limit(report: Mapping[str, Any], seconds: Mapping[str, float]) -> 
     return f"{cause}, {shares[cause]:.0%}" if shares[cause] > _NOTABLE_SHARE else "the kernels"
 
 
-def read_figures(report: Mapping[str, Any], job: Job) -> dict[str, Any]:
+def read_figures(report: Mapping[str, Any]) -> dict[str, Any]:
     step = report["simulated_step_s"]
     waits = {
         "communication": report["exposed_communication_s"],
@@ -64,8 +64,8 @@ def read_figures(report: Mapping[str, Any], job: Job) -> dict[str, Any]:
     seconds = {"compute": max(0, step - sum(waits.values())), **waits}
     kept = "simulated_step_s", "mfu", "peak_bytes", "bubble", "peak_bytes_by_kind"
     figures = {key: report[key] for key in kept}
-    if job.sequence:
-        figures["tokens_per_s"] = job.batch * job.sequence / step
+    if rate := report.get("tokens_per_s"):
+        figures["tokens_per_s"] = rate
     figures |= {"limit": _describe_limit(report, seconds), "time_s": seconds}
     if stages := report.get("stages"):
         figures["stages"] = [{key: stage[key] for key in COST_KEYS} for stage in stages]

@@ -217,7 +217,7 @@ class ModuleWorkload:
         return Plan(
             job,
             recipe.label,
-            read_figures(report.data, job),
+            read_figures(report.data),
             recipe.mesh,
             given,
             shardings=self._get_input_specs(recipe) | _names.to_patterns(stored),
