@@ -9,6 +9,7 @@
 #include "Analysis/TrainingStep.h"
 #include "Builders/Tensors.h"
 #include "Transforms/Common/Residuals.h"
+#include "meshwright/Dialect/PipelineOps.h"
 #include "meshwright/Dialect/Provenance.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -39,6 +40,8 @@ Value Recomputer::remake(Value root, Operation *user, Value cotangent) {
       stack.pop_back();
       continue;
     }
+    if (value.getParentBlock() != forwardEnd->getBlock())
+      outerValues.push_back(value);
     if (!isRemade(value) && !isBlank(value)) {
       SmallVector<Value, 2> inputs = {value};
       inputs.append(cotangent ? 1 : 0, cotangent);
@@ -67,6 +70,12 @@ Recomputer::Recomputer(Operation *forwardEnd,
   Value latest;
   for (Operation *op = forwardEnd->getNextNode(); op->getNextNode();
        op = op->getNextNode()) {
+    // A stage of a pipeline can read nothing that another has made.
+    if (isa<BeginPassOp>(op)) {
+      for (Value value : std::exchange(outerValues, {}))
+        later.erase(value);
+      latest = nullptr;
+    }
     SmallVector<OpOperand *> uses;
     Value cotangent;
     forEachRead(op, [&](OpOperand &use) {

@@ -39,6 +39,8 @@ private:
   DenseSet<Operation *> remade;
   /// What stands for a value of the forward pass in the backward pass.
   IRMapping later;
+  /// Its keys from outside the block, which several stages may read.
+  SmallVector<Value> outerValues;
   SmallVector<Operation *> added;
   SmallVector<std::pair<OpOperand *, Value>> replaced;
 };

@@ -3,6 +3,7 @@
 import itertools
 import random
 from dataclasses import dataclass
+from functools import cached_property
 
 from .builder import braces
 
@@ -116,6 +117,15 @@ class Model:
         scores = self.apply("math.tanh", self.generic([x, keys], "bsk", PRODUCT))
         return self.apply("arith.addf", x, self.generic([scores, keys], "bsh", PRODUCT))
 
+    @cached_property
+    def angles(self):
+        return self.argument("h", "f64", [])
+
+    def turn(self, x):
+        """As rotary positions do, it reads a tensor that all layers share and none trains."""
+        turned = self.generic([x, self.angles], "bsh", "%y = arith.mulf %x0, %x1 : f64")
+        return self.mlp(self.apply("math.tanh", turned))
+
     def dropout(self, x):
         """The mask depends on an element's position in the whole batch."""
         body = (
@@ -161,7 +171,7 @@ class Model:
             hot = "%is = arith.cmpi eq, %word, %v : index; %y = arith.select %is, %one, %zero : f64"
             x = self.generic([ids], "bsv", f"{word.format(0)}; {hot}")
             x = self.generic([x, table], "bsh", PRODUCT)
-        layers = [self.mlp, self.mlp, self.attention, self.dropout, self.checkpoint, self.scan]
+        layers = [self.mlp, self.turn, self.attention, self.dropout, self.checkpoint, self.scan]
         for layer in self.rng.choices(layers, k=self.rng.randint(2, 5)):
             x = layer(x)
 

@@ -13,6 +13,7 @@ parser.add_argument("--cut-every", type=int, metavar="LAYERS", help="pins the cu
 parser.add_argument("--tied", action="store_true", help="the head is the embedding")
 parser.add_argument("--scan", action="store_true", help="the layers are a loop over a stack")
 parser.add_argument("--penalty", action="store_true", help="the loss has the weights' squares")
+parser.add_argument("--table", action="store_true", help="all layers read one that is no weight")
 options = parser.parse_args()
 mesh = dict(axis.split("=") for axis in options.axes)
 B, D, V, L = options.batch, options.width, options.words, options.layers
@@ -76,7 +77,9 @@ def add_up(terms):
 
 
 def layer(x, weight):
-    return apply("arith.addf", x, apply("math.tanh", einsum("bi,ij->bj", x, weight)))
+    y = einsum("bi,ij->bj", x, weight)
+    y = einsum("bj,j->bj", y, "%table") if options.table else y
+    return apply("arith.addf", x, apply("math.tanh", y))
 
 
 def scan(x, stack):
@@ -103,7 +106,7 @@ weights = {"%embed": (V, D), **layers, **({} if options.tied else {"%head": (V, 
 data = {"%tokens": (B, V if options.tied else D), "%labels": (B, V)}
 if not options.tied:
     weights["%embed"] = (D, D)
-shapes |= weights | data
+shapes |= weights | data | {"%table": (D,)}
 axes = ", ".join(f'"{name}"={size}' for name, size in mesh.items())
 print(f"mw.mesh @mesh = <[{axes}]>")
 
@@ -117,7 +120,8 @@ error = square(apply("arith.subf", logits, "%labels"))
 loss = add_up([error, *(map(square, weights) if options.penalty else ())])
 split = ', mw.sharding = #mw.sharding<@mesh, [{"dp"}, {}]>' * ("dp" in mesh)
 arguments = [(name, f'mw.name = "{name[1:]}", mw.param') for name in weights]
-print_function("main", arguments + [(x, f'mw.name = "{x[1:]}"{split}') for x in data], [loss])
+arguments += [(x, f'mw.name = "{x[1:]}"{split}') for x in data]
+print_function("main", arguments + [("%table", "")] * options.table, [loss])
 
 gradients, momenta = ([f"{name}.{kind}" for name in weights] for kind in "gm")
 for name, shape in weights.items():
