@@ -175,7 +175,7 @@ def MW_BeginPassOp : MW_Op<"begin_pass"> {
     ```mlir
     %x = mw.begin_pass forward 1 : tensor<4xf32>
     %y = math.exp %x : tensor<4xf32>
-    mw.end_pass %y : tensor<4xf32>
+    mw.end_pass sends %y : tensor<4xf32>
     ```
   }];
   let arguments = (ins MW_PassKind:$kind, MW_Number:$stage);
@@ -187,7 +187,8 @@ def MW_BeginPassOp : MW_Op<"begin_pass"> {
 def MW_EndPassOp : MW_Op<"end_pass"> {
   let summary = "Ends a pass of a stage, with the message that it sends";
   let arguments = (ins Variadic<AnyStaticShapeTensor>:$sent);
-  let assemblyFormat = "attr-dict ($sent^ `:` type($sent))?";
+  // Without the keyword, the next op's result would be read as an operand.
+  let assemblyFormat = "attr-dict (`sends` $sent^ `:` type($sent))?";
 }
 
 //===----------------------------------------------------------------------===//
