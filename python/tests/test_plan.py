@@ -116,7 +116,9 @@ def test_the_advice_names_the_pins_that_it_drops():
 
 def test_examples_that_affect_each_other_get_no_micro_batches():
     square = make_chain(batch=16).replace("ins(%x1, %w1 :", "ins(%x1, %x1 :")
-    assert {each.recipe["microbatches"] for each in plan.search(square, devices=2)} == {1}
+    plans = plan.search(square, devices=2, on_progress=(told := []).append)
+    assert {each.recipe["microbatches"] for each in plans} == {1}
+    assert any("leaving a recipe out" in line and "micro-batches" in line for line in told)
 
 
 @pytest.mark.parametrize(

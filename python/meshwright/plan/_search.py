@@ -113,14 +113,20 @@ class Search:
         self._estimator = Estimator(self._outline, job.memory_limit, hardware, ratio)
         self._base: tuple[Recipe, Profile]
         self._error: CompileError | None = None
+        self._reasons: set[str] = set()
 
     def _run(
         self, function: Callable[..., T], items: Iterable[Any], *shared: Any
     ) -> list[T | None]:
-        """Gives None where the compiler refuses."""
+        """Gives None where the compiler refuses, and says why if the reason is a new one."""
         futures = [self._pool.submit(_attempt, function, item, *shared) for item in items]
         results = [future.result() for future in futures]
-        self._error = next((r for r in results if isinstance(r, CompileError)), self._error)
+        errors = [result for result in results if isinstance(result, CompileError)]
+        self._error = errors[0] if errors else self._error
+        for reason in (str(error).partition("\n")[0] for error in errors):
+            if reason not in self._reasons:
+                self._reasons.add(reason)
+                self._tell(f"leaving a recipe out: {reason}")
         return [None if isinstance(result, CompileError) else result for result in results]
 
     def _probe_one_device(self, pins: Mapping[str, Any]) -> dict[str, Any]:
