@@ -160,3 +160,19 @@ def test_buffers_update_as_in_pytorch(kind):
     model, reference = make_twins(model, batch, mesh, auto=False, recompute="full")
     step_both(model, reference, batch, mesh)
     assert_same_state(model, reference)
+
+
+class Repeating(nn.Module):
+    """As Llama 4 gives all tokens to each expert."""
+
+    def forward(self, x):
+        copies = x.repeat(3, 1) * torch.arange(3).repeat_interleave(len(x))[:, None]
+        return copies.tanh().view(3, *x.shape).sum(0)
+
+
+@on_ranks
+def test_micro_batches_pass_through_copies_of_the_batch():
+    mesh, batch = make_mesh(dp=2, tp=2), {"x": torch.randn(8, 6)}
+    model, reference = make_twins(Mlp(middle=Repeating()), batch, mesh, microbatches=2)
+    step_both(model, reference, batch, mesh)
+    assert_same_state(model, reference)

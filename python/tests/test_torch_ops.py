@@ -21,7 +21,7 @@ X = torch.randn(5, 6, generator=torch.manual_seed(0))
 
 
 # Those that have gone wrong before, and a seeded part of the rest.
-NAMES = {"masked_select", "nn.functional.ctc_loss", "t", "tensor_split"}
+NAMES = {"masked_select", "nn.functional.ctc_loss", "repeat", "t", "tensor_split"}
 NAMES.update(random.Random(0).sample(sorted(torch_ops.OPS), 60))
 
 

@@ -34,6 +34,16 @@ def _expand(recorder: Recorder, x: Tensor, shape: Sequence[int], **_: Any) -> An
     return recorder.rename(x) if tuple(shape) == x.shape else NotImplemented
 
 
+@decomposes(aten.repeat.default)
+def _repeat(_: Recorder, x: Tensor, counts: Sequence[int]) -> Any:
+    """The copies get a dimension of their own, so that the one that they repeat can be split."""
+    pairs = list(zip(counts, [*[1] * (len(counts) - x.dim()), *x.shape], strict=True))
+    apart = [n for count, extent in pairs for n in (1, extent)[count == 1 :]]
+    spread = [n for count, extent in pairs for n in (count, extent)[count == 1 :]]
+    copies = aten.clone(x.reshape(apart).expand(spread), memory_format=torch.contiguous_format)
+    return copies.view([count * extent for count, extent in pairs])
+
+
 @decomposes(aten.permute.default)
 def _permute(recorder: Recorder, x: Tensor, order: Sequence[int]) -> Any:
     return recorder.rename(x) if list(order) == list(range(x.dim())) else NotImplemented

@@ -200,12 +200,6 @@ def _reorder(rule: OpRule, x: Slot, *args: Any) -> None:
     rule.set_linear(x)
 
 
-@rule_for(aten.repeat.default)
-def _repeat(rule: OpRule, x: Slot, counts: Sequence[int]) -> None:
-    rule.add_broadcast(x, rule.result, but=[dim for dim, n in enumerate(counts) if n != 1])
-    rule.set_linear(x)
-
-
 @rule_for(aten.constant_pad_nd.default)
 def _pad(rule: OpRule, x: Slot, widths: Sequence[int], _: Any) -> None:
     padded = [x.rank - 1 - index // 2 for index, width in enumerate(widths) if width]
