@@ -126,7 +126,7 @@ def call(b):
     # Names are unique, so the parameters can keep those of the values they stand for.
     outer |= {argument.value for argument in b.arguments}
     mentioned = dict.fromkeys(re.findall(r"%\w+", "\n".join(lines)))
-    inputs = [b.values[name] for name in mentioned if b.values[name] in outer]
+    inputs = [b.values[name] for name in mentioned if b.values.get(name) in outer]
     name = f"@callee{len(b.functions)}"
     parameters = join(f"{value}: {b.signature_type(value, 'op')}" for value in inputs)
     signature = f"{name}({parameters}) -> ({b.signature_type(result, 'op')})"

@@ -13,17 +13,51 @@ using namespace mlir;
 using namespace mlir::mw;
 using namespace mlir::mw::stages;
 
+/// The ops that read only what the loop carries, such as a reshard of a total.
+/// They belong with the op that adds to it, wherever the program has them.
+static DenseSet<Operation *> findPreparations(scf::ForOp loop,
+                                              const Copies &copies) {
+  DenseSet<Operation *> found;
+  for (Operation &op : loop.getBody()->without_terminator()) {
+    if (op.getNumOperands() != 1 || op.getNumRegions() != 0)
+      continue;
+    Value read = op.getOperand(0);
+    auto argument = dyn_cast<BlockArgument>(read);
+    if (argument ? loop.getTiedLoopInit(argument) && !copies.isCounter(read)
+                 : found.contains(read.getDefiningOp()))
+      found.insert(&op);
+  }
+  return found;
+}
+
 Positions::Positions(scf::ForOp loop, Operation *forwardEnd,
                      const Copies &copies, const StageSettings &settings)
     : loop(loop), copies(copies), settings(settings) {
-  for (Operation &op : loop.getBody()->without_terminator())
-    if (!copies.contains(&op))
-      (forwardEnd && forwardEnd->isBeforeInBlock(&op) ? backward : forward)
-          .push_back(&op);
-  placeForward();
+  DenseSet<Operation *> preparations = findPreparations(loop, copies);
+  findPasses(forwardEnd, preparations);
+  placeForward(preparations);
   findUses();
   placeBackward();
   lowerBranches();
+}
+
+void Positions::findPasses(Operation *forwardEnd,
+                           const DenseSet<Operation *> &preparations) {
+  DenseSet<Operation *> late;
+  for (Operation &op : llvm::reverse(loop.getBody()->without_terminator())) {
+    if (copies.contains(&op))
+      continue;
+    bool isLate = forwardEnd && forwardEnd->isBeforeInBlock(&op);
+    if (!isLate && preparations.contains(&op) && !op.use_empty()) {
+      isLate = true;
+      forEachUser(&op, [&](Operation *user) { isLate &= late.contains(user); });
+    }
+    if (isLate)
+      late.insert(&op);
+    (isLate ? backward : forward).push_back(&op);
+  }
+  std::ranges::reverse(forward);
+  std::ranges::reverse(backward);
 }
 
 std::optional<size_t> Positions::find(Operation *op) const {
@@ -41,9 +75,10 @@ void Positions::forEachUser(Operation *op,
 // The forward pass
 //===----------------------------------------------------------------------===//
 
-void Positions::placeForward() {
+void Positions::placeForward(const DenseSet<Operation *> &preparations) {
   auto isOnSide = [&](Operation *op) {
-    return op->getNumResults() > 0 && !copies.readsData(op->getResult(0));
+    return preparations.contains(op) ||
+           (op->getNumResults() > 0 && !copies.readsData(op->getResult(0)));
   };
   SmallVector<Operation *> side = llvm::filter_to_vector(forward, isOnSide);
   if (std::ssize(forward) - std::ssize(side) < settings.numStages)

@@ -51,7 +51,9 @@ public:
   std::optional<size_t> findUse(Value value, size_t bound) const;
 
 private:
-  void placeForward();
+  void findPasses(Operation *forwardEnd,
+                  const DenseSet<Operation *> &preparations);
+  void placeForward(const DenseSet<Operation *> &preparations);
   void placeSideOps(ArrayRef<Operation *> ops);
   void findUses();
   DenseMap<Operation *, size_t> findLowerBounds() const;
