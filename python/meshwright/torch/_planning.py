@@ -139,7 +139,7 @@ class Planner:
             try:
                 program = compile_step(self._follow_first(step) | specs, *_SEARCH_OPTIONS)
             except CompileError:
-                # The first plan may have filled the memory, and this call need a little more.
+                # The first plan's layouts need not suit this call, which may take more memory.
                 program = compile_step(specs, "devices", auto=True)
         plan = Plan(program, has_stages=bool(self._stages))
         plan.program.report.width = 100
