@@ -261,6 +261,26 @@ void Kernels::shareOutWork() {
   }
 }
 
+/// An eager engine copies what a group of collectives sends into one buffer,
+/// and copies the results out of another wherever their blocks are interleaved.
+static double getBucketBytes(Operation *op) {
+  auto wait = dyn_cast<WaitOp>(op);
+  auto start = dyn_cast_or_null<StartOp>(
+      wait && wait.getNumResults() > 0 ? wait.getPending()[0].getDefiningOp()
+                                       : op);
+  if (!start || start.getNumResults() < 2)
+    return 0;
+  double bytes = 0;
+  for (auto [sent, collective] :
+       llvm::zip_equal(start.getSent(), start.getCollectives())) {
+    if (!wait)
+      bytes += getTensorBytes(sent.getType());
+    else if (isa<AllGatherOp, AllToAllOp>(collective))
+      bytes += getTensorBytes(collective.getResult(0).getType());
+  }
+  return bytes;
+}
+
 Kernels::Kernels(Block &block) {
   size_t numOps = block.getOperations().size();
   nodes.reserve(numOps);
@@ -275,7 +295,10 @@ Kernels::Kernels(Block &block) {
     nodes.back().kernel = number;
   }
   auto function = block.getParent()->getParentOfType<FunctionOpInterface>();
-  if (!function || !StepSettings::get(function).isEager) {
+  if (function && StepSettings::get(function).isEager) {
+    for (Node &node : nodes)
+      node.work.scratchBytes += getBucketBytes(node.op);
+  } else {
     inlineCheapMaps();
     joinMaps();
   }

@@ -90,6 +90,7 @@ static void forEachSetting(auto &settings, auto visit) {
   visit("accumulate", settings.callerAccumulates);
   visit("eager", settings.isEager);
   visit("model_flops", settings.modelFlops);
+  visit("tokens", settings.numTokens);
   visit("split_state", settings.splitsState);
   visit("gather_once", settings.gathersOnce);
   visit("reduce_once", settings.reducesOnce);

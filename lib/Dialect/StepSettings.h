@@ -44,6 +44,8 @@ struct StepSettings {
   bool isEager = false;
   /// What a training step multiplies on all devices, if it repeats nothing.
   double modelFlops = 0;
+  /// Those of a step, from a front end that can tell its inputs from buffers.
+  std::optional<double> numTokens = std::nullopt;
 
   /// Whether parameters, and so their state, are split along the data's axes.
   std::optional<bool> splitsState = std::nullopt;

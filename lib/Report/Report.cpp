@@ -98,9 +98,11 @@ static std::vector<Parameter> collectParameters(FunctionOpInterface function) {
   return parameters;
 }
 
-/// Token ids are the largest matrix of integers that is no parameter. A model
-/// may also keep a row of positions.
+/// Unless the front end has counted them, token ids are the largest matrix of
+/// integers that is no parameter.
 static double countTokens(FunctionOpInterface function) {
+  if (std::optional<double> counted = StepSettings::get(function).numTokens)
+    return *counted;
   double tokens = 0;
   for (unsigned index : llvm::seq(function.getNumArguments())) {
     auto type =

@@ -26,7 +26,7 @@ def describe_machine(machine: str | os.PathLike[str] | None) -> dict[str, Any]:
 
 
 def _find_sequence(inputs: Inputs) -> int | None:
-    """The length of the token ids, which the report takes to be the largest matrix of integers."""
+    """The length of the token ids, which are the largest matrix of integers."""
     ids = (shape for shape, dtype in inputs.values() if dtype in ("int32", "int64"))
     return max((shape[1] for shape in ids if len(shape) == 2), default=None)
 

@@ -1,5 +1,6 @@
 """Writes a step as MLIR: a `mw.opaque` for each node, whose payload is the node's number."""
 
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
@@ -83,6 +84,12 @@ def _format_place(place: Place) -> str:
 
 def _format_attributes(entries: Iterable[str | None]) -> str:
     return "{" + ", ".join(filter(None, entries)) + "}"
+
+
+def _count_tokens(step: Step) -> int:
+    """In the program, a model's buffers of integers look like its inputs."""
+    ids = (v for v in step.capture.forward.inputs.values() if v.dtype in (torch.int32, torch.int64))
+    return max((math.prod(value.shape) for value in ids if len(value.shape) == 2), default=0)
 
 
 class Emitter:
@@ -275,7 +282,7 @@ class Emitter:
                 f"mw.mesh @mesh = <[{axes}]>" if mesh else "",
                 f"func.func @main({arguments}) -> ({self._format_results(results)})",
                 '    attributes {mw.imported = "meshwright.torch.compile",',
-                "                mw.step = {eager = true}} {",
+                f"    mw.step = {{eager = true, tokens = {_count_tokens(step)}.0}}}} {{",
                 *body,
                 f"  return {returned} : {types} loc(unknown)" if returned else "  return",
                 "} loc(unknown)",

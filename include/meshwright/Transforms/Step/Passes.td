@@ -25,7 +25,8 @@ def DescribeStep : MW_Pass<"mw-describe-step"> {
     are marked `mw.frozen`, and have no optimizer state.
 
     The pass also records a training step's `model_flops`, for the report's MFU.
-    A front end sets `eager = true` if its engine runs each op by itself.
+    A front end sets `eager = true` if its engine runs each op by itself, and
+    may give the step's `tokens`.
   }];
   let options = memoryOptions # [
     Option<"grad", "grad", "bool", "false",
